@@ -1,0 +1,155 @@
+//! A configuration: a kernel family and a value for each of its parameters.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+/// A parameter's value.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Value {
+    /// A size, count or switch.
+    Int(i64),
+    /// One of several named choices.
+    Text(Arc<str>),
+}
+
+impl From<i64> for Value {
+    fn from(value: i64) -> Self {
+        Self::Int(value)
+    }
+}
+
+impl From<&str> for Value {
+    /// Text that prints like an integer is that integer, so that what is printed parses back.
+    fn from(text: &str) -> Self {
+        match text.parse::<i64>() {
+            Ok(value) if value.to_string() == text => Self::Int(value),
+            _ => Self::Text(text.into()),
+        }
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Int(value) => value.fmt(f),
+            Self::Text(text) => f.write_str(text),
+        }
+    }
+}
+
+/// A configuration that cannot be read or used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(pub String);
+
+/// One point of a space, printed and stored as `kernel=FAMILY,name=value,...` with the names sorted.
+///
+/// It is plain data: whoever runs one first checks it with [`crate::Space::contains`] or the family's own rule.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Config {
+    family: Arc<str>,
+    values: Vec<(Arc<str>, Value)>,
+}
+
+impl Config {
+    /// The key under which the family is printed.
+    pub const FAMILY_KEY: &'static str = "kernel";
+
+    /// A configuration of this family, with no values yet.
+    pub fn new(family: impl Into<Arc<str>>) -> Self {
+        Self { family: family.into(), values: Vec::new() }
+    }
+
+    /// This configuration with one value added or replaced.
+    #[must_use]
+    pub fn with(mut self, name: impl Into<Arc<str>>, value: impl Into<Value>) -> Self {
+        let (name, value) = (name.into(), value.into());
+        match self.values.binary_search_by(|(known, _)| known.cmp(&name)) {
+            Ok(index) => self.values[index].1 = value,
+            Err(index) => self.values.insert(index, (name, value)),
+        }
+        self
+    }
+
+    /// The family's name.
+    pub fn family(&self) -> &str {
+        &self.family
+    }
+
+    /// The names and values, by name.
+    pub fn values(&self) -> impl ExactSizeIterator<Item = (&str, &Value)> {
+        self.values.iter().map(|(name, value)| (&**name, value))
+    }
+
+    /// A value.
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.values().find(|(known, _)| *known == name).map(|(_, value)| value)
+    }
+
+    /// A value that is a size, count or switch.
+    pub fn size(&self, name: &str) -> Option<usize> {
+        match self.get(name)? {
+            Value::Int(value) => usize::try_from(*value).ok(),
+            Value::Text(_) => None,
+        }
+    }
+
+    /// A value that is a named choice.
+    pub fn text(&self, name: &str) -> Option<&str> {
+        match self.get(name)? {
+            Value::Text(text) => Some(text),
+            Value::Int(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Compiler flags can hold commas, so those are percent-encoded.
+        let escape = |text: &str| text.replace('%', "%25").replace(',', "%2C");
+        write!(f, "{}={}", Self::FAMILY_KEY, escape(&self.family))?;
+        self.values().try_for_each(|(name, value)| {
+            write!(f, ",{}={}", escape(name).replace('=', "%3D"), escape(&value.to_string()))
+        })
+    }
+}
+
+impl FromStr for Config {
+    type Err = ConfigError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let unescape = |text: &str| text.replace("%2C", ",").replace("%3D", "=").replace("%25", "%");
+        let mut config = Self::new("");
+        for pair in text.trim().split(',') {
+            let Some((name, value)) = pair.split_once('=') else {
+                return Err(ConfigError(format!("expected name=value in a configuration, found {pair:?}")));
+            };
+            match name.trim() {
+                Self::FAMILY_KEY if config.family.is_empty() => config.family = unescape(value).into(),
+                name => config = config.with(unescape(name), unescape(value).as_str()),
+            }
+        }
+        if config.family.is_empty() {
+            return Err(ConfigError(format!("expected {}=FAMILY in the configuration {text:?}", Self::FAMILY_KEY)));
+        }
+        Ok(config)
+    }
+}
+
+impl From<Config> for String {
+    fn from(config: Config) -> Self {
+        config.to_string()
+    }
+}
+
+impl TryFrom<String> for Config {
+    type Error = ConfigError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}

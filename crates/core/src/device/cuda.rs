@@ -1,0 +1,16 @@
+//! What the CUDA families need to know.
+
+use serde::{Deserialize, Serialize};
+
+/// An NVIDIA GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CudaSpec {
+    /// The compute capability, as in 90 for 9.0.
+    pub capability: u32,
+    /// Multiprocessors.
+    pub multiprocessors: usize,
+    /// The most shared memory that a block can ask for.
+    pub shared_bytes: usize,
+    /// The size of the L2 cache.
+    pub l2_bytes: usize,
+}

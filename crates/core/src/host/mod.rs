@@ -1,0 +1,1 @@
+//! Operands in host memory: filling, guard bands, the f64 reference and the comparison.

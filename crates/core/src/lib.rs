@@ -1,0 +1,28 @@
+//! The vocabulary that every other part of kernsmith shares. Internal: use the `kernsmith` crate instead.
+//!
+//! A [`Problem`] on a [`Device`] has a [`Space`] of [`Config`]s. A [`Backend`] builds and runs one [`Candidate`] at a
+//! time, and [`measure`] turns that into an [`Outcome`]. Winners are published in a [`plan`] file.
+
+mod backend;
+mod config;
+pub mod conformance;
+pub mod device;
+mod dtype;
+pub mod host;
+pub mod libraries;
+pub mod measure;
+mod outcome;
+pub mod plan;
+pub mod predict;
+pub mod problem;
+mod space;
+pub mod trial;
+
+pub use backend::{Artefact, Backend, Binary, Candidate, Digest, Vendor};
+pub use config::{Config, ConfigError, Value};
+pub use device::{Device, DeviceId, DeviceKind, Hardware, Limits};
+pub use dtype::DType;
+pub use outcome::{Failure, FailureKind, Outcome, Timing};
+pub use problem::{Epilogue, Gemm, Layout, Math, Order, Problem, ProblemError, Trans};
+pub use space::{Estimate, Family, Param, Rules, Space};
+pub use trial::Trial;

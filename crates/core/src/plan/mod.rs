@@ -1,0 +1,1 @@
+//! The plan file: all that serving needs.

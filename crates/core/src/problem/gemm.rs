@@ -1,0 +1,335 @@
+//! The matrix product: C = epilogue(alpha·op(A)·op(B) + beta·C).
+
+use super::ProblemError;
+use crate::DType;
+
+/// Which index of a stored matrix is contiguous.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Order {
+    /// Rows are contiguous.
+    Row,
+    /// Columns are contiguous.
+    Col,
+}
+
+/// Whether an operand is used as stored or transposed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Trans {
+    /// As stored.
+    N,
+    /// Transposed.
+    T,
+}
+
+impl Trans {
+    /// The other one.
+    pub const fn flipped(self) -> Self {
+        match self {
+            Self::N => Self::T,
+            Self::T => Self::N,
+        }
+    }
+}
+
+/// The arithmetic that the caller allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Math {
+    /// Inputs keep all their bits.
+    Full,
+    /// f32 inputs may be cut to TF32.
+    Tf32,
+}
+
+/// What follows the product, as cuBLASLt defines it.
+///
+/// The bias has C's type and runs along C's contiguous dimension: one value per column of a row-major C, one per row
+/// of a column-major C.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Epilogue {
+    /// Nothing.
+    None,
+    /// Add the bias.
+    Bias,
+    /// Add the bias, then ReLU.
+    BiasRelu,
+    /// Add the bias, then the tanh form of GELU.
+    BiasGelu,
+}
+
+impl Epilogue {
+    /// Every epilogue.
+    pub const ALL: [Self; 4] = [Self::None, Self::Bias, Self::BiasRelu, Self::BiasGelu];
+
+    /// The name in problem strings.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Bias => "bias",
+            Self::BiasRelu => "bias_relu",
+            Self::BiasGelu => "bias_gelu",
+        }
+    }
+
+    /// Whether a bias vector is an operand.
+    pub const fn has_bias(self) -> bool {
+        !matches!(self, Self::None)
+    }
+
+    /// The activation, applied after the bias. NaN stays NaN.
+    pub fn activate(self, x: f64) -> f64 {
+        match self {
+            Self::BiasRelu if x < 0.0 => 0.0,
+            Self::BiasGelu => {
+                let scale = (2.0 / std::f64::consts::PI).sqrt();
+                0.5 * x * (1.0 + (scale * (x + 0.044715 * x * x * x)).tanh())
+            }
+            _ => x,
+        }
+    }
+}
+
+/// Where the elements of one operand lie. All figures count elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layout {
+    /// Contiguous lines in one matrix.
+    pub lines: usize,
+    /// Elements in a line.
+    pub length: usize,
+    /// From one line to the next.
+    pub ld: usize,
+    /// Matrices.
+    pub batch: usize,
+    /// From one matrix to the next; 0 shares one input among the batch.
+    pub stride: usize,
+}
+
+impl Layout {
+    /// From the first element to one past the last. Saturates.
+    pub fn span(&self) -> usize {
+        if self.lines == 0 || self.length == 0 || self.batch == 0 {
+            return 0;
+        }
+        let matrix = (self.lines - 1).saturating_mul(self.ld).saturating_add(self.length);
+        (self.batch - 1).saturating_mul(self.stride).saturating_add(matrix)
+    }
+
+    /// The offset of an element.
+    pub fn offset(&self, matrix: usize, line: usize, position: usize) -> usize {
+        matrix * self.stride + line * self.ld + position
+    }
+
+    /// The stride of matrices that follow each other without a gap.
+    pub fn tight_stride(&self) -> usize {
+        self.lines.saturating_mul(self.ld)
+    }
+
+    /// Whether no two matrices share an element, because they follow each other or lie side by side within `ld`.
+    pub fn is_disjoint(&self) -> bool {
+        let one = Self { batch: 1, ..*self }.span();
+        let side_by_side = self.stride >= self.length && Self { lines: 1, ..*self }.span() <= self.ld;
+        self.batch <= 1 || self.stride >= one || side_by_side
+    }
+
+    fn distinct_elements(&self) -> f64 {
+        (self.lines as f64 * self.length as f64 * self.batch as f64).min(self.span() as f64)
+    }
+}
+
+/// A matrix product, with op(A) of `m`×`k`, op(B) of `k`×`n` and C of `m`×`n`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Gemm {
+    /// Rows of C.
+    pub m: usize,
+    /// Columns of C.
+    pub n: usize,
+    /// The length of each sum.
+    pub k: usize,
+    /// Products in the batch.
+    pub batch: usize,
+    /// The type of A and B.
+    pub dtype: DType,
+    /// The type of C and the bias: `dtype`, or f32 for 16-bit inputs.
+    pub out: DType,
+    /// The arithmetic allowed.
+    pub math: Math,
+    /// The order of all three matrices.
+    pub order: Order,
+    /// op of A.
+    pub trans_a: Trans,
+    /// op of B.
+    pub trans_b: Trans,
+    /// A's leading dimension.
+    pub lda: usize,
+    /// B's leading dimension.
+    pub ldb: usize,
+    /// C's leading dimension.
+    pub ldc: usize,
+    /// Elements from one A to the next.
+    pub stride_a: usize,
+    /// Elements from one B to the next.
+    pub stride_b: usize,
+    /// Elements from one C to the next.
+    pub stride_c: usize,
+    /// Whether beta is zero, so that C is never read.
+    pub beta_zero: bool,
+    /// What follows the product.
+    pub epilogue: Epilogue,
+    /// The power of two, in bytes and at most [`Gemm::FULL_ALIGN`], that divides every operand's address.
+    pub align: usize,
+    /// MIOpenGEMM's `ws`: the elements that an OpenCL kernel may use to repack operands. `None` sets no limit.
+    pub workspace: Option<usize>,
+}
+
+impl Gemm {
+    /// The alignment past which no kernel's legality changes.
+    pub const FULL_ALIGN: usize = 16;
+
+    /// The default product of this size: row-major, NN, tight, one of a batch, beta zero.
+    pub fn new(m: usize, n: usize, k: usize, dtype: DType) -> Self {
+        Self {
+            m,
+            n,
+            k,
+            batch: 1,
+            dtype,
+            out: dtype,
+            math: Math::Full,
+            order: Order::Row,
+            trans_a: Trans::N,
+            trans_b: Trans::N,
+            lda: 0,
+            ldb: 0,
+            ldc: 0,
+            stride_a: 0,
+            stride_b: 0,
+            stride_c: 0,
+            beta_zero: true,
+            epilogue: Epilogue::None,
+            align: Self::FULL_ALIGN,
+            workspace: None,
+        }
+        .tight()
+    }
+
+    /// This product with no padding between lines or matrices. Call it after changing sizes, order or transposes.
+    pub fn tight(self) -> Self {
+        let [lda, ldb, ldc] = self.layouts().map(|layout| layout.length.max(1));
+        Self { lda, ldb, ldc, ..self }.with_tight_strides()
+    }
+
+    /// This product with each matrix of the batch straight after the last. A batch of one has strides of 0.
+    pub fn with_tight_strides(self) -> Self {
+        let [stride_a, stride_b, stride_c] =
+            self.layouts().map(|layout| if self.batch > 1 { layout.tight_stride() } else { 0 });
+        Self { stride_a, stride_b, stride_c, ..self }
+    }
+
+    /// How A is stored.
+    pub fn a(&self) -> Layout {
+        self.layout((self.m, self.k), self.trans_a, self.lda, self.stride_a)
+    }
+
+    /// How B is stored.
+    pub fn b(&self) -> Layout {
+        self.layout((self.k, self.n), self.trans_b, self.ldb, self.stride_b)
+    }
+
+    /// How C is stored.
+    pub fn c(&self) -> Layout {
+        self.layout((self.m, self.n), Trans::N, self.ldc, self.stride_c)
+    }
+
+    /// How A, B and C are stored.
+    pub fn layouts(&self) -> [Layout; 3] {
+        [self.a(), self.b(), self.c()]
+    }
+
+    fn layout(&self, (rows, columns): (usize, usize), trans: Trans, ld: usize, stride: usize) -> Layout {
+        let by_rows = (self.order == Order::Row) == (trans == Trans::N);
+        let (lines, length) = if by_rows { (rows, columns) } else { (columns, rows) };
+        Layout { lines, length, ld, batch: self.batch, stride }
+    }
+
+    /// Whether C has no element.
+    pub fn is_empty(&self) -> bool {
+        self.m == 0 || self.n == 0 || self.batch == 0
+    }
+
+    /// The same memory read in the other order, as Cᵀ = op(B)ᵀ·op(A)ᵀ. The operands A and B change places.
+    pub fn twin(&self) -> Self {
+        Self {
+            order: if self.order == Order::Row { Order::Col } else { Order::Row },
+            m: self.n,
+            n: self.m,
+            trans_a: self.trans_b,
+            trans_b: self.trans_a,
+            lda: self.ldb,
+            ldb: self.lda,
+            stride_a: self.stride_b,
+            stride_b: self.stride_a,
+            ..*self
+        }
+    }
+
+    /// The row-major spelling, without the choices that change no address. If `self` is column-major, the result's A
+    /// is its B and the reverse.
+    pub fn canonical(&self) -> Self {
+        let mut gemm = if self.order == Order::Col { self.twin() } else { *self };
+        // A contiguous vector is one line along k, whichever transpose describes it.
+        if gemm.m == 1 && gemm.trans_a == Trans::T && (gemm.lda == 1 || gemm.k <= 1) {
+            gemm.trans_a = Trans::N;
+        }
+        if gemm.n == 1 && gemm.trans_b == Trans::N && (gemm.ldb == 1 || gemm.k <= 1) {
+            gemm.trans_b = Trans::T;
+        }
+        [gemm.lda, gemm.ldb, gemm.ldc] =
+            gemm.layouts().map(|layout| if layout.lines <= 1 { layout.length.max(1) } else { layout.ld });
+        if gemm.batch <= 1 { gemm.with_tight_strides() } else { gemm }
+    }
+
+    /// Checks that the fields describe a product that can exist.
+    pub fn validate(&self) -> Result<(), ProblemError> {
+        for (key, layout) in ["lda", "ldb", "ldc"].into_iter().zip(self.layouts()) {
+            if layout.ld < layout.length {
+                return Err(ProblemError::new(key, layout.ld, format!("at least {}", layout.length)));
+            }
+        }
+        if !self.is_empty() && !self.c().is_disjoint() {
+            let expected = format!("at least {}, so that the results do not overlap", self.c().tight_stride());
+            return Err(ProblemError::new("stride_c", self.stride_c, expected));
+        }
+        if self.out != self.dtype && self.out != self.dtype.accumulator() {
+            return Err(ProblemError::new("out", self.out, "the type of the inputs, or f32 for 16-bit inputs"));
+        }
+        if self.math == Math::Tf32 && self.dtype != DType::F32 {
+            return Err(ProblemError::new("math", "tf32", format!("full, since the inputs are {}", self.dtype)));
+        }
+        if !self.align.is_power_of_two() || !(self.dtype.bytes()..=Self::FULL_ALIGN).contains(&self.align) {
+            let expected = format!("a power of two, at least the element's {} bytes", self.dtype.bytes());
+            return Err(ProblemError::new("align", self.align, expected));
+        }
+        Ok(())
+    }
+
+    /// Floating-point operations of the product alone.
+    pub fn flops(&self) -> f64 {
+        2.0 * self.m as f64 * self.n as f64 * self.k as f64 * self.batch as f64
+    }
+
+    /// The fewest bytes that one call must move.
+    pub fn bytes(&self) -> f64 {
+        if self.is_empty() {
+            return 0.0;
+        }
+        let [a, b, c] = self.layouts().map(|layout| layout.distinct_elements());
+        let passes_over_c = if self.beta_zero { 1.0 } else { 2.0 };
+        (a + b) * self.dtype.bytes() as f64 + passes_over_c * c * self.out.bytes() as f64
+    }
+
+    /// The memory that A, B and C span.
+    pub fn footprint(&self) -> f64 {
+        let [a, b, c] = self.layouts().map(|layout| layout.span() as f64);
+        (a + b) * self.dtype.bytes() as f64 + c * self.out.bytes() as f64
+    }
+}

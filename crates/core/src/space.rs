@@ -1,0 +1,177 @@
+//! The configurations that can compute one problem on one device. A space is described, never listed.
+
+use std::sync::Arc;
+
+use crate::{Config, ConfigError, Value};
+
+/// A parameter and the values that it may take, in their natural order.
+#[derive(Clone, Debug)]
+pub struct Param {
+    /// Its name in a configuration.
+    pub name: Arc<str>,
+    /// Its values; never empty.
+    pub values: Vec<Value>,
+}
+
+impl Param {
+    /// A parameter of sizes, counts or a 0/1 switch.
+    pub fn sizes(name: &str, values: impl IntoIterator<Item = usize>) -> Self {
+        Self { name: name.into(), values: values.into_iter().map(|value| Value::Int(value as i64)).collect() }
+    }
+
+    /// A parameter of named choices.
+    pub fn choices(name: &str, values: &[&str]) -> Self {
+        Self { name: name.into(), values: values.iter().map(|&value| value.into()).collect() }
+    }
+}
+
+/// What a family's cost model expects of a configuration, before any measurement.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Estimate {
+    /// The time of a call. Only its order among the configurations of one problem need be right.
+    pub time_us: f64,
+    /// The arithmetic done, with the padding of partial tiles, over the arithmetic needed: 1 or more.
+    pub padding: f64,
+    /// Units of work over the units that run at once.
+    pub waves: f64,
+    /// The bytes loaded and stored, counting operands that are read again.
+    pub bytes_moved: f64,
+}
+
+/// A family's knowledge of one problem on one device. Both functions are pure and take microseconds.
+pub trait Rules: Send + Sync {
+    /// Whether a configuration, whose values all come from the family's parameters, can compute the problem.
+    fn is_legal(&self, config: &Config) -> bool;
+
+    /// The cost of a legal configuration, if the family has a model.
+    fn estimate(&self, _config: &Config) -> Option<Estimate> {
+        None
+    }
+}
+
+impl<F: Fn(&Config) -> bool + Send + Sync> Rules for F {
+    fn is_legal(&self, config: &Config) -> bool {
+        self(config)
+    }
+}
+
+/// The configurations of one kernel design.
+#[derive(Clone)]
+pub struct Family {
+    /// The name in a configuration.
+    pub name: Arc<str>,
+    /// Raised whenever the kernel changes so that stored times or binaries no longer hold.
+    pub version: u32,
+    /// The parameters.
+    pub params: Vec<Param>,
+    /// Legal configurations worth trying first, the most promising first.
+    pub starts: Vec<Config>,
+    /// Legality and cost.
+    pub rules: Arc<dyn Rules>,
+}
+
+impl Family {
+    /// The configuration that takes value `indices[i]` of parameter `i`. It may be illegal.
+    pub fn config_at(&self, indices: &[usize]) -> Config {
+        let values = self.params.iter().zip(indices).map(|(param, &index)| (&param.name, &param.values[index]));
+        values.fold(Config::new(self.name.clone()), |config, (name, value)| config.with(name.clone(), value.clone()))
+    }
+
+    /// The inverse of [`Family::config_at`], if the configuration has exactly this family's parameters and values.
+    pub fn indices_of(&self, config: &Config) -> Option<Vec<usize>> {
+        if config.family() != &*self.name || config.values().len() != self.params.len() {
+            return None;
+        }
+        let index = |param: &Param| {
+            let wanted = config.get(&param.name)?;
+            param.values.iter().position(|value| value == wanted)
+        };
+        self.params.iter().map(index).collect()
+    }
+
+    /// Whether the configuration is a legal member.
+    pub fn contains(&self, config: &Config) -> bool {
+        self.indices_of(config).is_some() && self.rules.is_legal(config)
+    }
+
+    /// A uniformly random legal configuration, or `None` if many draws found none.
+    pub fn sample(&self, rng: &mut fastrand::Rng) -> Option<Config> {
+        const DRAWS: usize = 20_000;
+        let points = self.params.iter().fold(1usize, |points, param| points.saturating_mul(param.values.len()));
+        (0..DRAWS.min(points.saturating_mul(20))).find_map(|_| {
+            let indices: Vec<_> = self.params.iter().map(|param| rng.usize(..param.values.len())).collect();
+            Some(self.config_at(&indices)).filter(|config| self.rules.is_legal(config))
+        })
+    }
+
+    /// This family with one parameter pinned, if anything legal is left.
+    fn fixed(&self, name: &str, value: &Value) -> Option<Self> {
+        if name == Config::FAMILY_KEY {
+            return (*value == Value::from(&*self.name)).then(|| self.clone());
+        }
+        let mut family = self.clone();
+        let param = family.params.iter_mut().find(|param| &*param.name == name && param.values.contains(value))?;
+        param.values = vec![value.clone()];
+        let mut starts: Vec<Config> = Vec::new();
+        for start in self.starts.iter().map(|start| start.clone().with(name, value.clone())) {
+            if family.contains(&start) && !starts.contains(&start) {
+                starts.push(start);
+            }
+        }
+        if starts.is_empty() {
+            starts.push(family.sample(&mut fastrand::Rng::with_seed(0))?);
+        }
+        Some(Self { starts, ..family })
+    }
+}
+
+/// Every family that can compute a problem, the most promising first.
+#[derive(Clone, Default)]
+pub struct Space {
+    /// The families; none if the device cannot compute the problem.
+    pub families: Vec<Family>,
+}
+
+impl Space {
+    /// What is used with no measurement: the first start of the first family.
+    pub fn default_config(&self) -> Option<&Config> {
+        self.families.iter().find_map(|family| family.starts.first())
+    }
+
+    /// The family that a configuration names.
+    pub fn family_of(&self, config: &Config) -> Option<&Family> {
+        self.families.iter().find(|family| &*family.name == config.family())
+    }
+
+    /// Whether the configuration is a legal member.
+    pub fn contains(&self, config: &Config) -> bool {
+        self.family_of(config).is_some_and(|family| family.contains(config))
+    }
+
+    /// The part of this space where `name` is `value`. Families without that parameter are left out.
+    pub fn fixed(&self, name: &str, value: &Value) -> Result<Self, ConfigError> {
+        let families: Vec<_> = self.families.iter().filter_map(|family| family.fixed(name, value)).collect();
+        if !families.is_empty() {
+            return Ok(Self { families });
+        }
+        let params = || self.families.iter().flat_map(|family| &family.params);
+        let values: Vec<Value> = match name {
+            Config::FAMILY_KEY => self.families.iter().map(|family| Value::from(&*family.name)).collect(),
+            _ => params().filter(|param| &*param.name == name).flat_map(|param| param.values.clone()).collect(),
+        };
+        Err(ConfigError(if values.is_empty() {
+            let names = params().map(|param| Value::from(&*param.name)).chain([Config::FAMILY_KEY.into()]);
+            format!("no kernel has a parameter `{name}`; there are {}", listed(names.collect()))
+        } else if values.contains(value) {
+            format!("no legal configuration has {name}={value}")
+        } else {
+            format!("`{name}` cannot be {value}; it takes {}", listed(values))
+        }))
+    }
+}
+
+fn listed(mut values: Vec<Value>) -> String {
+    values.sort();
+    values.dedup();
+    values.iter().map(Value::to_string).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,95 @@
+//! The inputs that a candidate is checked on, and how close its answer must be.
+
+use crate::{DType, Epilogue, Gemm, Math, Problem};
+
+/// What the operands hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Data {
+    /// -1, 0 and 1, sparse enough (see [`Trial::density`]) that every result is exact in the output type. A tolerance
+    /// that grows with K would hide a dropped slice of a deep product; this trial has none.
+    Integers,
+    /// Uniform in (-1, 1), which uses every bit of the inputs.
+    Random,
+    /// Like `Random`, with a few infinities and NaNs in A and B. They must reach the same outputs as in the reference.
+    NonFinite,
+}
+
+/// One check of a candidate. Equal trials of one problem have equal operands, so a back end can keep the reference.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Trial {
+    /// What the inputs hold. The bias, and C unless beta is zero, hold dense values of the same kind, all finite.
+    pub data: Data,
+    /// Seeds the values.
+    pub seed: u64,
+    /// Scales the product. If it is zero, A and B must not reach the result. Exact in f32.
+    pub alpha: f64,
+    /// Scales C. Zero exactly when the problem says so. Exact in f32.
+    pub beta: f64,
+}
+
+/// An element is right if it equals the reference rounded to the output type, if both are NaN, or if it is within
+/// `absolute + relative·|reference|`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Tolerance {
+    /// The error allowed everywhere.
+    pub absolute: f64,
+    /// The further error allowed per unit of the reference.
+    pub relative: f64,
+}
+
+impl Tolerance {
+    /// Whether `found` is right, given `slack` times this tolerance.
+    pub fn accepts(&self, found: f64, reference: f64, slack: f64) -> bool {
+        if !reference.is_finite() {
+            return found == reference || (found.is_nan() && reference.is_nan());
+        }
+        (found - reference).abs() <= slack * (self.absolute + self.relative * reference.abs())
+    }
+}
+
+impl Trial {
+    /// The standard trial of this kind for a problem.
+    pub fn standard(data: Data, problem: &Problem) -> Self {
+        let (alpha, beta) = if data == Data::Integers { (2.0, -1.0) } else { (0.75, 0.5) };
+        let beta_zero = problem.as_gemm().is_some_and(|gemm| gemm.beta_zero);
+        Self { data, seed: 1 + data as u64, alpha, beta: if beta_zero { 0.0 } else { beta } }
+    }
+
+    /// The share of the elements of A and of B that are not zero in an [`Data::Integers`] trial.
+    pub fn density(gemm: &Gemm) -> f64 {
+        // A sum of t random signs has a deviation of sqrt(t). Twice the sum stays exact out to eight deviations.
+        let terms = (2f64.powi(gemm.out.digits()) / 16.0).powi(2);
+        (terms / gemm.k.max(1) as f64).sqrt().min(1.0)
+    }
+
+    /// How close a product's result must be.
+    pub fn tolerance(&self, gemm: &Gemm) -> Tolerance {
+        let roundoff = gemm.dtype.accumulator().roundoff();
+        let (mut absolute, mut relative) = (0.0, 0.0);
+        if self.data != Data::Integers {
+            // K roundings of partial sums that are about sqrt(K)/3 add up to about K·roundoff/4 at random. The bound
+            // is some ten deviations of that, for the candidate and the reference together.
+            let k = gemm.k as f64;
+            let mut sum_error = roundoff * (4.0 * k + 8.0);
+            if gemm.dtype.bytes() == 2 || gemm.math == Math::Tf32 {
+                // Tensor cores truncate their sums, so their errors all point one way.
+                sum_error += roundoff * k * k.sqrt() / 2.0;
+            }
+            if gemm.math == Math::Tf32 {
+                sum_error += 4.0 * 0.5f64.powi(10) * k.sqrt();
+            }
+            absolute += self.alpha.abs() * sum_error + 8.0 * roundoff * (1.0 + self.beta.abs());
+        }
+        if gemm.epilogue == Epilogue::BiasGelu {
+            // 1 + tanh cancels for negative arguments, and 16-bit results may use the hardware's 11-bit tanh.
+            absolute += if gemm.out.bytes() == 2 { 0.5f64.powi(8) } else { 64.0 * roundoff };
+        }
+        if absolute > 0.0 {
+            relative = 2.0 * gemm.out.roundoff() + 16.0 * roundoff;
+            if gemm.out == DType::F16 {
+                absolute += 0.5f64.powi(24);
+            }
+        }
+        Tolerance { absolute, relative }
+    }
+}

@@ -1,0 +1,1 @@
+//! Internal to kernsmith: the CPU's kernels and back end.

@@ -1,0 +1,5 @@
+//! The CUDA and OpenCL kernels and back ends. Internal: use the `kernsmith` crate instead.
+
+pub mod cuda;
+#[cfg(feature = "opencl")]
+pub mod opencl;

@@ -1,0 +1,1 @@
+//! The OpenCL back end.

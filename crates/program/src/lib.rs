@@ -1,0 +1,1 @@
+//! Internal to kernsmith: job files, program features and similarity.

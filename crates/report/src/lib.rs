@@ -1,0 +1,1 @@
+//! Internal to kernsmith: the HTML report and the app's pages.

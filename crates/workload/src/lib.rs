@@ -1,0 +1,1 @@
+//! Internal to kernsmith: readers of traces and models, and what their operations cost.

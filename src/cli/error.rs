@@ -1,0 +1,48 @@
+//! How a command ends.
+
+use std::fmt::Display;
+use std::io;
+
+/// The exit status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Done = 0,
+    /// Something failed; the other rows were still printed.
+    Failed = 1,
+    BadInput = 2,
+}
+
+/// Why a command stopped early.
+#[derive(Debug)]
+pub struct Error {
+    status: Status,
+    message: String,
+}
+
+impl Error {
+    /// The input or the usage is wrong.
+    pub fn bad_input(message: impl Display) -> Self {
+        Self { status: Status::BadInput, message: message.to_string() }
+    }
+
+    /// The work could not be done.
+    pub fn failed(message: impl Display) -> Self {
+        Self { status: Status::Failed, message: message.to_string() }
+    }
+
+    /// Tells the user, and gives the exit status.
+    pub fn report(self) -> Status {
+        if self.status != Status::Done {
+            eprintln!("error: {}", self.message);
+        }
+        self.status
+    }
+}
+
+impl From<io::Error> for Error {
+    /// For writes of results, where a reader that has seen enough is no error.
+    fn from(error: io::Error) -> Self {
+        let status = if error.kind() == io::ErrorKind::BrokenPipe { Status::Done } else { Status::Failed };
+        Self { status, message: format!("cannot write the results: {error}") }
+    }
+}

@@ -1,0 +1,5 @@
+//! The `kernsmith` command.
+
+fn main() -> std::process::ExitCode {
+    kernsmith::cli::main()
+}
