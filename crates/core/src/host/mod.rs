@@ -1,1 +1,15 @@
-//! Operands in host memory: filling, guard bands, the f64 reference and the comparison.
+//! Verification in the host's memory: guarded operands, their fills, the f64 reference and the comparison.
+//!
+//! The CPU's back end verifies with [`Operands`]. The GPUs' back ends verify on the device, and test their own
+//! reference kernels against [`reference()`].
+
+mod buffer;
+mod element;
+mod fill;
+mod operands;
+mod reference;
+
+pub use buffer::Buffer;
+pub use element::{decode, encode, round};
+pub use operands::{Operands, Pointers};
+pub use reference::{Inputs, reference};
