@@ -1,5 +1,6 @@
 //! The inputs that a candidate is checked on, and how close its answer must be.
 
+use crate::problem::Operand;
 use crate::{DType, Epilogue, Gemm, Math, Problem};
 
 /// What the operands hold.
@@ -47,7 +48,62 @@ impl Tolerance {
     }
 }
 
+/// The values of one operand as a function of their offsets, which a device and the host can compute alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pattern {
+    /// Seeds the values.
+    pub key: u64,
+    /// Whether they are -1, 0 and 1, rather than uniform in (-1, 1).
+    pub integers: bool,
+    /// Of every [`Pattern::WHOLE`] values, how many are not zero if they are integers, or else not finite.
+    pub share: u32,
+}
+
+impl Pattern {
+    /// The share that means all values.
+    pub const WHOLE: u32 = 1 << 30;
+
+    /// The value at an offset, before it is rounded from the accumulator's type to `dtype`.
+    pub fn value(&self, offset: usize, dtype: DType) -> f64 {
+        let bits = scramble(self.key.wrapping_add((offset as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15)));
+        let sign = 1.0 - 2.0 * (bits & 1) as f64;
+        let is_chosen = (bits >> 2) as u32 % Self::WHOLE < self.share;
+        let digits = dtype.accumulator().digits();
+        match (self.integers, is_chosen) {
+            (true, true) => sign,
+            (true, false) => 0.0,
+            (false, true) if bits & 2 != 0 => f64::NAN,
+            (false, true) => sign * f64::INFINITY,
+            (false, false) => sign * (bits >> (64 - digits)) as i64 as f64 / (1i64 << digits) as f64,
+        }
+    }
+}
+
+/// SplitMix64's output function.
+fn scramble(x: u64) -> u64 {
+    let x = (x ^ x >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+    let x = (x ^ x >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
+    x ^ x >> 31
+}
+
 impl Trial {
+    /// What a problem's operand number `index` holds before the call; `None` if the call does not read it.
+    pub fn pattern(&self, problem: &Problem, index: usize, operand: &Operand) -> Option<Pattern> {
+        let gemm = problem.as_gemm();
+        let is_factor = gemm.is_none() || index < 2;
+        let elements = operand.layout.lines as f64 * operand.layout.length as f64;
+        let share = match self.data {
+            Data::Integers => gemm.filter(|_| is_factor).map_or(1.0, Self::density),
+            Data::NonFinite if is_factor => (3.0 / elements).min(0.125),
+            Data::NonFinite | Data::Random => 0.0,
+        };
+        operand.is_read.then(|| Pattern {
+            key: scramble(scramble(self.seed).wrapping_add(index as u64)),
+            integers: self.data == Data::Integers,
+            share: (share * f64::from(Pattern::WHOLE)) as u32,
+        })
+    }
+
     /// The standard trial of this kind for a problem.
     pub fn standard(data: Data, problem: &Problem) -> Self {
         let (alpha, beta) = if data == Data::Integers { (2.0, -1.0) } else { (0.75, 0.5) };

@@ -4,6 +4,8 @@ mod fields;
 mod gemm;
 mod gemm_text;
 mod geometry;
+mod job;
+mod operand;
 
 use std::fmt;
 use std::str::FromStr;
@@ -12,6 +14,8 @@ use serde::{Deserialize, Serialize};
 
 pub use fields::{Fields, ProblemError, parse_count};
 pub use gemm::{Epilogue, Gemm, Layout, Math, Order, Trans};
+pub use job::Job;
+pub use operand::{Element, Operand};
 
 use crate::{DType, DeviceKind};
 
@@ -22,6 +26,8 @@ use crate::{DType, DeviceKind};
 pub enum Problem {
     /// A matrix product, or a strided batch of them.
     Gemm(Gemm),
+    /// A user's own kernel or program.
+    Job(Job),
 }
 
 impl Problem {
@@ -44,6 +50,7 @@ impl Problem {
     pub fn op(&self) -> &'static str {
         match self {
             Self::Gemm(_) => "gemm",
+            Self::Job(_) => "job",
         }
     }
 
@@ -51,6 +58,7 @@ impl Problem {
     pub fn as_gemm(&self) -> Option<&Gemm> {
         match self {
             Self::Gemm(gemm) => Some(gemm),
+            _ => None,
         }
     }
 
@@ -62,6 +70,7 @@ impl Problem {
                 let workspace = gemm.workspace.filter(|_| device == DeviceKind::OpenCl);
                 Self::Gemm(Gemm { workspace, ..gemm.canonical() })
             }
+            Self::Job(_) => self.clone(),
         }
     }
 
@@ -69,6 +78,7 @@ impl Problem {
     pub fn dtype(&self) -> DType {
         match self {
             Self::Gemm(gemm) => gemm.dtype,
+            Self::Job(_) => DType::F32,
         }
     }
 
@@ -81,6 +91,7 @@ impl Problem {
     pub fn flops(&self) -> f64 {
         match self {
             Self::Gemm(gemm) => gemm.flops(),
+            Self::Job(_) => 0.0,
         }
     }
 
@@ -88,6 +99,7 @@ impl Problem {
     pub fn bytes(&self) -> f64 {
         match self {
             Self::Gemm(gemm) => gemm.bytes(),
+            Self::Job(_) => 0.0,
         }
     }
 
@@ -95,6 +107,7 @@ impl Problem {
     pub fn footprint(&self) -> f64 {
         match self {
             Self::Gemm(gemm) => gemm.footprint(),
+            Self::Job(_) => 0.0,
         }
     }
 }
@@ -109,6 +122,7 @@ impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Gemm(gemm) => gemm.fmt(f),
+            Self::Job(job) => job.fmt(f),
         }
     }
 }
@@ -125,6 +139,9 @@ impl FromStr for Problem {
         let Some((op, rest)) = text.split_once(':') else {
             return Err(ProblemError::new("problem", text, "OP:SIZES[,key=value...], such as gemm:128x768x3072"));
         };
+        if op == "job" {
+            return job::parse(rest).map(Self::Job);
+        }
         if !op.trim().eq_ignore_ascii_case("gemm") {
             return Err(ProblemError::new("op", op, "gemm"));
         }

@@ -1,0 +1,30 @@
+//! A user's own tuning job, as the store knows it.
+
+use std::fmt;
+
+use super::ProblemError;
+
+/// A job file, printed as `job:NAME,hash=HEX`. It is built from the file, and only parsed back from the store.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Job {
+    /// Letters, digits and `_.+-`.
+    pub name: String,
+    /// A hash of everything that its results depend on.
+    pub hash: u64,
+}
+
+pub(super) fn parse(text: &str) -> Result<Job, ProblemError> {
+    let is_name =
+        |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.+-".contains(c));
+    let job = text
+        .split_once(",hash=")
+        .filter(|(name, _)| is_name(name))
+        .and_then(|(name, hash)| Some(Job { name: name.to_owned(), hash: u64::from_str_radix(hash, 16).ok()? }));
+    job.ok_or_else(|| ProblemError::new("job", text, "NAME,hash=HEX; to tune a job, give the path of its file"))
+}
+
+impl fmt::Display for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "job:{},hash={:016x}", self.name, self.hash)
+    }
+}
