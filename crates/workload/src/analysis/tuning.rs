@@ -1,0 +1,108 @@
+//! A profile as the tuner's input: its problems, and what is left over.
+
+use kernsmith_core::Problem;
+use serde::Serialize;
+
+use crate::{Family, Profile, Row};
+
+/// The problems of a trace or model. Counts and times are over the whole file; divide by `steps` for one step.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Tuning {
+    /// The steps that the file holds.
+    pub steps: u64,
+    /// The time of all rows; `None` for a model.
+    pub time_ns: Option<u64>,
+    /// The distinct problems, the greatest possible gain first; without peaks, the greatest share first.
+    pub candidates: Vec<Candidate>,
+    /// The rest, the greatest share first.
+    pub untuned: Vec<Untuned>,
+}
+
+/// One problem, with its calls.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Candidate {
+    /// The problem as it ran.
+    pub problem: Problem,
+    /// How often it ran.
+    pub calls: u64,
+    /// The traced time of all its calls, helper kernels included.
+    pub time_ns: Option<u64>,
+    /// The least time that all its calls could take on the traced device.
+    pub floor_ns: Option<f64>,
+    /// The difference: the most that tuning could win back.
+    pub gain_ns: Option<f64>,
+    /// Its share of a trace's time, or of a model's FLOPs.
+    pub share: f64,
+    /// The position of its first row, which has its op, layer and direction.
+    pub row: usize,
+}
+
+/// Work that the tuner cannot take, for one reason.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Untuned {
+    /// What it is, such as `convolutions` or `matrix products without shapes`.
+    pub what: &'static str,
+    /// The calls of ops.
+    pub calls: u64,
+    /// Their traced time.
+    pub time_ns: Option<u64>,
+    /// Its share of a trace's time, or of a model's FLOPs.
+    pub share: f64,
+}
+
+impl Profile {
+    /// The problems to tune, and what cannot be tuned.
+    pub fn tuning(&self) -> Tuning {
+        let whole = self.weight();
+        let mut candidates: Vec<Candidate> = (self.grouped(Row::problem).into_iter())
+            .filter_map(|group| {
+                Some(Candidate {
+                    problem: group.first.problem()?.clone(),
+                    calls: group.calls,
+                    time_ns: group.time_ns,
+                    floor_ns: group.floor_ns,
+                    gain_ns: group.time_ns.zip(group.floor_ns).map(|(time, floor)| (time as f64 - floor).max(0.0)),
+                    share: group.share_of(whole),
+                    row: group.index,
+                })
+            })
+            .collect();
+        candidates.sort_by(|a, b| b.gain_ns.unwrap_or(0.0).total_cmp(&a.gain_ns.unwrap_or(0.0)));
+        let untuned = (self.grouped(|row| row.problem().is_none().then(|| describe(row))).into_iter())
+            .filter(|group| group.weight() > 0 || group.cost.flops.is_none())
+            .map(|group| Untuned {
+                what: describe(group.first),
+                calls: group.calls,
+                time_ns: group.time_ns,
+                share: group.share_of(whole),
+            })
+            .collect();
+        Tuning { steps: self.steps, time_ns: self.graph.is_none().then_some(whole), candidates, untuned }
+    }
+}
+
+fn describe(row: &Row) -> &'static str {
+    match row.family {
+        Family::MatMul => match &row.work {
+            None => "matrix products without shapes",
+            Some(_) if row.cost.flops == Some(0) => "overhead around matrix products",
+            Some(work) if work.element.is_none() => "matrix products without types",
+            Some(_) => "quantised, complex or fused matrix products",
+        },
+        Family::Conv => "convolutions",
+        Family::Attention => "fused attention",
+        Family::Pointwise => "pointwise ops",
+        Family::Reduction => "reductions",
+        Family::Softmax => "softmax",
+        Family::Norm => "normalisation",
+        Family::Pool => "pooling and resampling",
+        Family::Index => "embeddings and indexing",
+        Family::Loss => "losses",
+        Family::Optimizer => "optimizers",
+        Family::Copy => "copies, casts and fills",
+        Family::Transfer => "transfers between devices",
+        Family::Collective => "collectives",
+        Family::View => "views and bookkeeping",
+        Family::Unknown => "unrecognised ops and kernels",
+    }
+}
