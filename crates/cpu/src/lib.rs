@@ -1,1 +1,21 @@
-//! Internal to kernsmith: the CPU's kernels and back end.
+//! The CPU's back end. Internal: use the `kernsmith` crate instead.
+//!
+//! - `family` says which configurations can compute a problem, and what each should cost.
+//! - `plan` runs one: it shares the product among threads, cuts each share into blocks that fit the caches, packs
+//!   operands where the configuration says so, and calls the register tiles of `kernsmith-tiles`.
+//! - `backend` verifies and times plans and vendor libraries for the tuner.
+//!
+//! Threads share no packed operand, so a call has no barrier inside it: each packs the block of B that its own cache
+//! holds. Sharing would save some copying on very large products, and cost every other product its synchronisation.
+
+mod backend;
+mod device;
+mod family;
+mod plan;
+mod pool;
+mod system;
+
+pub use backend::{backend, vendor_at, vendors};
+pub use device::{devices, instruction_sets};
+pub use family::{FAMILY_VERSION, default_config, space};
+pub use plan::{Call, PackedPlan, Plan};

@@ -1,0 +1,115 @@
+//! How a product is cut into tasks for threads.
+
+use std::ops::Range;
+
+use super::schedule::Split;
+
+/// One dimension, cut into nearly equal parts at multiples of a grain.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Cut {
+    size: usize,
+    grain: usize,
+    grains: usize,
+    pub parts: usize,
+}
+
+impl Cut {
+    /// The dimension in one part.
+    pub fn whole(size: usize, grain: usize) -> Self {
+        Self { size, grain, grains: size.div_ceil(grain).max(1), parts: 1 }
+    }
+
+    /// The dimension in this many parts, or in as many as it has grains.
+    pub fn into_parts(self, parts: usize) -> Self {
+        Self { parts: parts.clamp(1, self.grains), ..self }
+    }
+
+    pub fn range(&self, part: usize) -> Range<usize> {
+        if self.parts == 1 {
+            return 0..self.size;
+        }
+        // The first parts take the grains left over, since the last has the grain that may be partial.
+        let (each, extra) = (self.grains / self.parts, self.grains % self.parts);
+        let start = |part: usize| ((part * each + part.min(extra)) * self.grain).min(self.size);
+        start(part)..start(part + 1)
+    }
+
+    pub fn longest(&self) -> usize {
+        self.range(0).len()
+    }
+}
+
+/// The part of a product that one thread computes at a stretch.
+#[derive(Clone, Debug)]
+pub(crate) struct Task {
+    pub matrices: Range<usize>,
+    pub rows: Range<usize>,
+    pub columns: Range<usize>,
+    pub terms: Range<usize>,
+    /// Which part of each sum it computes.
+    pub part: usize,
+}
+
+/// The cuts of all four dimensions.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tasks {
+    pub batch: Cut,
+    pub m: Cut,
+    pub n: Cut,
+    pub k: Cut,
+}
+
+impl Tasks {
+    /// Cuts an uncut product into at most `count` tasks.
+    pub fn cut(self, split: Split, count: usize) -> Self {
+        if count == 1 {
+            return self;
+        }
+        let matrices = match split {
+            Split::Batch => count,
+            _ => divisors(count).filter(|&parts| self.batch.size.is_multiple_of(parts)).last().unwrap_or(1),
+        };
+        let rest = count / matrices;
+        let with = |[m, n, k]: [usize; 3]| Self {
+            batch: self.batch.into_parts(matrices),
+            m: self.m.into_parts(m),
+            n: self.n.into_parts(n),
+            k: self.k.into_parts(k),
+        };
+        match split {
+            Split::M | Split::Batch => with([rest, 1, 1]),
+            Split::N => with([1, rest, 1]),
+            Split::K => with([1, 1, rest]),
+            Split::Mn | Split::Mnk => {
+                let depths = divisors(if split == Split::Mnk { rest } else { 1 });
+                let grids = depths.flat_map(|k| divisors(rest / k).map(move |m| with([m, rest / k / m, k])));
+                grids.min_by(|a, b| a.burden().total_cmp(&b.burden())).unwrap_or(self)
+            }
+        }
+    }
+
+    /// The largest task's arithmetic, plus the elements that it moves at what each costs in multiply-adds.
+    fn burden(&self) -> f64 {
+        let [m, n, k] = [self.m, self.n, self.k].map(|cut| cut.longest() as f64);
+        let passes_over_c = if self.k.parts > 1 { 4.0 } else { 1.0 };
+        m * n * k + 8.0 * (m * k + 2.0 * k * n + passes_over_c * m * n)
+    }
+
+    pub fn count(&self) -> usize {
+        self.batch.parts * self.m.parts * self.n.parts * self.k.parts
+    }
+
+    pub fn get(&self, mut index: usize) -> Task {
+        let [n, m, part, batch] = [self.n, self.m, self.k, self.batch].map(|cut| {
+            let part = index % cut.parts;
+            index /= cut.parts;
+            part
+        });
+        let (matrices, terms) = (self.batch.range(batch), self.k.range(part));
+        Task { matrices, rows: self.m.range(m), columns: self.n.range(n), terms, part }
+    }
+}
+
+fn divisors(number: usize) -> impl Iterator<Item = usize> {
+    (1..=number).filter(move |&divisor| number.is_multiple_of(divisor))
+}

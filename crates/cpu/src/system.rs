@@ -1,0 +1,125 @@
+//! All that is specific to an operating system or a processor's maker.
+
+/// The sizes of the first three data caches, where they can be found.
+pub(crate) fn cache_bytes() -> [Option<usize>; 3] {
+    let mut sizes = [None; 3];
+    for Cache { level, bytes } in caches() {
+        if let Some(size) = level.checked_sub(1).and_then(|index| sizes.get_mut(index)) {
+            *size = Some(bytes).filter(|&bytes| bytes > 0);
+        }
+    }
+    sizes
+}
+
+struct Cache {
+    level: usize,
+    bytes: usize,
+}
+
+#[cfg(target_arch = "x86_64")]
+use x86::caches;
+#[cfg(target_arch = "x86_64")]
+pub(crate) use x86::{is_amd, processor_name};
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use std::arch::x86_64::{__cpuid, __cpuid_count};
+
+    use super::Cache;
+
+    const EXTENDED: u32 = 0x8000_0000;
+
+    pub(crate) fn is_amd() -> bool {
+        __cpuid(0).ebx.to_le_bytes() == *b"Auth"
+    }
+
+    /// Hypervisors give one brand to several generations, so the family and model are part of the name.
+    pub(crate) fn processor_name() -> String {
+        let words = (2..=4).map(|leaf| __cpuid(EXTENDED + leaf)).flat_map(|id| [id.eax, id.ebx, id.ecx, id.edx]);
+        let brand: Vec<u8> = words.flat_map(u32::to_le_bytes).take_while(|&byte| byte != 0).collect();
+        let brand = String::from_utf8_lossy(&brand).split_whitespace().collect::<Vec<_>>().join(" ");
+        let id = __cpuid(1).eax;
+        let (family, model) = ((id >> 8 & 0xF) + (id >> 20 & 0xFF), (id >> 4 & 0xF) | (id >> 12 & 0xF0));
+        format!("{brand} {family:X}h/{model:X}h")
+    }
+
+    pub(super) fn caches() -> Vec<Cache> {
+        const INSTRUCTIONS: u32 = 2;
+        let leaf = if is_amd() { EXTENDED + 0x1D } else { 4 };
+        if __cpuid(leaf & EXTENDED).eax < leaf {
+            return Vec::new();
+        }
+        let caches = (0..8).map(|index| __cpuid_count(leaf, index)).take_while(|id| id.eax & 0x1F != 0);
+        let data = caches.filter(|id| id.eax & 0x1F != INSTRUCTIONS).map(|id| {
+            let ways_partitions_line_sets = [id.ebx >> 22, id.ebx >> 12 & 0x3FF, id.ebx & 0xFFF, id.ecx];
+            let bytes = ways_partitions_line_sets.iter().map(|&less_one| less_one as usize + 1).product();
+            Cache { level: (id.eax >> 5 & 7) as usize, bytes }
+        });
+        data.collect()
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+use described::caches;
+#[cfg(not(target_arch = "x86_64"))]
+pub(crate) use described::{is_amd, processor_name};
+
+/// Other processors are known only by what Linux says of them.
+#[cfg(not(target_arch = "x86_64"))]
+mod described {
+    use super::Cache;
+
+    fn read(file: &str) -> Option<String> {
+        Some(std::fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/{file}")).ok()?.trim().to_owned())
+    }
+
+    pub(crate) fn is_amd() -> bool {
+        false
+    }
+
+    pub(crate) fn processor_name() -> String {
+        let architecture = std::env::consts::ARCH;
+        read("regs/identification/midr_el1")
+            .map_or_else(|| architecture.to_owned(), |id| format!("{architecture} {id}"))
+    }
+
+    pub(super) fn caches() -> Vec<Cache> {
+        let cache = |index| {
+            let field = |name| read(&format!("cache/index{index}/{name}"));
+            field("type").filter(|kind| kind != "Instruction")?;
+            let kibibytes: usize = field("size")?.strip_suffix('K')?.parse().ok()?;
+            Some(Cache { level: field("level")?.parse().ok()?, bytes: kibibytes << 10 })
+        };
+        (0..8).filter_map(cache).collect()
+    }
+}
+
+/// The machine's memory, or this process's control group's share of it.
+pub(crate) fn memory_bytes() -> Option<u64> {
+    let limits = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
+    let limits = limits.iter().filter_map(|file| std::fs::read_to_string(file).ok()?.trim().parse().ok());
+    limits.chain(physical_bytes()).min()
+}
+
+#[cfg(unix)]
+fn physical_bytes() -> Option<u64> {
+    // SAFETY: `sysconf` only returns a number.
+    let [pages, page_bytes] = [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
+    u64::try_from(pages).ok()?.checked_mul(u64::try_from(page_bytes).ok()?)
+}
+
+#[cfg(not(unix))]
+fn physical_bytes() -> Option<u64> {
+    None
+}
+
+/// Has `handler` called in the child of every later `fork`.
+pub(crate) fn after_fork(handler: extern "C" fn()) {
+    #[cfg(unix)]
+    // SAFETY: the handler is a safe function, and the C library forgets it if this library is unloaded.
+    unsafe {
+        libc::pthread_atfork(None, None, Some(handler));
+    }
+    #[cfg(not(unix))]
+    let _ = handler;
+}

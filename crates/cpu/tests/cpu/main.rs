@@ -1,0 +1,3 @@
+//! The CPU's back end, through its public functions.
+
+mod conformance;
