@@ -1,0 +1,95 @@
+//! The workers of one session, and whose turn it is.
+
+use std::fs;
+use std::rc::Rc;
+
+use kernsmith_core::{DeviceKind, Vendor};
+
+use super::Rig;
+use crate::worker::{Clock, Halt, Setup, Worker};
+
+/// Whose candidate runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Side {
+    Ours,
+    /// An index into the rig's vendors.
+    Vendor(usize),
+}
+
+/// Our worker, and one for each vendor that needs its own.
+///
+/// On a CPU that is every vendor, since their thread pools spin. On a GPU a process costs seconds and memory, so the
+/// first vendor shares ours.
+pub(super) struct Crew {
+    workers: Vec<Worker>,
+    seats: Vec<Seat>,
+    take_turns: bool,
+    started: bool,
+}
+
+struct Seat {
+    worker: usize,
+    /// The library's version, once it has loaded.
+    version: Option<String>,
+}
+
+impl Crew {
+    pub(super) fn new(rig: &Rig, clock: &Rc<Clock>) -> Self {
+        let take_turns = rig.device.id.kind() == DeviceKind::Cpu;
+        let alone = take_turns || rig.vendors.is_empty();
+        let vendors = alone.then_some(None).into_iter().chain(rig.vendors.iter().map(Some));
+        Self {
+            workers: vendors.map(|vendor| worker(rig, vendor, clock)).collect(),
+            seats: (0..rig.vendors.len()).map(|index| Seat { worker: index + usize::from(alone), version: None }).collect(),
+            take_turns,
+            started: false,
+        }
+    }
+
+    /// Starts the workers if that is still to do, and returns why any vendor is left out.
+    pub(super) fn start(&mut self, rig: &Rig, clock: &Rc<Clock>) -> Result<Vec<String>, Halt> {
+        let mut warnings = Vec::new();
+        for (index, vendor) in rig.vendors.iter().enumerate().filter(|_| !self.started).collect::<Vec<_>>() {
+            match self.turn(Side::Vendor(index)).start()? {
+                Ok(version) => self.seats[index].version = Some(version.unwrap_or_default()),
+                Err(failure) => {
+                    warnings.push(format!("{} at {} is left out: {}", vendor.name, vendor.path.display(), failure.detail));
+                    self.workers[self.seats[index].worker] = worker(rig, None, clock);
+                }
+            }
+        }
+        let started = self.turn(Side::Ours).start()?;
+        started.map_err(|failure| Halt::NoWorker(format!("cannot use {}: {}", rig.device.id, failure.detail)))?;
+        self.started = true;
+        Ok(warnings)
+    }
+
+    /// A vendor's version, or `None` if it did not load.
+    pub(super) fn version(&self, vendor: usize) -> Option<&str> {
+        self.seats[vendor].version.as_deref()
+    }
+
+    /// The worker of one side, with the processor to itself.
+    pub(super) fn turn(&mut self, side: Side) -> &mut Worker {
+        let chosen = match side {
+            Side::Ours => 0,
+            Side::Vendor(index) => self.seats[index].worker,
+        };
+        if self.take_turns {
+            self.workers.iter_mut().enumerate().filter(|(index, _)| *index != chosen).for_each(|(_, other)| other.pause());
+        }
+        &mut self.workers[chosen]
+    }
+}
+
+fn worker(rig: &Rig, vendor: Option<&Vendor>, clock: &Rc<Clock>) -> Worker {
+    let setup = Setup { device: rig.device.clone(), vendor: vendor.cloned(), job: None };
+    Worker::new(rig.launch.clone(), setup, clock.clone())
+}
+
+/// Tells one build of a library from another without loading it, and alike on every machine that has it.
+pub(super) fn build_of(vendor: &Vendor) -> String {
+    let file = vendor.path.canonicalize().unwrap_or_else(|_| vendor.path.clone());
+    let bytes = fs::metadata(&file).map_or(0, |metadata| metadata.len());
+    format!("{} of {bytes} bytes", file.file_name().unwrap_or_default().display())
+}

@@ -1,0 +1,225 @@
+//! A run on one device: tuning within a budget, timing without a search, or racing stored winners again.
+
+mod crew;
+mod event;
+mod race;
+mod schedule;
+mod survey;
+mod task;
+mod trials;
+mod vendors;
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use kernsmith_core::plan::DeviceKey;
+use kernsmith_core::{Config, Device, DeviceKind, Failure, Limits, Problem, Space, Vendor};
+
+pub use event::{Event, Observer, Stage};
+
+use crate::store::{Store, StoreError, Winner};
+use crate::worker::{Clock, Halt, Launch};
+use crew::Crew;
+use task::Task;
+
+/// Where candidates run, and against whom.
+#[derive(Clone, Debug)]
+pub struct Rig {
+    /// How a worker is started.
+    pub launch: Launch,
+    /// The device.
+    pub device: Device,
+    /// The libraries to race.
+    pub vendors: Vec<Vendor>,
+    /// How long any candidate may take before it counts as hung. Large problems get longer.
+    pub patience: Duration,
+}
+
+impl Rig {
+    /// A rig with the usual patience.
+    pub fn new(launch: Launch, device: Device, vendors: Vec<Vendor>) -> Self {
+        // On a GPU, a first check also compiles the reference kernels.
+        let patience = Duration::from_secs(if device.id.kind() == DeviceKind::Cpu { 4 } else { 12 });
+        Self { launch, device, vendors, patience }
+    }
+}
+
+/// One distinct problem to work on.
+#[derive(Clone)]
+pub struct Assignment {
+    /// In canonical form.
+    pub problem: Problem,
+    /// The configurations allowed.
+    pub space: Space,
+    /// Whether `space` is only a part of the problem's whole space.
+    pub restricted: bool,
+    /// How often the workload calls it.
+    pub calls: f64,
+    /// Configurations to try before the space's own starts, best first. [`Session::bench`] times the first.
+    pub suggestions: Vec<Config>,
+}
+
+impl Assignment {
+    /// A problem that is called once, with its whole space.
+    pub fn new(problem: Problem, space: Space) -> Self {
+        Self { problem, space, restricted: false, calls: 1.0, suggestions: Vec::new() }
+    }
+}
+
+/// How to tune.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The time for everything.
+    pub budget: Duration,
+    /// The budget that the user named for the whole command, if any. A search that finished under a smaller one goes on.
+    pub named_budget: Option<Duration>,
+    /// Whether to search afresh, whatever is stored.
+    pub retune: bool,
+    /// The most configurations to try for one problem.
+    pub max_evaluations: Option<usize>,
+    /// Whether kernels may compete whose bits differ from run to run.
+    pub allow_unrepeatable: bool,
+    /// Seeds the searches.
+    pub seed: u64,
+}
+
+/// Why a problem has no winner.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Shortfall {
+    /// It cannot be computed, or every candidate failed.
+    Failed(Failure),
+    /// There was no time for it.
+    OutOfBudget(String),
+    /// The user stopped the run first.
+    Interrupted,
+}
+
+/// What became of one assignment.
+#[derive(Clone, Debug)]
+pub struct Finding {
+    /// The winner of its last race.
+    pub result: Result<Winner, Shortfall>,
+    /// Whether that race is from an earlier run.
+    pub reused: bool,
+    /// The least time that the device could take, if its limits are known.
+    pub floor_us: Option<f64>,
+    /// The candidates of our own that failed in this run.
+    pub failures: Vec<(Config, Failure)>,
+}
+
+/// Why a session could not go on.
+#[derive(Debug, thiserror::Error)]
+pub enum SessionError {
+    /// The store failed.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// No worker runs. A run that is cancelled or out of time ends with its findings, and not with this.
+    #[error(transparent)]
+    Halt(#[from] Halt),
+}
+
+/// A run on one device. Workers start when they are first needed, and end with it.
+pub struct Session<'a> {
+    store: &'a Store,
+    observer: &'a Observer<'a>,
+    rig: Rig,
+    key: DeviceKey,
+    clock: Rc<Clock>,
+    crew: Crew,
+    limits: Option<Limits>,
+    /// How often the limits were measured in this session.
+    limit_measurements: usize,
+    options: Options,
+    /// Whether measurements and winners are stored.
+    recording: bool,
+    /// What one race should cost, if calls are short enough to leave a choice.
+    race_allowance: Duration,
+}
+
+impl<'a> Session<'a> {
+    /// Starts the clock.
+    pub fn new(rig: Rig, store: &'a Store, observer: &'a Observer<'a>) -> Result<Self, SessionError> {
+        let key = DeviceKey::of(&rig.device);
+        let clock = Rc::new(Clock::start(observer.cancel.clone()));
+        Ok(Self {
+            store,
+            observer,
+            crew: Crew::new(&rig, &clock),
+            rig,
+            limits: store.limits(&key)?,
+            limit_measurements: 0,
+            key,
+            clock,
+            options: Options::default(),
+            recording: true,
+            race_allowance: race::FULL_ALLOWANCE,
+        })
+    }
+
+    /// Searches, races, verifies and stores. Work that an earlier run finished is reused, and the rest resumed.
+    ///
+    /// The caller [publishes](Store::publish) the plan.
+    pub fn tune(&mut self, assignments: Vec<Assignment>, options: &Options) -> Result<Vec<Finding>, SessionError> {
+        self.options = options.clone();
+        let tasks = assignments.into_iter().map(|assignment| self.resume(assignment)).collect::<Result<_, _>>()?;
+        self.conduct(tasks, |session, tasks| {
+            session.survey(tasks)?;
+            match session.search(tasks) {
+                Ok(()) | Err(SessionError::Halt(Halt::OutOfTime)) => session.mark_finished(tasks),
+                Err(error) => Err(error),
+            }
+        })
+    }
+
+    /// Races each assignment's first suggestion, or else its default, against the vendors. No result is stored.
+    pub fn bench(&mut self, assignments: Vec<Assignment>) -> Result<Vec<Finding>, SessionError> {
+        self.recording = false;
+        self.options.allow_unrepeatable = true;
+        let tasks = assignments.into_iter().map(|assignment| Task::new(assignment, 0)).collect();
+        self.conduct(tasks, Self::race_each)
+    }
+
+    /// Verifies and races stored winners again, beside the best other stored configurations, without a search.
+    ///
+    /// A winner that fails is replaced by the next that passes, or else retired.
+    pub fn check(&mut self, assignments: Vec<Assignment>) -> Result<Vec<Finding>, SessionError> {
+        let tasks = assignments.into_iter().map(|assignment| self.recall(assignment)).collect::<Result<_, _>>()?;
+        self.conduct(tasks, Self::race_each)
+    }
+
+    fn conduct(
+        &mut self,
+        mut tasks: Vec<Task>,
+        work: impl FnOnce(&mut Self, &mut [Task]) -> Result<(), SessionError>,
+    ) -> Result<Vec<Finding>, SessionError> {
+        tasks.iter_mut().for_each(|task| task.refuse_if_impossible(&self.rig.device));
+        let ended = work(self, &mut tasks);
+        self.clock.cut_off_at(None);
+        let unreached = match ended {
+            Err(SessionError::Halt(Halt::Cancelled)) => Shortfall::Interrupted,
+            Ok(()) | Err(SessionError::Halt(Halt::OutOfTime)) => {
+                Shortfall::OutOfBudget("the budget ran out first; run again to go on".to_owned())
+            }
+            Err(error) => return Err(error),
+        };
+        let finding = |task: Task| Finding {
+            floor_us: self.limits.as_ref().map(|limits| limits.floor_us(&task.problem)),
+            reused: task.winner.is_some() && !task.has_raced,
+            result: task.winner.ok_or_else(|| task.shortfall.unwrap_or_else(|| unreached.clone())),
+            failures: task.failures,
+        };
+        Ok(tasks.into_iter().map(finding).collect())
+    }
+
+    fn floor_us(&self, problem: &Problem) -> f64 {
+        self.limits.as_ref().map_or(0.0, |limits| limits.floor_us(problem))
+    }
+
+    fn remaining(&self) -> Duration {
+        self.options.budget.saturating_sub(self.clock.elapsed())
+    }
+
+    fn tell(&self, event: Event<'_>) {
+        (self.observer.on_event)(event);
+    }
+}

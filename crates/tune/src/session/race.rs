@@ -1,0 +1,218 @@
+//! The race that names a winner. Finalists and vendors are timed afresh and in turns, so that the reported time is not
+//! the luckiest of the search, and a drifting clock or a noisy neighbour falls on all alike.
+
+use std::slice;
+use std::time::Duration;
+
+use kernsmith_core::{Artefact, Candidate, Config, DeviceKind, Failure, FailureKind, Outcome, Timing};
+
+use super::crew::{Side, build_of};
+use super::task::Task;
+use super::{Event, Session, SessionError};
+use crate::store::{self, Measurement, Showing, VendorResult, Winner};
+
+/// What a race costs when the budget leaves room.
+pub(super) const FULL_ALLOWANCE: Duration = Duration::from_millis(400);
+/// Our fastest configurations race, if they are within [`CLOSE`] of the best.
+const FINALISTS: usize = 3;
+const CLOSE: f64 = 1.08;
+const MAX_ROUNDS: usize = 21;
+/// Fewer rounds than this give no spread. Rounds that are [`CHEAP_ROUND_US`] or shorter get two more.
+const MIN_ROUNDS: usize = 3;
+const CHEAP_ROUND_US: f64 = 30_000.0;
+
+/// A candidate in a race.
+#[derive(Clone, Debug)]
+pub(super) struct Entrant {
+    pub side: Side,
+    pub config: Config,
+    pub expected_us: f64,
+}
+
+impl Entrant {
+    pub fn new(side: Side, config: Config, expected_us: f64) -> Self {
+        Self { side, config, expected_us }
+    }
+
+    fn candidate(&self) -> Candidate {
+        match self.side {
+            Side::Ours => Candidate::Generated(self.config.clone()),
+            Side::Vendor(_) => Candidate::Vendor(self.config.clone()),
+        }
+    }
+}
+
+/// An entrant that finished.
+struct Finisher {
+    side: Side,
+    config: Config,
+    timing: Timing,
+}
+
+impl Session<'_> {
+    /// Races the task's finalists, verifies the winner, and stores it. Fails if no configuration is left.
+    pub(super) fn race(&mut self, task: &mut Task) -> Result<Result<(), Failure>, SessionError> {
+        if task.rivals.is_none() && !task.passed.is_empty() {
+            match self.choose_rivals(task)? {
+                Ok(rivals) => task.rivals = Some(rivals),
+                Err(failure) => return Ok(Err(failure)),
+            }
+        }
+        // Each pass that names no winner has disqualified a configuration.
+        while !task.passed.is_empty() {
+            let start = self.clock.elapsed();
+            let entrants = self.entrants(task);
+            let outcomes = self.run_rounds(task, &entrants)?;
+            let disturbance = outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).find(|failure| failure.kind == FailureKind::Surroundings);
+            if let Some(failure) = disturbance {
+                return Ok(Err(failure.clone()));
+            }
+            let finishers = self.record_race(task, entrants, outcomes)?;
+            let mut ours: Vec<_> = finishers.iter().filter(|finisher| finisher.side == Side::Ours).collect();
+            ours.sort_by(|a, b| a.timing.time_us.total_cmp(&b.timing.time_us));
+            let Some(first) = ours.first() else { continue };
+            match self.verify(task, &first.config)? {
+                Ok(artefact) => {
+                    task.costs.race = self.clock.elapsed().saturating_sub(start);
+                    return self.crown(task, first, &finishers, &artefact).map(Ok);
+                }
+                Err(failure) if failure.kind == FailureKind::Surroundings => return Ok(Err(failure)),
+                Err(_) => {}
+            }
+        }
+        Ok(Err(task.failures.last().map_or_else(
+            || FailureKind::Unsupported.because("no stored or legal configuration works; `tune --retune` searches afresh"),
+            |(config, failure)| failure.kind.because(format!("{} ({config})", failure.detail)),
+        )))
+    }
+
+    fn entrants(&self, task: &Task) -> Vec<Entrant> {
+        let rivals = task.rivals.as_deref().unwrap_or_default();
+        let best_us = task.best_us().unwrap_or_default();
+        let holder = task.winner.as_ref().or(task.incumbent()).map(|winner| &winner.config);
+        let untuned = task.space.default_config().filter(|_| rivals.is_empty());
+        let is_in = |rank: usize, config: &Config, timing: &Timing| {
+            (rank < FINALISTS && timing.time_us <= CLOSE * best_us) || [holder, untuned].contains(&Some(config))
+        };
+        let ours = task.passed.iter().enumerate().filter(|(rank, (config, timing))| is_in(*rank, config, timing));
+        let ours = ours.map(|(_, (config, timing))| Entrant::new(Side::Ours, config.clone(), timing.time_us));
+        ours.chain(rivals.iter().cloned()).collect()
+    }
+
+    fn run_rounds(&mut self, task: &Task, entrants: &[Entrant]) -> Result<Vec<Outcome>, SessionError> {
+        // A processor shares its cores with the system, so its turns must be longer to be as steady.
+        let span_us = if self.key.kind == DeviceKind::Cpu { 2_000.0 } else { 1_000.0 };
+        // A turn warms up for as long as it then times.
+        let round_us: f64 = entrants.iter().map(|entrant| 2.0 * entrant.expected_us.max(span_us)).sum();
+        let least = if round_us <= CHEAP_ROUND_US { MIN_ROUNDS + 2 } else { MIN_ROUNDS };
+        let rounds = ((self.race_allowance.as_secs_f64() * 1e6 / round_us) as usize).clamp(least, MAX_ROUNDS);
+
+        let mut samples: Vec<Result<Vec<f64>, Failure>> = vec![Ok(Vec::new()); entrants.len()];
+        for round in 0..rounds {
+            // Every other round runs backwards, so that no one always follows the same rival.
+            for turn in 0..entrants.len() {
+                let index = if round % 2 == 0 { turn } else { entrants.len() - 1 - turn };
+                let (entrant, Ok(so_far)) = (&entrants[index], &mut samples[index]) else { continue };
+                let deadline = self.deadline(task, entrant.side);
+                let worker = self.crew.turn(entrant.side);
+                match worker.sample(&task.problem, &entrant.candidate(), entrant.expected_us, span_us, deadline)? {
+                    Ok(time_us) => so_far.push(time_us),
+                    Err(failure) => samples[index] = Err(failure),
+                }
+            }
+        }
+        let floor_us = self.floor_us(&task.problem);
+        let outcome = |(entrant, samples): (&Entrant, Result<Vec<f64>, Failure>)| {
+            let timing = Timing::from_samples(&samples?).expect("a race has rounds");
+            if entrant.side == Side::Ours && timing.time_us < floor_us / 2.0 {
+                return Err(FailureKind::TooFast.because(format!("{:.3} us in a race, with a floor of {floor_us:.3} us", timing.time_us)));
+            }
+            Ok(timing)
+        };
+        Ok(entrants.iter().zip(samples).map(outcome).collect())
+    }
+
+    fn record_race(&self, task: &mut Task, entrants: Vec<Entrant>, outcomes: Vec<Outcome>) -> Result<Vec<Finisher>, SessionError> {
+        let (mut finishers, mut measurements) = (Vec::new(), Vec::new());
+        for (Entrant { side, config, .. }, outcome) in entrants.into_iter().zip(outcomes) {
+            measurements.push(Measurement { raced: true, ..self.measurement(task, side, &config, outcome.clone()) });
+            match (outcome, side) {
+                (Ok(timing), _) => finishers.push(Finisher { side, config, timing }),
+                (Err(_), Side::Ours) => self.disqualify(task, &config)?,
+                (Err(_), Side::Vendor(_)) => {}
+            }
+        }
+        self.record(task, &measurements)?;
+        Ok(finishers)
+    }
+
+    /// Runs every check once more, since a fault can show only after many calls.
+    fn verify(&mut self, task: &mut Task, config: &Config) -> Result<Result<Artefact, Failure>, SessionError> {
+        let (terms, deadline) = (self.terms(task), self.deadline(task, Side::Ours));
+        let verified = self.crew.turn(Side::Ours).verify(&task.problem, &Candidate::Generated(config.clone()), terms, deadline)?;
+        if let Some(failure) = verified.as_ref().err().filter(|failure| failure.kind != FailureKind::Surroundings) {
+            let measurement = Measurement { raced: true, ..self.measurement(task, Side::Ours, config, Err(failure.clone())) };
+            self.record(task, slice::from_ref(&measurement))?;
+            self.disqualify(task, config)?;
+        }
+        Ok(verified)
+    }
+
+    /// Takes a configuration that has failed out of the running, and out of service.
+    pub(super) fn disqualify(&self, task: &mut Task, config: &Config) -> Result<(), SessionError> {
+        task.passed.retain(|(known, _)| known != config);
+        task.winner.take_if(|winner| winner.config == *config);
+        if task.stored.take_if(|winner| winner.config == *config).is_some() {
+            self.store.retire_winner(&self.key, &task.problem)?;
+        }
+        Ok(())
+    }
+
+    fn crown(&self, task: &mut Task, first: &Finisher, finishers: &[Finisher], artefact: &Artefact) -> Result<(), SessionError> {
+        let ours = || finishers.iter().filter(|finisher| finisher.side == Side::Ours);
+        let untuned = ours().find(|finisher| Some(&finisher.config) == task.space.default_config());
+        // Racing again without a search changes nothing about how far the search got.
+        let earlier = task.stored.as_ref().filter(|_| !task.wants_search);
+        let winner = Winner {
+            config: first.config.clone(),
+            family_version: task.family_version(&first.config),
+            software: self.rig.device.software.clone(),
+            raced_at: store::now(),
+            timing: first.timing,
+            untuned_us: untuned.map(|finisher| finisher.timing.time_us),
+            vendors: (0..self.rig.vendors.len()).map(|index| self.vendor_result(index, finishers)).collect(),
+            repeatable: !self.options.allow_unrepeatable,
+            scratch_bytes: artefact.scratch_bytes,
+            binaries: artefact.binaries.iter().map(|binary| binary.key.clone()).collect(),
+            evaluations: earlier.map_or(task.evaluations, |earlier| earlier.evaluations),
+            finished_budget_s: earlier.and_then(|earlier| earlier.finished_budget_s),
+        };
+        // The best of a restricted space must not displace a better kernel from outside it.
+        let is_outclassed = task.restricted
+            && task.stored.as_ref().is_some_and(|stored| !task.space.contains(&stored.config) && !winner.timing.beats(&stored.timing));
+        if self.recording && !is_outclassed {
+            self.store.save_winner(&self.key, &task.problem, &winner, &artefact.binaries)?;
+            task.stored = Some(winner.clone());
+        }
+        self.tell(Event::Raced { problem: &task.problem, winner: &winner });
+        task.outraced.extend(ours().map(|finisher| finisher.config.clone()));
+        (task.winner, task.has_raced) = (Some(winner), true);
+        Ok(())
+    }
+
+    fn vendor_result(&self, index: usize, finishers: &[Finisher]) -> VendorResult {
+        let ways = || finishers.iter().filter(|finisher| finisher.side == Side::Vendor(index));
+        let best = ways().min_by(|a, b| a.timing.time_us.total_cmp(&b.timing.time_us));
+        let vendor = &self.rig.vendors[index];
+        VendorResult {
+            name: vendor.name.clone(),
+            version: self.crew.version(index).unwrap_or_default().to_owned(),
+            build: build_of(vendor),
+            showing: best.zip(ways().next()).map(|(best, default)| Showing {
+                config: best.config.clone(),
+                timing: best.timing,
+                default_us: default.timing.time_us,
+            }),
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! The first pass, which gives every problem a verified winner before any gets more.
+
+use std::time::Duration;
+
+use kernsmith_core::{Config, FailureKind, Problem};
+
+use super::crew::Side;
+use super::race::FULL_ALLOWANCE;
+use super::task::Task;
+use super::trials::seconds;
+use super::{Event, Session, SessionError, Shortfall, Stage};
+
+/// Checking, timing and racing one candidate takes at least this many calls, counting the references.
+const LEAST_CALLS: f64 = 20.0;
+/// The first pass tries more than one configuration a problem only while it is on course to take this share of the budget.
+const SURVEY_SHARE: f64 = 0.6;
+/// The share of a problem's even part of the budget that one race may take.
+const RACE_SHARE: f64 = 0.12;
+/// Start-up beyond this share of the budget is not counted, or a short budget would buy nothing at all.
+const START_UP_SHARE: f64 = 0.5;
+/// Work in progress is given up at this multiple of the budget.
+const CUTOFF_RATIO: f64 = 1.15;
+/// A problem whose first candidates all fail gets this many.
+const MAX_FAILURES: usize = 24;
+
+impl Session<'_> {
+    /// Gives a winner to each task that has none, the cheapest first, as far as the budget goes.
+    pub(super) fn survey(&mut self, tasks: &mut [Task]) -> Result<(), SessionError> {
+        let busy = tasks.iter().filter(|task| task.needs_race() || task.wants_search).count();
+        if busy == 0 {
+            return Ok(());
+        }
+        let budget = self.options.budget;
+        self.race_allowance = budget.mul_f64(RACE_SHARE / busy as f64).min(FULL_ALLOWANCE);
+        let mut waiting: Vec<_> = tasks.iter_mut().filter(|task| task.needs_race()).collect();
+        waiting.sort_by(|a, b| a.problem.flops().total_cmp(&b.problem.flops()));
+        self.prepare(openers_by_rank(&waiting))?;
+        self.clock.excuse(self.clock.elapsed().saturating_sub(budget.mul_f64(START_UP_SHARE)));
+
+        for task in &mut waiting {
+            let least = self.least_cost(task);
+            if least > budget {
+                let why = format!("verifying and timing it takes at least {least:.1?}; raise --budget");
+                self.tell(Event::Warning(&format!("{} is left out: {why}", task.problem)));
+                task.give_up(Shortfall::OutOfBudget(why));
+            }
+        }
+        waiting.retain(|task| task.needs_race());
+
+        let (total, cutoff) = (waiting.len(), budget.mul_f64(CUTOFF_RATIO));
+        // The cheapest problem is never cut off, so that every run makes progress.
+        for (done, task) in waiting.into_iter().enumerate() {
+            if done > 0 && self.clock.elapsed() + self.least_cost(task) > cutoff {
+                continue;
+            }
+            self.tell(Event::Working { problem: &task.problem, stage: Stage::Survey { done, total } });
+            let on_course_until = budget.mul_f64(SURVEY_SHARE * done.max(1) as f64 / total as f64);
+            self.first_race(task, task.wants_search.then_some(on_course_until))?;
+            self.clock.cut_off_at(Some(cutoff));
+        }
+        self.clock.cut_off_at(Some(cutoff));
+        Ok(())
+    }
+
+    /// Races each task's openers, with no search and no budget.
+    pub(super) fn race_each(&mut self, tasks: &mut [Task]) -> Result<(), SessionError> {
+        let mut waiting: Vec<_> = tasks.iter_mut().filter(|task| task.needs_race()).collect();
+        let total = waiting.len();
+        if !self.recording {
+            waiting.iter_mut().for_each(|task| task.openers.truncate(1));
+        }
+        if total > 0 {
+            self.prepare(openers_by_rank(&waiting))?;
+        }
+        for (done, task) in waiting.into_iter().enumerate() {
+            self.tell(Event::Working { problem: &task.problem, stage: Stage::Survey { done, total } });
+            self.first_race(task, None)?;
+        }
+        Ok(())
+    }
+
+    fn least_cost(&self, task: &Task) -> Duration {
+        seconds(LEAST_CALLS * self.floor_us(&task.problem) / 1e6)
+    }
+
+    /// Evaluates the task's openers and races them. After the first that passes, openers are tried only until
+    /// `extras_until` on the clock and only if they are already built; with no such time, all are.
+    fn first_race(&mut self, task: &mut Task, extras_until: Option<Duration>) -> Result<(), SessionError> {
+        if let Err(failure) = self.crew.turn(Side::Ours).open(&task.problem)? {
+            task.give_up(Shortfall::Failed(failure));
+            return Ok(());
+        }
+        for config in task.openers.clone() {
+            let is_wanted = match extras_until.filter(|_| !task.passed.is_empty()) {
+                None => true,
+                Some(until) => {
+                    self.clock.elapsed() < until && self.may_evaluate(task) && self.crew.turn(Side::Ours).is_built(&task.problem, &config)?
+                }
+            };
+            if is_wanted && task.openers.contains(&config) {
+                self.evaluate_opener(task, &config)?;
+            }
+        }
+        loop {
+            while task.passed.is_empty() && task.wants_search && task.failures.len() < MAX_FAILURES {
+                let Some(config) = task.search.propose(1).pop() else { break };
+                self.evaluate(task, &config)?;
+            }
+            let had_finalists = !task.passed.is_empty();
+            match self.race(task)? {
+                Ok(()) => return Ok(()),
+                Err(failure) if had_finalists && failure.kind != FailureKind::Surroundings => {}
+                Err(failure) => {
+                    task.give_up(Shortfall::Failed(failure));
+                    return self.retire_if_outdated(task);
+                }
+            }
+        }
+    }
+
+    fn evaluate_opener(&mut self, task: &mut Task, config: &Config) -> Result<(), SessionError> {
+        self.evaluate(task, config)?;
+        let is_faulty = task.failures.last().is_some_and(|(failed, failure)| failed == config && failure.kind != FailureKind::Surroundings);
+        if is_faulty { self.disqualify(task, config) } else { Ok(()) }
+    }
+
+    /// Retires a stored winner that this build's kernels no longer include.
+    fn retire_if_outdated(&self, task: &Task) -> Result<(), SessionError> {
+        if task.stored.is_some() && task.incumbent().is_none() && !task.restricted {
+            self.store.retire_winner(&self.key, &task.problem)?;
+        }
+        Ok(())
+    }
+}
+
+/// Every task's first opener, then every task's second, and so on: the order in which they are needed.
+fn openers_by_rank(tasks: &[&mut Task]) -> Vec<(Problem, Config)> {
+    let longest = tasks.iter().map(|task| task.openers.len()).max().unwrap_or(0);
+    let at_rank = |rank| tasks.iter().filter_map(move |task| Some((task.problem.clone(), task.openers.get::<usize>(rank)?.clone())));
+    (0..longest).flat_map(at_rank).collect()
+}

@@ -1,0 +1,216 @@
+//! One problem's state during a session, and how it is recovered from the store.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use kernsmith_core::{Config, Device, Failure, FailureKind, Outcome, Problem, Space, Timing};
+
+use super::crew::build_of;
+use super::race::Entrant;
+use super::{Assignment, Session, Shortfall};
+use crate::search::Search;
+use crate::store::{Measurement, StoreError, Winner};
+
+/// How many configurations of a problem are compiled from the outset.
+const OPENERS: usize = 4;
+
+pub(super) struct Task {
+    pub problem: Problem,
+    pub space: Space,
+    pub restricted: bool,
+    pub calls: f64,
+    pub search: Search,
+    /// What to evaluate before the search proposes anything.
+    pub openers: Vec<Config>,
+    /// The configurations that have passed so far, fastest first.
+    pub passed: Vec<(Config, Timing)>,
+    pub failures: Vec<(Config, Failure)>,
+    pub evaluations: usize,
+    /// The vendors' finalists, once they are chosen.
+    pub rivals: Option<Vec<Entrant>>,
+    /// The winner to report.
+    pub winner: Option<Winner>,
+    /// The winner in the store, which may be stale or outside a restricted space.
+    pub stored: Option<Winner>,
+    pub has_raced: bool,
+    /// The configurations that the winner has already met in a race.
+    pub outraced: HashSet<Config>,
+    pub wants_search: bool,
+    pub shortfall: Option<Shortfall>,
+    pub costs: Costs,
+}
+
+/// What work on a problem has cost.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Costs {
+    /// The longest evaluation of one of our candidates that passed, without its compile.
+    pub longest: Option<Duration>,
+    /// Coming to the problem: its operands and its references, with a first evaluation.
+    pub arrival: Duration,
+    /// A recent evaluation, with any wait for the compiler.
+    pub evaluation: Duration,
+    /// The last race, with its verification.
+    pub race: Duration,
+}
+
+impl Task {
+    /// A task that knows nothing of earlier runs.
+    pub fn new(assignment: Assignment, seed: u64) -> Self {
+        let Assignment { problem, space, restricted, calls, mut suggestions } = assignment;
+        suggestions.retain(|config| space.contains(config));
+        let mut search = Search::new(space.clone(), seed);
+        suggestions.iter().for_each(|config| search.suggest(config.clone()));
+
+        // Each family's best guess comes before any family's second.
+        let families = &space.families;
+        let starts = (0..OPENERS).flat_map(|rank| families.iter().filter_map(move |family| family.starts.get(rank)));
+        let mut seen = HashSet::new();
+        let openers = suggestions.iter().take(OPENERS / 2).chain(starts).filter(|config| seen.insert(*config));
+        Self {
+            openers: openers.take(OPENERS).cloned().collect(),
+            problem,
+            space,
+            restricted,
+            calls,
+            search,
+            passed: Vec::new(),
+            failures: Vec::new(),
+            evaluations: 0,
+            rivals: None,
+            winner: None,
+            stored: None,
+            has_raced: false,
+            outraced: HashSet::new(),
+            wants_search: false,
+            shortfall: None,
+            costs: Costs::default(),
+        }
+    }
+
+    /// Whether it still needs its first winner.
+    pub fn needs_race(&self) -> bool {
+        self.winner.is_none() && self.shortfall.is_none()
+    }
+
+    pub fn best_us(&self) -> Option<f64> {
+        self.passed.first().map(|(_, timing)| timing.time_us)
+    }
+
+    pub fn family_version(&self, config: &Config) -> u32 {
+        self.space.family_of(config).map_or(0, |family| family.version)
+    }
+
+    /// Takes in the search's evaluation of one of our configurations.
+    pub fn learn(&mut self, config: &Config, outcome: &Outcome) {
+        self.openers.retain(|opener| opener != config);
+        self.passed.retain(|(known, _)| known != config);
+        if outcome.as_ref().is_err_and(|failure| failure.kind == FailureKind::Surroundings) {
+            return;
+        }
+        self.evaluations += 1;
+        self.search.observe(config, outcome);
+        if let Ok(timing) = outcome {
+            let rank = self.passed.partition_point(|(_, known)| known.time_us <= timing.time_us);
+            self.passed.insert(rank, (config.clone(), *timing));
+        }
+    }
+
+    pub fn give_up(&mut self, shortfall: Shortfall) {
+        self.shortfall = Some(shortfall);
+        self.wants_search = false;
+    }
+
+    /// Gives up on what no time could help.
+    pub fn refuse_if_impossible(&mut self, device: &Device) {
+        let (needed, memory) = (self.problem.footprint(), device.memory_bytes as f64);
+        if needed > memory {
+            let detail = format!("its operands take {:.1} GB, and {} has {:.1} GB", needed / 1e9, device.id, memory / 1e9);
+            self.give_up(Shortfall::Failed(FailureKind::TooBig.because(detail)));
+        } else if self.space.families.is_empty() {
+            let detail = format!("no kernel computes this problem on {}", device.id);
+            self.give_up(Shortfall::Failed(FailureKind::Unsupported.because(detail)));
+        }
+    }
+
+    /// The stored winner, if this build can run it within the task's space.
+    pub fn incumbent(&self) -> Option<&Winner> {
+        self.stored.as_ref().filter(|winner| {
+            self.space.contains(&winner.config) && winner.family_version == self.family_version(&winner.config)
+        })
+    }
+}
+
+impl Session<'_> {
+    /// A task that goes on from where earlier runs left the problem.
+    pub(super) fn resume(&self, assignment: Assignment) -> Result<Task, StoreError> {
+        let mut task = Task::new(assignment, self.options.seed);
+        task.stored = self.store.winner(&self.key, &task.problem)?;
+        let incumbent = task.incumbent().cloned();
+        let named_s = self.options.named_budget.unwrap_or_default().as_secs_f64();
+        let is_finished = |winner: &Winner| winner.finished_budget_s.is_some_and(|budget_s| budget_s >= named_s);
+        task.wants_search = self.options.retune || !incumbent.as_ref().is_some_and(is_finished);
+        task.winner = incumbent.clone().filter(|winner| !self.options.retune && self.is_fresh(winner));
+
+        if self.options.retune {
+            task.openers.splice(..0, incumbent.map(|winner| winner.config));
+        } else if !task.wants_search && task.winner.is_none() {
+            self.open_with_contenders(&mut task)?;
+        } else if task.wants_search {
+            self.replay_history(&mut task)?;
+        }
+        Ok(task)
+    }
+
+    /// A task that races the stored winner again.
+    pub(super) fn recall(&self, assignment: Assignment) -> Result<Task, StoreError> {
+        let mut task = Task::new(assignment, 0);
+        task.stored = self.store.winner(&self.key, &task.problem)?;
+        self.open_with_contenders(&mut task)?;
+        Ok(task)
+    }
+
+    /// Whether a winner's race still holds: nothing was upgraded, and no new vendor has come.
+    fn is_fresh(&self, winner: &Winner) -> bool {
+        let has_raced = |name: &str, build: String| winner.vendors.iter().any(|raced| raced.name == name && raced.build == build);
+        winner.software == self.rig.device.software
+            && (winner.repeatable || self.options.allow_unrepeatable)
+            && self.rig.vendors.iter().all(|vendor| has_raced(&vendor.name, build_of(vendor)))
+    }
+
+    /// The stored measurements of our kernels as this build has them.
+    fn history(&self, task: &Task) -> Result<Vec<Measurement>, StoreError> {
+        let mut history = self.store.measurements(&self.key, &task.problem)?;
+        history.retain(|past| {
+            past.vendor.is_none() && task.space.contains(&past.config) && past.family_version == task.family_version(&past.config)
+        });
+        Ok(history)
+    }
+
+    fn replay_history(&self, task: &mut Task) -> Result<(), StoreError> {
+        let mut history = self.history(task)?;
+        let is_excused = |failure: &Failure| failure.kind == FailureKind::Unrepeatable && self.options.allow_unrepeatable;
+        history.retain(|past| past.software == self.rig.device.software && !past.outcome.as_ref().is_err_and(is_excused));
+        // The last word on each configuration counts, and a race has a say only if it found a fault.
+        let mut seen = HashSet::new();
+        let last_words = history.iter().rev().filter(|past| !past.raced || past.outcome.is_err());
+        for past in last_words.filter(|past| seen.insert(&past.config)).collect::<Vec<_>>().into_iter().rev() {
+            task.learn(&past.config, &past.outcome);
+        }
+        task.outraced = history.iter().filter(|past| past.raced).map(|past| past.config.clone()).collect();
+        if let Some(unmeasured) = task.incumbent().map(|winner| &winner.config).filter(|config| !seen.contains(config)) {
+            task.openers.insert(0, unmeasured.clone());
+        }
+        Ok(())
+    }
+
+    /// Has a task evaluate the stored winner and the fastest others of past races, and nothing else.
+    fn open_with_contenders(&self, task: &mut Task) -> Result<(), StoreError> {
+        let history = self.history(task)?;
+        let mut raced: Vec<_> = history.iter().filter(|past| past.raced).filter_map(|past| Some((past.outcome.as_ref().ok()?, &past.config))).collect();
+        raced.sort_by(|(a, _), (b, _)| a.time_us.total_cmp(&b.time_us));
+        let contenders = task.incumbent().map(|winner| &winner.config).into_iter().chain(raced.into_iter().map(|(_, config)| config));
+        let mut seen = HashSet::new();
+        task.openers = contenders.filter(|config| seen.insert(*config)).take(OPENERS).cloned().collect();
+        Ok(())
+    }
+}

@@ -1,0 +1,86 @@
+//! What is kept once per kind of device: its limits and its predictor.
+
+use kernsmith_core::plan::DeviceKey;
+use kernsmith_core::{Binary, Limits};
+use rusqlite::{Connection, OptionalExtension};
+
+use super::winners::add_binaries;
+use super::{Store, StoreError, ensure_device, execute, key_in, key_of, query_all, query_one, to_json};
+
+/// A device's trained predictor.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StoredPredictor {
+    /// The model, as [`kernsmith_core::predict`] encodes it.
+    pub model: Vec<u8>,
+    /// The keys of the binaries among which it chooses.
+    pub binaries: Vec<String>,
+    /// When it was trained. Of two predictors the later is kept.
+    pub trained_at: i64,
+}
+
+impl Store {
+    /// The kinds of device that have anything stored.
+    pub fn devices(&self) -> Result<Vec<DeviceKey>, StoreError> {
+        Ok(self.read(|db| query_all(db, "devices", [], key_in))?.into_iter().flatten().collect())
+    }
+
+    /// A device's limits, if they were measured.
+    pub fn limits(&self, device: &DeviceKey) -> Result<Option<Limits>, StoreError> {
+        self.read(|db| limits(db, device))
+    }
+
+    /// Stores the higher of these limits and the stored ones, and returns that.
+    pub fn raise_limits(&self, device: &DeviceKey, measured: &Limits) -> Result<Limits, StoreError> {
+        self.write(|db| raise_limits(db, device, measured))
+    }
+
+    /// A device's predictor, if one was trained.
+    pub fn predictor(&self, device: &DeviceKey) -> Result<Option<StoredPredictor>, StoreError> {
+        let read = |row: &rusqlite::Row<'_>| {
+            let binaries = serde_json::from_str(&row.get::<_, String>(1)?).unwrap_or_default();
+            Ok(StoredPredictor { model: row.get(0)?, binaries, trained_at: row.get(2)? })
+        };
+        self.read(|db| query_one(db, "predictor", key_of(device), read).optional())
+    }
+
+    /// Replaces a device's predictor. `binaries` are the kernels among which it chooses.
+    pub fn save_predictor(&self, device: &DeviceKey, model: Vec<u8>, binaries: &[Binary]) -> Result<(), StoreError> {
+        let after_last = self.predictor(device)?.map_or(0, |last| last.trained_at + 1);
+        let keys = binaries.iter().map(|binary| binary.key.clone()).collect();
+        let predictor = StoredPredictor { model, binaries: keys, trained_at: super::now().max(after_last) };
+        self.write(|db| add_binaries(db, binaries).and_then(|()| save_predictor(db, device, &predictor)))
+    }
+}
+
+pub(super) fn save_predictor(db: &Connection, device: &DeviceKey, predictor: &StoredPredictor) -> rusqlite::Result<()> {
+    let row = (ensure_device(db, device)?, &predictor.model, to_json(&predictor.binaries), predictor.trained_at);
+    execute(db, "save_predictor", row).map(drop)
+}
+
+fn limits(db: &Connection, device: &DeviceKey) -> rusqlite::Result<Option<Limits>> {
+    let text = query_one(db, "limits", key_of(device), |row| row.get::<_, Option<String>>(0)).optional()?;
+    Ok(text.flatten().and_then(|text| serde_json::from_str(&text).ok()))
+}
+
+pub(super) fn raise_limits(db: &Connection, device: &DeviceKey, measured: &Limits) -> rusqlite::Result<Limits> {
+    let stored = limits(db, device)?;
+    let raised = highest(measured, stored.as_ref().unwrap_or(measured));
+    execute(db, "save_limits", (ensure_device(db, device)?, to_json(&raised)))?;
+    Ok(raised)
+}
+
+/// A disturbance only ever lowers a measured limit, so the highest seen is the truest.
+fn highest(one: &Limits, other: &Limits) -> Limits {
+    let mut peaks = [&one.peaks[..], &other.peaks].concat();
+    peaks.sort_by(|a, b| (a.dtype, a.math).cmp(&(b.dtype, b.math)).then(b.flops.total_cmp(&a.flops)));
+    peaks.dedup_by_key(|peak| (peak.dtype, peak.math));
+
+    let mut levels = [&one.levels[..], &other.levels].concat();
+    // JSON has no infinity.
+    levels.iter_mut().for_each(|level| level.capacity_bytes = level.capacity_bytes.min(1e30));
+    levels.sort_by(|a, b| {
+        a.capacity_bytes.total_cmp(&b.capacity_bytes).then(b.bytes_per_second.total_cmp(&a.bytes_per_second))
+    });
+    levels.dedup_by_key(|level| level.capacity_bytes);
+    Limits { peaks, levels, launch_us: one.launch_us.min(other.launch_us) }
+}

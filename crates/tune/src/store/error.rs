@@ -1,0 +1,79 @@
+//! What can go wrong with a store, and what to do about it.
+
+use std::io;
+use std::path::PathBuf;
+
+use rusqlite::ErrorCode;
+
+use super::VERSION;
+
+/// A store that cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error("the store {}: {cause}", path.display())]
+pub struct StoreError {
+    /// Its file.
+    pub path: PathBuf,
+    /// What is wrong.
+    pub cause: Cause,
+}
+
+/// Why a store cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum Cause {
+    /// There is no file.
+    #[error("there is no such file")]
+    Missing,
+    /// It is a file of another kind.
+    #[error("it is not a kernsmith store, and was left as it is; name another file with --store")]
+    Foreign,
+    /// A later release wrote it.
+    #[error("it has version {0}, newer than this build's {VERSION}, and was left as it is; upgrade kernsmith")]
+    Newer(u32),
+    /// SQLite found damage.
+    #[error("it is damaged ({0}), and was left as it is; restore a copy, or move it away to start afresh")]
+    Damaged(String),
+    /// There is no room.
+    #[error("the disk is full or refuses writes ({0}); what was stored is safe, so make room and run again to resume")]
+    Full(String),
+    /// It or its folder is read-only.
+    #[error("it or its folder cannot be written ({0}); change the permissions, or name another file with --store")]
+    ReadOnly(String),
+    /// Another process holds it.
+    #[error("another process has kept it locked for a minute; try again when that one is done")]
+    Locked,
+    /// The plan file could not be written.
+    #[error("cannot write the plan file {}: {error}", path.display())]
+    Plan {
+        /// The plan file.
+        path: PathBuf,
+        /// Why not.
+        error: io::Error,
+    },
+    /// Anything else.
+    #[error("{0}")]
+    Other(String),
+}
+
+impl From<rusqlite::Error> for Cause {
+    fn from(error: rusqlite::Error) -> Self {
+        let text = error.to_string();
+        match error.sqlite_error_code() {
+            Some(ErrorCode::NotADatabase) => Self::Foreign,
+            Some(ErrorCode::DatabaseCorrupt) => Self::Damaged(text),
+            Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => Self::Full(text),
+            Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen | ErrorCode::PermissionDenied) => Self::ReadOnly(text),
+            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => Self::Locked,
+            _ => Self::Other(text),
+        }
+    }
+}
+
+impl From<io::Error> for Cause {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::Full(error.to_string()),
+            io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => Self::ReadOnly(error.to_string()),
+            _ => Self::Other(error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! From a store to a plan file.
+
+use std::path::Path;
+
+use kernsmith_core::plan::{DeviceKey, DevicePlan, Entry, Location, Plan, Rival};
+
+use super::{Cause, Store, StoreError, VendorResult, Winner};
+
+impl Store {
+    /// The plan of these devices' winners and predictors.
+    pub fn plan(&self, devices: &[DeviceKey]) -> Result<Plan, StoreError> {
+        let mut plan = Plan::default();
+        for key in devices {
+            let mut winners = self.winners(key)?.winners;
+            // Users' own programs are tuned here too, but no library serves them.
+            winners.retain(|(problem, _)| problem.op() != "job");
+            let (predictor, mut wanted) = self.predictor(key)?.map(|stored| (stored.model, stored.binaries)).unwrap_or_default();
+            wanted.extend(winners.iter().flat_map(|(_, winner)| winner.binaries.iter().cloned()));
+            for binary in wanted {
+                if !plan.binaries.contains_key(&binary)
+                    && let Some(code) = self.binary(&binary)?
+                {
+                    plan.binaries.insert(binary, code);
+                }
+            }
+            let entries = winners.into_iter().map(|(problem, winner)| (problem, entry(winner))).collect();
+            let limits = self.limits(key)?.unwrap_or_default();
+            plan.devices.push(DevicePlan { key: key.clone(), limits, entries, predictor });
+        }
+        Ok(plan)
+    }
+
+    /// Writes the plan of these devices to a file.
+    pub fn pack(&self, devices: &[DeviceKey], path: &Path) -> Result<Plan, StoreError> {
+        let plan = self.plan(devices)?;
+        plan.write(path).map_err(|error| self.error(Cause::Plan { path: path.to_owned(), error }))?;
+        Ok(plan)
+    }
+
+    /// Replaces the plan file beside the store.
+    pub fn publish(&self) -> Result<(), StoreError> {
+        let Some(path) = self.path().map(Location::plan_beside) else { return Ok(()) };
+        // Under the write lock, so that of two runs the one with fewer winners cannot rename its file last.
+        self.write(|_| Ok(self.devices().and_then(|devices| self.pack(&devices, &path))))?.map(drop)
+    }
+}
+
+fn entry(winner: Winner) -> Entry {
+    let rival = |vendor: VendorResult| {
+        let showing = vendor.showing?;
+        Some(Rival {
+            name: vendor.name,
+            version: vendor.version,
+            time_us: showing.timing.time_us,
+            default_us: showing.default_us,
+            beaten: winner.timing.beats(&showing.timing),
+        })
+    };
+    Entry {
+        rivals: winner.vendors.into_iter().filter_map(rival).collect(),
+        config: winner.config,
+        family_version: winner.family_version,
+        software: winner.software,
+        time_us: winner.timing.time_us,
+        scratch_bytes: winner.scratch_bytes,
+        binaries: winner.binaries,
+    }
+}

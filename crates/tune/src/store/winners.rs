@@ -1,0 +1,130 @@
+//! The result of each problem's last race.
+
+use kernsmith_core::plan::DeviceKey;
+use kernsmith_core::{Binary, Config, Problem, Timing};
+use rusqlite::{Connection, OptionalExtension};
+use serde::{Deserialize, Serialize};
+
+use super::{Store, StoreError, ensure_problem, execute, key_of, now, problem_id, query_all, query_one, to_json};
+
+/// Our fastest kernel for a problem, verified after its race. Its JSON is part of the store's format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Winner {
+    /// The configuration.
+    pub config: Config,
+    /// The version of its family.
+    pub family_version: u32,
+    /// The driver and compiler.
+    pub software: String,
+    /// When it raced, by [`now`].
+    pub raced_at: i64,
+    /// Its time in the race.
+    pub timing: Timing,
+    /// The time of our untuned default, which races when no vendor does.
+    pub untuned_us: Option<f64>,
+    /// Each vendor library that was asked to race.
+    pub vendors: Vec<VendorResult>,
+    /// Whether its bits were checked to repeat.
+    pub repeatable: bool,
+    /// The scratch memory of one call.
+    pub scratch_bytes: usize,
+    /// The keys of its compiled kernels.
+    pub binaries: Vec<String>,
+    /// How many configurations the search tried.
+    pub evaluations: usize,
+    /// The budget, in seconds, of the run that finished its search; `None` while that is unfinished.
+    pub finished_budget_s: Option<f64>,
+}
+
+impl Winner {
+    /// The fastest vendor in the race.
+    pub fn best_vendor(&self) -> Option<(&VendorResult, &Showing)> {
+        let raced = self.vendors.iter().filter_map(|vendor| Some((vendor, vendor.showing.as_ref()?)));
+        raced.min_by(|(_, a), (_, b)| a.timing.time_us.total_cmp(&b.timing.time_us))
+    }
+
+    /// The verdict: whether our kernel beat every vendor by more than the noise.
+    pub fn beats_vendors(&self) -> bool {
+        self.vendors.iter().flat_map(|vendor| &vendor.showing).all(|showing| self.timing.beats(&showing.timing))
+    }
+}
+
+/// A vendor library's part in a race.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct VendorResult {
+    /// Its name.
+    pub name: String,
+    /// Its version, as it reports it.
+    pub version: String,
+    /// Its file's name and size, by which an upgrade is noticed without loading it.
+    pub build: String,
+    /// Its times; `None` if it could not compute the problem.
+    pub showing: Option<Showing>,
+}
+
+/// A vendor library's times in a race.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Showing {
+    /// Its best algorithm or thread count.
+    pub config: Config,
+    /// The time of that.
+    pub timing: Timing,
+    /// The time of its default way.
+    pub default_us: f64,
+}
+
+/// The winners on one kind of device.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Listing {
+    /// By canonical problem.
+    pub winners: Vec<(Problem, Winner)>,
+    /// How many more are stored that this build cannot read.
+    pub unreadable: usize,
+}
+
+impl Store {
+    /// A problem's winner. One that cannot be read counts as none, so that tuning replaces it.
+    pub fn winner(&self, device: &DeviceKey, problem: &Problem) -> Result<Option<Winner>, StoreError> {
+        let text = self.read(|db| {
+            query_one(db, "winner", [problem_id(db, device, problem)?], |row| row.get::<_, String>(0)).optional()
+        })?;
+        Ok(text.and_then(|text| serde_json::from_str(&text).ok()))
+    }
+
+    /// All of a device's winners.
+    pub fn winners(&self, device: &DeviceKey) -> Result<Listing, StoreError> {
+        let rows: Vec<(String, String)> =
+            self.read(|db| query_all(db, "winners", key_of(device), |row| row.try_into()))?;
+        let parse = |(problem, winner): &(String, String)| problem.parse().ok().zip(serde_json::from_str(winner).ok());
+        let winners: Vec<_> = rows.iter().filter_map(parse).collect();
+        Ok(Listing { unreadable: rows.len() - winners.len(), winners })
+    }
+
+    /// Replaces a problem's winner, together with those of its binaries that may be new.
+    pub fn save_winner(
+        &self,
+        device: &DeviceKey,
+        problem: &Problem,
+        winner: &Winner,
+        binaries: &[Binary],
+    ) -> Result<(), StoreError> {
+        self.write(|db| {
+            add_binaries(db, binaries)?;
+            execute(db, "save_winner", (ensure_problem(db, device, problem)?, winner.raced_at, to_json(winner))).map(drop)
+        })
+    }
+
+    /// Stops serving a problem's winner. Its measurements stay.
+    pub fn retire_winner(&self, device: &DeviceKey, problem: &Problem) -> Result<(), StoreError> {
+        self.write(|db| execute(db, "retire_winner", (problem_id(db, device, problem)?, now())).map(drop))
+    }
+
+    /// A compiled kernel.
+    pub fn binary(&self, key: &str) -> Result<Option<Vec<u8>>, StoreError> {
+        self.read(|db| query_one(db, "binary", [key], |row| row.get(0)).optional())
+    }
+}
+
+pub(super) fn add_binaries(db: &Connection, binaries: &[Binary]) -> rusqlite::Result<()> {
+    binaries.iter().try_for_each(|binary| execute(db, "add_binary", (&binary.key, &binary.code)).map(drop))
+}

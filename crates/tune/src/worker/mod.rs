@@ -1,0 +1,18 @@
+//! The process in which candidates run, and its supervisor.
+//!
+//! A thread would be cheaper, but a kernel that crashes takes its process with it, one that hangs cannot be stopped,
+//! and a fault poisons a CUDA context for good. So the parent owns the deadlines and the store, and replaces the worker.
+
+mod clock;
+mod lock;
+mod process;
+mod protocol;
+mod serve;
+mod supervisor;
+mod system;
+
+pub use clock::{Cancel, Clock, Halt};
+pub use process::Launch;
+pub use protocol::Setup;
+pub use serve::serve;
+pub use supervisor::{Answer, Worker};
