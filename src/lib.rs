@@ -4,4 +4,10 @@ mod api;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod input;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod tuning;
 pub use api::*;

@@ -3,6 +3,11 @@
 use std::fmt::Display;
 use std::io;
 
+use kernsmith_tune::store::StoreError;
+
+use crate::input::InputError;
+use crate::tuning::TuningError;
+
 /// The exit status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -10,6 +15,9 @@ pub enum Status {
     /// Something failed; the other rows were still printed.
     Failed = 1,
     BadInput = 2,
+    /// The gate of `bench --baseline` tripped.
+    Regression = 3,
+    Interrupted = 130,
 }
 
 /// Why a command stopped early.
@@ -33,7 +41,7 @@ impl Error {
     /// Tells the user, and gives the exit status.
     pub fn report(self) -> Status {
         if self.status != Status::Done {
-            eprintln!("error: {}", self.message);
+            super::output::say(format!("error: {}", self.message));
         }
         self.status
     }
@@ -44,5 +52,23 @@ impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         let status = if error.kind() == io::ErrorKind::BrokenPipe { Status::Done } else { Status::Failed };
         Self { status, message: format!("cannot write the results: {error}") }
+    }
+}
+
+impl From<InputError> for Error {
+    fn from(error: InputError) -> Self {
+        Self::bad_input(error)
+    }
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        Self::failed(error)
+    }
+}
+
+impl From<TuningError> for Error {
+    fn from(error: TuningError) -> Self {
+        if matches!(error, TuningError::Usage(_)) { Self::bad_input(error) } else { Self::failed(error) }
     }
 }

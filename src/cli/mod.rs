@@ -1,16 +1,26 @@
 //! The command line. Each command is a module with its `Args` and a `run`.
 
+mod bench;
+mod devices;
 mod diff;
 mod error;
 mod features;
+mod inputs;
+mod output;
 mod profile;
+mod progress;
 mod replay;
+mod results;
+mod selftest;
 mod similar;
+mod store;
+mod tune;
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use kernsmith_core::DeviceId;
 
 use error::{Error, Status};
@@ -34,7 +44,7 @@ struct Globals {
     /// The file of results [default: in your data folder]
     #[arg(long, global = true, env = "KERNSMITH_STORE", value_name = "PATH")]
     store: Option<PathBuf>,
-    /// A vendor library to race, by name or path; repeatable
+    /// A vendor library to race, by name or path, or `none`; repeatable [default: all that are found]
     #[arg(long, global = true, value_name = "LIBRARY")]
     vendor: Vec<String>,
     /// Print one JSON object
@@ -42,8 +52,25 @@ struct Globals {
     json: bool,
 }
 
+impl Globals {
+    /// The store's file, which need not exist.
+    fn store_path(&self) -> Result<PathBuf, Error> {
+        Ok(crate::tuning::store_path(self.store.as_deref())?)
+    }
+}
+
 #[derive(clap::Subcommand)]
 enum Command {
+    /// Lists the devices and vendor libraries of this machine
+    Devices,
+    /// Searches for the fastest kernel of each problem, verifies it and stores it
+    Tune(tune::Args),
+    /// Times what would be served beside the vendor, without a search
+    Bench(bench::Args),
+    /// Looks after the stored results
+    Store(store::Args),
+    /// Checks the kernels on random problems and configurations
+    Selftest(selftest::Args),
     /// Runs the search on a recorded space
     Replay(replay::Args),
     /// Shows where the time goes in a trace or a model
@@ -54,12 +81,24 @@ enum Command {
     Features(features::Args),
     /// Finds the nearest known functions
     Similar(similar::Args),
+    /// Prints a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Runs candidates for a tuning process, which starts it
+    #[command(hide = true)]
+    Worker,
 }
 
 /// Runs the command that this process's arguments name.
 pub fn main() -> ExitCode {
     let Cli { command, globals } = Cli::parse();
     let result = match command {
+        Command::Devices => devices::run(&globals),
+        Command::Tune(args) => tune::run(args, &globals),
+        Command::Bench(args) => bench::run(args, &globals),
+        Command::Store(args) => store::run(args, &globals),
+        Command::Selftest(args) => selftest::run(args, &globals),
+        Command::Completions { shell } => print_completions(shell),
+        Command::Worker => crate::tuning::serve_as_worker().map(|()| Status::Done).map_err(Error::failed),
         Command::Replay(args) => replay::run(args, &globals),
         Command::Profile(args) => profile::run(args, &globals),
         Command::Diff(args) => diff::run(args, &globals),
@@ -67,4 +106,12 @@ pub fn main() -> ExitCode {
         Command::Similar(args) => similar::run(args, &globals),
     };
     ExitCode::from(result.unwrap_or_else(Error::report) as u8)
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<Status, Error> {
+    // The generator panics if it cannot write, as to a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "kernsmith", &mut script);
+    io::stdout().write_all(&script)?;
+    Ok(Status::Done)
 }

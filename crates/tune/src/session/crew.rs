@@ -40,7 +40,9 @@ impl Crew {
         let vendors = alone.then_some(None).into_iter().chain(rig.vendors.iter().map(Some));
         Self {
             workers: vendors.map(|vendor| worker(rig, vendor, clock)).collect(),
-            seats: (0..rig.vendors.len()).map(|index| Seat { worker: index + usize::from(alone), version: None }).collect(),
+            seats: (0..rig.vendors.len())
+                .map(|index| Seat { worker: index + usize::from(alone), version: None })
+                .collect(),
             take_turns,
             started: false,
         }
@@ -53,7 +55,12 @@ impl Crew {
             match self.turn(Side::Vendor(index)).start()? {
                 Ok(version) => self.seats[index].version = Some(version.unwrap_or_default()),
                 Err(failure) => {
-                    warnings.push(format!("{} at {} is left out: {}", vendor.name, vendor.path.display(), failure.detail));
+                    warnings.push(format!(
+                        "{} at {} is left out: {}",
+                        vendor.name,
+                        vendor.path.display(),
+                        failure.detail
+                    ));
                     self.workers[self.seats[index].worker] = worker(rig, None, clock);
                 }
             }
@@ -76,7 +83,11 @@ impl Crew {
             Side::Vendor(index) => self.seats[index].worker,
         };
         if self.take_turns {
-            self.workers.iter_mut().enumerate().filter(|(index, _)| *index != chosen).for_each(|(_, other)| other.pause());
+            self.workers
+                .iter_mut()
+                .enumerate()
+                .filter(|(index, _)| *index != chosen)
+                .for_each(|(_, other)| other.pause());
         }
         &mut self.workers[chosen]
     }

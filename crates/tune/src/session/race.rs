@@ -63,7 +63,10 @@ impl Session<'_> {
             let start = self.clock.elapsed();
             let entrants = self.entrants(task);
             let outcomes = self.run_rounds(task, &entrants)?;
-            let disturbance = outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).find(|failure| failure.kind == FailureKind::Surroundings);
+            let disturbance = outcomes
+                .iter()
+                .filter_map(|outcome| outcome.as_ref().err())
+                .find(|failure| failure.kind == FailureKind::Surroundings);
             if let Some(failure) = disturbance {
                 return Ok(Err(failure.clone()));
             }
@@ -81,7 +84,10 @@ impl Session<'_> {
             }
         }
         Ok(Err(task.failures.last().map_or_else(
-            || FailureKind::Unsupported.because("no stored or legal configuration works; `tune --retune` searches afresh"),
+            || {
+                FailureKind::Unsupported
+                    .because("no stored or legal configuration works; `tune --retune` searches afresh")
+            },
             |(config, failure)| failure.kind.because(format!("{} ({config})", failure.detail)),
         )))
     }
@@ -125,14 +131,20 @@ impl Session<'_> {
         let outcome = |(entrant, samples): (&Entrant, Result<Vec<f64>, Failure>)| {
             let timing = Timing::from_samples(&samples?).expect("a race has rounds");
             if entrant.side == Side::Ours && timing.time_us < floor_us / 2.0 {
-                return Err(FailureKind::TooFast.because(format!("{:.3} us in a race, with a floor of {floor_us:.3} us", timing.time_us)));
+                return Err(FailureKind::TooFast
+                    .because(format!("{:.3} us in a race, with a floor of {floor_us:.3} us", timing.time_us)));
             }
             Ok(timing)
         };
         Ok(entrants.iter().zip(samples).map(outcome).collect())
     }
 
-    fn record_race(&self, task: &mut Task, entrants: Vec<Entrant>, outcomes: Vec<Outcome>) -> Result<Vec<Finisher>, SessionError> {
+    fn record_race(
+        &self,
+        task: &mut Task,
+        entrants: Vec<Entrant>,
+        outcomes: Vec<Outcome>,
+    ) -> Result<Vec<Finisher>, SessionError> {
         let (mut finishers, mut measurements) = (Vec::new(), Vec::new());
         for (Entrant { side, config, .. }, outcome) in entrants.into_iter().zip(outcomes) {
             measurements.push(Measurement { raced: true, ..self.measurement(task, side, &config, outcome.clone()) });
@@ -149,9 +161,11 @@ impl Session<'_> {
     /// Runs every check once more, since a fault can show only after many calls.
     fn verify(&mut self, task: &mut Task, config: &Config) -> Result<Result<Artefact, Failure>, SessionError> {
         let (terms, deadline) = (self.terms(task), self.deadline(task, Side::Ours));
-        let verified = self.crew.turn(Side::Ours).verify(&task.problem, &Candidate::Generated(config.clone()), terms, deadline)?;
+        let verified =
+            self.crew.turn(Side::Ours).verify(&task.problem, &Candidate::Generated(config.clone()), terms, deadline)?;
         if let Some(failure) = verified.as_ref().err().filter(|failure| failure.kind != FailureKind::Surroundings) {
-            let measurement = Measurement { raced: true, ..self.measurement(task, Side::Ours, config, Err(failure.clone())) };
+            let measurement =
+                Measurement { raced: true, ..self.measurement(task, Side::Ours, config, Err(failure.clone())) };
             self.record(task, slice::from_ref(&measurement))?;
             self.disqualify(task, config)?;
         }
@@ -168,7 +182,13 @@ impl Session<'_> {
         Ok(())
     }
 
-    fn crown(&self, task: &mut Task, first: &Finisher, finishers: &[Finisher], artefact: &Artefact) -> Result<(), SessionError> {
+    fn crown(
+        &self,
+        task: &mut Task,
+        first: &Finisher,
+        finishers: &[Finisher],
+        artefact: &Artefact,
+    ) -> Result<(), SessionError> {
         let ours = || finishers.iter().filter(|finisher| finisher.side == Side::Ours);
         let untuned = ours().find(|finisher| Some(&finisher.config) == task.space.default_config());
         // Racing again without a search changes nothing about how far the search got.
@@ -189,7 +209,10 @@ impl Session<'_> {
         };
         // The best of a restricted space must not displace a better kernel from outside it.
         let is_outclassed = task.restricted
-            && task.stored.as_ref().is_some_and(|stored| !task.space.contains(&stored.config) && !winner.timing.beats(&stored.timing));
+            && task
+                .stored
+                .as_ref()
+                .is_some_and(|stored| !task.space.contains(&stored.config) && !winner.timing.beats(&stored.timing));
         if self.recording && !is_outclassed {
             self.store.save_winner(&self.key, &task.problem, &winner, &artefact.binaries)?;
             task.stored = Some(winner.clone());

@@ -57,9 +57,11 @@ impl Session<'_> {
     /// Searches until the budget is spent or every search has converged.
     pub(super) fn search(&mut self, tasks: &mut [Task]) -> Result<(), SessionError> {
         let cores = thread::available_parallelism().map_or(1, usize::from);
-        let (batch_size, depth) = if self.key.kind == DeviceKind::Cpu { (2, 1) } else { (cores.clamp(2, 8), 2 * cores) };
+        let (batch_size, depth) =
+            if self.key.kind == DeviceKind::Cpu { (2, 1) } else { (cores.clamp(2, 8), 2 * cores) };
         let accounts = vec![Account { gain: 1.0, ..Account::default() }; tasks.len()];
-        let mut schedule = Schedule { queue: VecDeque::new(), accounts, visit: None, total: self.remaining(), batch_size, depth };
+        let mut schedule =
+            Schedule { queue: VecDeque::new(), accounts, visit: None, total: self.remaining(), batch_size, depth };
 
         // A run that was killed may have left a challenger that never raced.
         for task in tasks.iter_mut().filter(|task| task.wants_search && !task.has_raced) {
@@ -169,7 +171,9 @@ impl Session<'_> {
             let is_alive = task.wants_search && task.winner.is_some() && account.gain > 0.0;
             is_alive && self.evaluations_left(task, account) > 0 && self.has_time_for(task)
         };
-        if let Some((index, _)) = schedule.visit.filter(|&(index, until)| accounts[index].charged < until && is_open(index)) {
+        if let Some((index, _)) =
+            schedule.visit.filter(|&(index, until)| accounts[index].charged < until && is_open(index))
+        {
             return Some(index);
         }
         let can_arrive = |task: &Task| self.remaining() > task.costs.arrival + self.race_cost(task);
@@ -182,7 +186,8 @@ impl Session<'_> {
         let lead = |index: usize| (accounts[index].charged + overhead(index)).as_secs_f64() / share(index);
         let index = open.iter().copied().min_by(|&a, &b| lead(a).total_cmp(&lead(b)))?;
 
-        let length = seconds(schedule.total.as_secs_f64() * share(index) / VISITS).max(LEAST_VISIT_RATIO * overhead(index));
+        let length =
+            seconds(schedule.total.as_secs_f64() * share(index) / VISITS).max(LEAST_VISIT_RATIO * overhead(index));
         schedule.visit = Some((index, accounts[index].charged + length));
         Some(index)
     }

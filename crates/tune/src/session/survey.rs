@@ -94,7 +94,9 @@ impl Session<'_> {
             let is_wanted = match extras_until.filter(|_| !task.passed.is_empty()) {
                 None => true,
                 Some(until) => {
-                    self.clock.elapsed() < until && self.may_evaluate(task) && self.crew.turn(Side::Ours).is_built(&task.problem, &config)?
+                    self.clock.elapsed() < until
+                        && self.may_evaluate(task)
+                        && self.crew.turn(Side::Ours).is_built(&task.problem, &config)?
                 }
             };
             if is_wanted && task.openers.contains(&config) {
@@ -120,7 +122,10 @@ impl Session<'_> {
 
     fn evaluate_opener(&mut self, task: &mut Task, config: &Config) -> Result<(), SessionError> {
         self.evaluate(task, config)?;
-        let is_faulty = task.failures.last().is_some_and(|(failed, failure)| failed == config && failure.kind != FailureKind::Surroundings);
+        let is_faulty = task
+            .failures
+            .last()
+            .is_some_and(|(failed, failure)| failed == config && failure.kind != FailureKind::Surroundings);
         if is_faulty { self.disqualify(task, config) } else { Ok(()) }
     }
 
@@ -136,6 +141,8 @@ impl Session<'_> {
 /// Every task's first opener, then every task's second, and so on: the order in which they are needed.
 fn openers_by_rank(tasks: &[&mut Task]) -> Vec<(Problem, Config)> {
     let longest = tasks.iter().map(|task| task.openers.len()).max().unwrap_or(0);
-    let at_rank = |rank| tasks.iter().filter_map(move |task| Some((task.problem.clone(), task.openers.get::<usize>(rank)?.clone())));
+    let at_rank = |rank| {
+        tasks.iter().filter_map(move |task| Some((task.problem.clone(), task.openers.get::<usize>(rank)?.clone())))
+    };
     (0..longest).flat_map(at_rank).collect()
 }

@@ -124,7 +124,8 @@ impl Task {
     pub fn refuse_if_impossible(&mut self, device: &Device) {
         let (needed, memory) = (self.problem.footprint(), device.memory_bytes as f64);
         if needed > memory {
-            let detail = format!("its operands take {:.1} GB, and {} has {:.1} GB", needed / 1e9, device.id, memory / 1e9);
+            let detail =
+                format!("its operands take {:.1} GB, and {} has {:.1} GB", needed / 1e9, device.id, memory / 1e9);
             self.give_up(Shortfall::Failed(FailureKind::TooBig.because(detail)));
         } else if self.space.families.is_empty() {
             let detail = format!("no kernel computes this problem on {}", device.id);
@@ -171,7 +172,8 @@ impl Session<'_> {
 
     /// Whether a winner's race still holds: nothing was upgraded, and no new vendor has come.
     fn is_fresh(&self, winner: &Winner) -> bool {
-        let has_raced = |name: &str, build: String| winner.vendors.iter().any(|raced| raced.name == name && raced.build == build);
+        let has_raced =
+            |name: &str, build: String| winner.vendors.iter().any(|raced| raced.name == name && raced.build == build);
         winner.software == self.rig.device.software
             && (winner.repeatable || self.options.allow_unrepeatable)
             && self.rig.vendors.iter().all(|vendor| has_raced(&vendor.name, build_of(vendor)))
@@ -181,15 +183,19 @@ impl Session<'_> {
     fn history(&self, task: &Task) -> Result<Vec<Measurement>, StoreError> {
         let mut history = self.store.measurements(&self.key, &task.problem)?;
         history.retain(|past| {
-            past.vendor.is_none() && task.space.contains(&past.config) && past.family_version == task.family_version(&past.config)
+            past.vendor.is_none()
+                && task.space.contains(&past.config)
+                && past.family_version == task.family_version(&past.config)
         });
         Ok(history)
     }
 
     fn replay_history(&self, task: &mut Task) -> Result<(), StoreError> {
         let mut history = self.history(task)?;
-        let is_excused = |failure: &Failure| failure.kind == FailureKind::Unrepeatable && self.options.allow_unrepeatable;
-        history.retain(|past| past.software == self.rig.device.software && !past.outcome.as_ref().is_err_and(is_excused));
+        let is_excused =
+            |failure: &Failure| failure.kind == FailureKind::Unrepeatable && self.options.allow_unrepeatable;
+        history
+            .retain(|past| past.software == self.rig.device.software && !past.outcome.as_ref().is_err_and(is_excused));
         // The last word on each configuration counts, and a race has a say only if it found a fault.
         let mut seen = HashSet::new();
         let last_words = history.iter().rev().filter(|past| !past.raced || past.outcome.is_err());
@@ -197,7 +203,8 @@ impl Session<'_> {
             task.learn(&past.config, &past.outcome);
         }
         task.outraced = history.iter().filter(|past| past.raced).map(|past| past.config.clone()).collect();
-        if let Some(unmeasured) = task.incumbent().map(|winner| &winner.config).filter(|config| !seen.contains(config)) {
+        if let Some(unmeasured) = task.incumbent().map(|winner| &winner.config).filter(|config| !seen.contains(config))
+        {
             task.openers.insert(0, unmeasured.clone());
         }
         Ok(())
@@ -206,9 +213,17 @@ impl Session<'_> {
     /// Has a task evaluate the stored winner and the fastest others of past races, and nothing else.
     fn open_with_contenders(&self, task: &mut Task) -> Result<(), StoreError> {
         let history = self.history(task)?;
-        let mut raced: Vec<_> = history.iter().filter(|past| past.raced).filter_map(|past| Some((past.outcome.as_ref().ok()?, &past.config))).collect();
+        let mut raced: Vec<_> = history
+            .iter()
+            .filter(|past| past.raced)
+            .filter_map(|past| Some((past.outcome.as_ref().ok()?, &past.config)))
+            .collect();
         raced.sort_by(|(a, _), (b, _)| a.time_us.total_cmp(&b.time_us));
-        let contenders = task.incumbent().map(|winner| &winner.config).into_iter().chain(raced.into_iter().map(|(_, config)| config));
+        let contenders = task
+            .incumbent()
+            .map(|winner| &winner.config)
+            .into_iter()
+            .chain(raced.into_iter().map(|(_, config)| config));
         let mut seen = HashSet::new();
         task.openers = contenders.filter(|config| seen.insert(*config)).take(OPENERS).cloned().collect();
         Ok(())

@@ -100,7 +100,9 @@ impl Session<'_> {
     pub(super) fn measurement(&self, task: &Task, side: Side, config: &Config, outcome: Outcome) -> Measurement {
         let (vendor, family_version, software) = match side {
             Side::Ours => (None, task.family_version(config), self.rig.device.software.as_str()),
-            Side::Vendor(index) => (Some(self.rig.vendors[index].name.clone()), 0, self.crew.version(index).unwrap_or_default()),
+            Side::Vendor(index) => {
+                (Some(self.rig.vendors[index].name.clone()), 0, self.crew.version(index).unwrap_or_default())
+            }
         };
         let (config, software) = (config.clone(), software.to_owned());
         Measurement { taken_at: store::now(), vendor, config, raced: false, family_version, software, outcome }
@@ -112,7 +114,9 @@ impl Session<'_> {
         task.failures.extend(ours.filter_map(|ours| Some((ours.config.clone(), ours.outcome.clone().err()?))));
 
         let mut lasting = measurements.to_vec();
-        lasting.retain(|measurement| !measurement.outcome.as_ref().is_err_and(|failure| failure.kind == FailureKind::Surroundings));
+        lasting.retain(|measurement| {
+            !measurement.outcome.as_ref().is_err_and(|failure| failure.kind == FailureKind::Surroundings)
+        });
         if self.recording {
             self.store.record(&self.key, &task.problem, &lasting)?;
         }

@@ -16,7 +16,9 @@ pub(super) fn is_local(path: &Path) -> bool {
     let Ok(path) = CString::new(path.as_os_str().as_bytes()) else { return false };
     let mut facts = MaybeUninit::<libc::statfs>::uninit();
     // SAFETY: the path ends in a zero, and `statfs` has filled the struct if it returns 0.
-    unsafe { libc::statfs(path.as_ptr(), facts.as_mut_ptr()) == 0 && LOCAL.contains(&(facts.assume_init().f_type as u32)) }
+    unsafe {
+        libc::statfs(path.as_ptr(), facts.as_mut_ptr()) == 0 && LOCAL.contains(&(facts.assume_init().f_type as u32))
+    }
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -27,7 +27,12 @@ pub struct Measurement {
 
 impl Store {
     /// Commits measurements of one problem.
-    pub fn record(&self, device: &DeviceKey, problem: &Problem, measurements: &[Measurement]) -> Result<(), StoreError> {
+    pub fn record(
+        &self,
+        device: &DeviceKey,
+        problem: &Problem,
+        measurements: &[Measurement],
+    ) -> Result<(), StoreError> {
         self.write(|db| {
             let problem = ensure_problem(db, device, problem)?;
             for measurement in measurements {

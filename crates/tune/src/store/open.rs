@@ -45,7 +45,8 @@ impl Store {
         self.write(|db| db.pragma_update(None, "application_id", APPLICATION_ID))?;
         if self.path().is_some_and(file_system::is_local) {
             // Another writer can be in the way, and the rollback journal is only slower.
-            let mode = self.connection.pragma_update_and_check(None, "journal_mode", "wal", |row| row.get::<_, String>(0));
+            let mode =
+                self.connection.pragma_update_and_check(None, "journal_mode", "wal", |row| row.get::<_, String>(0));
             if mode.is_ok_and(|mode| mode == "wal") {
                 self.read(|db| db.pragma_update(None, "synchronous", "normal"))?;
             }
@@ -85,7 +86,7 @@ impl Store {
             return Ok(());
         }
         if let Some(path) = self.path().filter(|_| found > 0) {
-            db.backup(MAIN_DB, path.with_added_extension(format!("v{found}.backup")), None)?;
+            db.backup(MAIN_DB, path.with_added_extension(format!("v{found}.backup")), None::<fn(_)>)?;
         }
         let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
         // Another process may have migrated it while this one waited for the lock.

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use kernsmith_core::Problem;
 use kernsmith_core::plan::{DeviceKey, DevicePlan, Entry, Location, Plan, Rival};
 
 use super::{Cause, Store, StoreError, VendorResult, Winner};
@@ -13,8 +14,9 @@ impl Store {
         for key in devices {
             let mut winners = self.winners(key)?.winners;
             // Users' own programs are tuned here too, but no library serves them.
-            winners.retain(|(problem, _)| problem.op() != "job");
-            let (predictor, mut wanted) = self.predictor(key)?.map(|stored| (stored.model, stored.binaries)).unwrap_or_default();
+            winners.retain(|(problem, _)| !matches!(problem, Problem::Job(_)));
+            let (predictor, mut wanted) =
+                self.predictor(key)?.map(|stored| (stored.model, stored.binaries)).unwrap_or_default();
             wanted.extend(winners.iter().flat_map(|(_, winner)| winner.binaries.iter().cloned()));
             for binary in wanted {
                 if !plan.binaries.contains_key(&binary)

@@ -110,7 +110,8 @@ impl Store {
     ) -> Result<(), StoreError> {
         self.write(|db| {
             add_binaries(db, binaries)?;
-            execute(db, "save_winner", (ensure_problem(db, device, problem)?, winner.raced_at, to_json(winner))).map(drop)
+            execute(db, "save_winner", (ensure_problem(db, device, problem)?, winner.raced_at, to_json(winner)))
+                .map(drop)
         })
     }
 

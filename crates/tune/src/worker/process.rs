@@ -44,7 +44,8 @@ pub(super) struct Process {
 impl Process {
     /// Starts a worker and checks that it is of this release.
     pub(super) fn spawn(launch: &Launch, clock: &Clock) -> Result<Self, Halt> {
-        let no_worker = |why: String| Halt::NoWorker(format!("cannot use {} as a worker: {why}", launch.program.display()));
+        let no_worker =
+            |why: String| Halt::NoWorker(format!("cannot use {} as a worker: {why}", launch.program.display()));
         let mut command = Command::new(&launch.program);
         command.args(&launch.args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         system::tie_to_parent(&mut command);
@@ -57,12 +58,19 @@ impl Process {
         let greeting = process.receive(GREETING_DEADLINE, clock)?.map_err(|failure| no_worker(failure.detail))?;
         match String::from_utf8_lossy(&greeting).trim_end() {
             GREETING => Ok(process),
-            other => Err(no_worker(format!("it says {other:?} where {GREETING:?} is needed; install matching versions"))),
+            other => {
+                Err(no_worker(format!("it says {other:?} where {GREETING:?} is needed; install matching versions")))
+            }
         }
     }
 
     /// Sends a request and waits for its answer.
-    pub(super) fn ask<T: DeserializeOwned>(&mut self, request: &Request, deadline: Duration, clock: &Clock) -> Answer<T> {
+    pub(super) fn ask<T: DeserializeOwned>(
+        &mut self,
+        request: &Request,
+        deadline: Duration,
+        clock: &Clock,
+    ) -> Answer<T> {
         self.set_paused(false);
         // A write fails only if the worker is dead, which waiting for the answer explains.
         let _ = write_frame(&mut self.input, request);

@@ -47,6 +47,8 @@ pub(super) enum Request {
     Verify(Candidate, Terms),
     /// Microseconds, `f64`.
     Sample { candidate: Candidate, expected_us: f64, span_us: f64 },
+    /// `()`, if the configurations all pass the conformance case of this seed.
+    Conform { seed: u64, problem: Problem, configs: Vec<Config> },
 }
 
 pub(super) fn write_frame(writer: &mut impl Write, message: &impl Serialize) -> io::Result<()> {

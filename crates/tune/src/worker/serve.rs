@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::sync::mpsc;
 use std::{iter, slice, thread};
 
+use kernsmith_core::conformance::{Case, Report};
 use kernsmith_core::{Backend, Failure, FailureKind, Problem, measure};
 
 use super::protocol::{GREETING, Request, Setup, read_frame, write_frame};
@@ -49,7 +50,9 @@ impl Server {
                 wanted.iter().for_each(|(problem, config)| backend.compile_ahead(problem, slice::from_ref(config)));
                 write_frame(out, &Ok::<_, Failure>(()))
             }
-            Request::IsBuilt(problem, config) => write_frame(out, &Ok::<_, Failure>(backend.is_built(&problem, &config))),
+            Request::IsBuilt(problem, config) => {
+                write_frame(out, &Ok::<_, Failure>(backend.is_built(&problem, &config)))
+            }
             Request::Open(problem) => {
                 let opened = backend.open(&problem);
                 self.problem = opened.is_ok().then_some(problem);
@@ -66,6 +69,13 @@ impl Server {
             }
             Request::Sample { candidate, expected_us, span_us } => {
                 write_frame(out, &problem.and_then(|_| measure::sample(backend, &candidate, expected_us, span_us)))
+            }
+            Request::Conform { seed, problem, configs } => {
+                let mut report = Report::default();
+                self.problem = None;
+                Case { seed, problem, configs }.run(backend, &mut report);
+                // A crash is always the last violation, and the one that the supervisor must hear of.
+                write_frame(out, &report.violations.pop().map_or(Ok(()), |violation| Err(violation.failure)))
             }
         }
     }

@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::thread;
 use std::time::Duration;
 
+use kernsmith_core::conformance::Case;
 use kernsmith_core::measure::Terms;
 use kernsmith_core::{Artefact, Candidate, Config, Failure, FailureKind, Limits, Problem, Timing};
 use serde::de::DeserializeOwned;
@@ -103,12 +104,24 @@ impl Worker {
     }
 
     /// Checks and times a candidate. The deadline starts once it is built and the device is free.
-    pub fn evaluate(&mut self, problem: &Problem, candidate: &Candidate, terms: Terms, deadline: Duration) -> Answer<Timing> {
+    pub fn evaluate(
+        &mut self,
+        problem: &Problem,
+        candidate: &Candidate,
+        terms: Terms,
+        deadline: Duration,
+    ) -> Answer<Timing> {
         self.run(problem, candidate, &Request::Evaluate(candidate.clone(), terms), deadline)
     }
 
     /// Runs every check on a candidate, and gives what serving it needs.
-    pub fn verify(&mut self, problem: &Problem, candidate: &Candidate, terms: Terms, deadline: Duration) -> Answer<Artefact> {
+    pub fn verify(
+        &mut self,
+        problem: &Problem,
+        candidate: &Candidate,
+        terms: Terms,
+        deadline: Duration,
+    ) -> Answer<Artefact> {
         self.run(problem, candidate, &Request::Verify(candidate.clone(), terms), deadline)
     }
 
@@ -122,6 +135,20 @@ impl Worker {
         deadline: Duration,
     ) -> Answer<f64> {
         self.run(problem, candidate, &Request::Sample { candidate: candidate.clone(), expected_us, span_us }, deadline)
+    }
+
+    /// Runs one case of the conformance suite, and gives its last failure.
+    pub fn conform(&mut self, case: &Case, deadline: Duration) -> Answer<()> {
+        let request =
+            Request::Conform { seed: case.seed, problem: case.problem.clone(), configs: case.configs.clone() };
+        self.retrying(|worker| {
+            succeed!(worker.ensure_started());
+            for config in &case.configs {
+                succeed!(worker.ensure_loaded(&case.problem, &Candidate::Generated(config.clone())));
+            }
+            worker.forget_problem();
+            worker.ask_with_device(&request, deadline)
+        })
     }
 
     /// Stops the process until its next request, so that its spinning threads disturb no other worker.

@@ -1,0 +1,72 @@
+//! The arguments that `tune` and `bench` share.
+
+use std::env;
+use std::num::NonZero;
+use std::path::PathBuf;
+
+use kernsmith_core::Value;
+
+use super::{Error, Globals, output};
+use crate::input::Inputs;
+use crate::tuning::{Shard, Target};
+
+#[derive(clap::Args)]
+pub struct InputArgs {
+    /// A problem such as gemm:128x768x3072, a MIOpenGEMM geometry, or a file: CSV, call log, list, trace, model or job
+    #[arg(value_name = "INPUT")]
+    pub inputs: Vec<PathBuf>,
+    /// Binds a symbolic size of a model, as in batch=8; repeatable
+    #[arg(long, value_name = "NAME=SIZE", value_parser = parse_dim)]
+    pub dim: Vec<(String, u64)>,
+    /// The threads that CPU kernels may use [default: the log's, else all]
+    #[arg(long, value_name = "N")]
+    pub threads: Option<NonZero<usize>>,
+    /// Pins a parameter of the kernels, or with kernel=NAME their family; repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = parse_fix)]
+    pub fix: Vec<(String, Value)>,
+    /// Takes only part I, from 1, of N parts of about equal cost
+    #[arg(long, value_name = "I/N")]
+    pub shard: Option<Shard>,
+}
+
+impl InputArgs {
+    /// Reads the inputs, and warns of what they hold that is passed over.
+    pub fn read(&self) -> Result<Inputs, Error> {
+        if self.inputs.is_empty() {
+            return Err(Error::bad_input("name a problem, such as gemm:128x768x3072, or a file of them"));
+        }
+        let mut inputs = Inputs::read(&self.inputs, &self.dim)?;
+        inputs.warnings.iter().for_each(output::warn);
+        if let Some(shard) = self.shard {
+            inputs.rows = shard.select(&inputs.rows);
+        }
+        Ok(inputs)
+    }
+
+    pub fn target(&self, globals: &Globals) -> Target {
+        Target { threads: self.threads.map(NonZero::get), fixes: self.fix.clone(), ..globals.target() }
+    }
+}
+
+impl Globals {
+    /// Where these flags say that problems run. This executable is its own worker.
+    pub(super) fn target(&self) -> Target {
+        Target {
+            devices: self.device.clone(),
+            vendors: self.vendor.clone(),
+            store: self.store.clone(),
+            worker: env::current_exe().ok(),
+            ..Target::default()
+        }
+    }
+}
+
+pub fn parse_fix(text: &str) -> Result<(String, Value), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    Ok((name.trim().to_owned(), value.trim().into()))
+}
+
+fn parse_dim(text: &str) -> Result<(String, u64), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    Ok((name.trim().to_owned(), value.trim().parse().map_err(|_| "expected a size")?))
+}

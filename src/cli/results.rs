@@ -1,0 +1,152 @@
+//! The table and the JSON that `tune` and `bench` end with.
+
+use std::io;
+
+use serde::Serialize;
+
+use super::output::{self, counted, print_line, time};
+use super::{Globals, Status};
+use crate::input::{Inputs, Untuned};
+use crate::tuning::{Origin, ResultRow, Results, Served};
+
+/// Prints the results, with the keys of `extra` added to the JSON.
+pub fn print(results: &Results, inputs: &Inputs, extra: impl Serialize, globals: &Globals) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Json<'a, T> {
+        #[serde(flatten)]
+        results: &'a Results,
+        untuned: &'a [Untuned],
+        #[serde(flatten)]
+        extra: T,
+    }
+    explain(&results.results);
+    if globals.json {
+        return output::print_json(&Json { results, untuned: &inputs.untuned, extra });
+    }
+    print_table(&results.results)?;
+    print_means(&results.results)?;
+    print_savings(&results.results, inputs)
+}
+
+/// The exit status that the results call for.
+pub fn status(results: &Results) -> Status {
+    if results.interrupted {
+        Status::Interrupted
+    } else if results.results.iter().all(ResultRow::is_ok) {
+        Status::Done
+    } else {
+        Status::Failed
+    }
+}
+
+/// Says on stderr why rows have no time, and how many candidates were rejected.
+pub fn explain(rows: &[ResultRow]) {
+    let (late, others): (Vec<_>, Vec<_>) = rows.iter().partition(|row| row.status == "out_of_budget");
+    if !late.is_empty() {
+        output::say(format!(
+            "error: no time for {}; run again to go on, or raise --budget",
+            counted(late.len(), "row")
+        ));
+    }
+    for row in others {
+        if let Some(detail) = &row.detail {
+            output::say(format!("error: {}: {detail}", row.problem));
+        } else if row.failures.keys().any(|&kind| kind != "unsupported") {
+            let kinds: Vec<_> = row.failures.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
+            output::warn(format!(
+                "{}: rejected candidates ({}); `store list --all` has their logs",
+                row.problem,
+                kinds.join(", ")
+            ));
+        }
+    }
+}
+
+pub fn print_table(rows: &[ResultRow]) -> io::Result<()> {
+    let mut vendors: Vec<_> = rows.iter().filter_map(|row| Some(row.vendor.as_ref()?.name.as_str())).collect();
+    vendors.dedup();
+    let rival = match vendors.as_slice() {
+        [] => ">untuned".to_owned(),
+        [only] => format!(">{only}"),
+        _ => ">best vendor".to_owned(),
+    };
+    let several_devices = rows.iter().any(|row| row.device != rows[0].device);
+    let cells = |row: &ResultRow| {
+        let cell = |value: Option<String>| value.unwrap_or_else(|| "-".to_owned());
+        let rival_time = match &row.vendor {
+            Some(vendor) if vendors.len() > 1 => Some(format!("{} {:>8}", vendor.name, time(vendor.time_us))),
+            Some(vendor) => Some(time(vendor.time_us)),
+            None => row
+                .untuned_us
+                .map(|time_us| format!("{}{}", if vendors.is_empty() { "" } else { "untuned " }, time(time_us))),
+        };
+        let notes = [
+            row.device.filter(|_| several_devices).map(|device| device.to_string()),
+            (!row.is_ok()).then(|| row.status.replace('_', " ")),
+            (row.origin == Some(Origin::Predicted)).then(|| "predicted".to_owned()),
+            (row.origin == Some(Origin::Default)).then(|| "not tuned".to_owned()),
+            (row.served == Some(Served::Vendor)).then(|| "vendor is served".to_owned()),
+        ];
+        vec![
+            row.problem.to_string(),
+            cell(row.time_us.map(time)),
+            cell(row.gflops.map(|gflops| format!("{gflops:.*}", usize::from(gflops < 1e3)))),
+            cell(
+                row.floor_us.zip(row.time_us).map(|(floor_us, time_us)| format!("{:.0}%", 100.0 * floor_us / time_us)),
+            ),
+            cell(rival_time),
+            cell(row.speedup.map(|speedup| format!("{speedup:.2}x"))),
+            notes.into_iter().flatten().collect::<Vec<_>>().join(", "),
+        ]
+    };
+    output::print_table(&["problem", ">time", ">GFLOP/s", ">of limit", &rival, ">speed-up", ""], rows.iter().map(cells))
+}
+
+fn print_means(rows: &[ResultRow]) -> io::Result<()> {
+    // Speed-ups over a vendor and over our own default do not belong in one mean.
+    let has_vendors = rows.iter().any(|row| row.vendor.is_some());
+    let compared: Vec<_> = rows
+        .iter()
+        .filter(|row| row.vendor.is_some() == has_vendors)
+        .filter_map(|row| Some((row.class.as_deref(), row.speedup?)))
+        .collect();
+    let mean = |name: &str, speedups: Vec<f64>| {
+        let mean = (speedups.iter().map(|speedup| speedup.ln()).sum::<f64>() / speedups.len() as f64).exp();
+        vec![name.to_owned(), speedups.len().to_string(), format!("{mean:.2}x")]
+    };
+    let mut seen = std::collections::HashSet::new();
+    let classes = compared.iter().filter_map(|(class, _)| *class).filter(|class| seen.insert(*class));
+    let of_class =
+        |name| compared.iter().filter(|(class, _)| *class == Some(name)).map(|(_, speedup)| *speedup).collect();
+    let mut means: Vec<_> = classes.map(|name| mean(name, of_class(name))).collect();
+    let all = mean("all", compared.iter().map(|(_, speedup)| *speedup).collect());
+    match (compared.len(), means.len()) {
+        (0 | 1, _) => Ok(()),
+        (_, 0) => print_line(format!("\nGeometric mean of the speed-ups: {}", all[2])),
+        _ => {
+            means.push(all);
+            print_line("")?;
+            output::print_table(&["class", ">rows", ">geometric mean"], means)
+        }
+    }
+}
+
+fn print_savings(rows: &[ResultRow], inputs: &Inputs) -> io::Result<()> {
+    let times = rows.iter().filter_map(ResultRow::vendor_and_served_us);
+    let (vendor_us, served_us) = times.fold((0.0, 0.0), |sum, times| (sum.0 + times.0, sum.1 + times.1));
+    // With several kinds of device each row is there several times, and a sum would mean nothing.
+    let has_calls = inputs.per_step || rows.iter().any(|row| row.calls != 1.0);
+    if has_calls && vendor_us > 0.0 && rows.len() == inputs.rows.len() {
+        let span = if inputs.per_step { "per step" } else { "over all calls" };
+        let (saved, share) = (time(vendor_us - served_us), 100.0 * (1.0 - served_us / vendor_us));
+        print_line(format!("\nTime saved {span}: {saved} of the vendor's {} ({share:.0}%)", time(vendor_us)))?;
+    }
+    let describe = |untuned: &Untuned| match untuned.share {
+        Some(share) => format!("{} ({:.1}%)", untuned.what, 100.0 * share),
+        None => format!("{}, {}", untuned.what, counted(untuned.calls as usize, "call")),
+    };
+    if !inputs.untuned.is_empty() {
+        print_line(format!("\nNot tuned: {}", inputs.untuned.iter().map(describe).collect::<Vec<_>>().join("; ")))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,46 @@
+//! `kernsmith store check`.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::atomic::Ordering;
+
+use super::{Selection, open_existing};
+use crate::cli::{Error, Globals, Status, output, progress, results};
+use crate::tuning::{self, Checked, Verdict};
+
+pub fn run(selection: &Selection, globals: &Globals) -> Result<Status, Error> {
+    let filter = selection.filter(globals)?;
+    let store = open_existing(globals)?;
+    let checked = progress::watch(|observer| {
+        tuning::check(&store, &globals.target(), &|key, problem| filter.takes(key, problem), observer)
+    })?;
+    if globals.json {
+        output::print_json(&HashMap::from([("results", &checked)]))?;
+    } else {
+        print(&checked)?;
+    }
+    Ok(status(&checked))
+}
+
+pub fn print(checked: &[Checked]) -> io::Result<()> {
+    let rows: Vec<_> = checked.iter().map(|checked| checked.result.clone()).collect();
+    results::explain(&rows);
+    if !rows.is_empty() {
+        results::print_table(&rows)?;
+        output::print_line("")?;
+    }
+    let count = |verdict| checked.iter().filter(|checked| checked.verdict == verdict).count();
+    let [kept, replaced, retired, unchecked] =
+        [Verdict::Kept, Verdict::Replaced, Verdict::Retired, Verdict::Unchecked].map(count);
+    output::print_line(format!("Winners: {kept} kept, {replaced} replaced, {retired} retired, {unchecked} unchecked"))
+}
+
+pub fn status(checked: &[Checked]) -> Status {
+    if progress::cancel_on_signal().load(Ordering::Relaxed) {
+        Status::Interrupted
+    } else if checked.iter().all(|checked| checked.result.is_ok()) {
+        Status::Done
+    } else {
+        Status::Failed
+    }
+}

@@ -1,0 +1,53 @@
+//! `kernsmith store pack`.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use kernsmith_core::plan::{Plan, PlanError};
+
+use super::{Selection, open_existing};
+use crate::cli::output::{self, counted};
+use crate::cli::{Error, Globals, Status};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    selection: Selection,
+    /// The plan file to write
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+}
+
+pub fn run(args: &Args, globals: &Globals) -> Result<Status, Error> {
+    let (filter, name) = (args.selection.filter(globals)?, args.output.display());
+    let is_empty = args.output.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() == 0);
+    if !is_empty && matches!(Plan::read(&args.output), Err(PlanError::NotAPlan)) {
+        return Err(Error::bad_input(format!("{name} exists and is not a plan file, so it was left as it is")));
+    }
+    let store = open_existing(globals)?;
+    let mut plan = store.plan(&filter.devices(&store)?)?;
+    let mut needed = HashSet::new();
+    for section in &mut plan.devices {
+        section.entries.retain(|problem, _| filter.takes(&section.key, problem));
+        needed.extend(section.entries.values().flat_map(|entry| entry.binaries.clone()));
+        needed.extend(store.predictor(&section.key)?.into_iter().flat_map(|predictor| predictor.binaries));
+    }
+    plan.binaries.retain(|key, _| needed.contains(key));
+    let winners: usize = plan.devices.iter().map(|section| section.entries.len()).sum();
+    if winners == 0 {
+        return Err(Error::bad_input("there are no winners to pack; `store list` shows what is stored"));
+    }
+    plan.write(&args.output).map_err(|error| Error::failed(format!("cannot write {name}: {error}")))?;
+
+    if globals.json {
+        output::print_json(
+            &serde_json::json!({ "plan": name.to_string(), "winners": winners, "binaries": plan.binaries.len() }),
+        )?;
+    } else {
+        output::print_line(format!(
+            "Wrote {} to {name}. KERNSMITH_PLAN={name} serves them.",
+            counted(winners, "winner")
+        ))?;
+    }
+    Ok(Status::Done)
+}

@@ -1,0 +1,64 @@
+//! `kernsmith tune`.
+
+use std::num::NonZero;
+use std::time::Duration;
+
+use super::inputs::InputArgs;
+use super::{Error, Globals, Status, output, progress, results};
+use crate::tuning::{self, Effort};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    pub inputs: InputArgs,
+    /// The time for everything, such as 90s or 10m. Finished searches go on only under a larger one [default: 30s]
+    #[arg(long, value_name = "TIME", value_parser = parse_budget)]
+    pub budget: Option<Duration>,
+    /// Searches afresh, whatever is stored
+    #[arg(long)]
+    pub retune: bool,
+    /// Tries this many configurations of each problem, as far as the budget goes
+    #[arg(long, value_name = "N")]
+    pub evaluations: Option<NonZero<usize>>,
+    /// Lets kernels compete whose bits differ from run to run
+    #[arg(long)]
+    pub allow_unrepeatable: bool,
+    /// Seeds the search
+    #[arg(long, default_value_t = 0)]
+    pub seed: u64,
+}
+
+impl Args {
+    pub fn effort(&self) -> Effort {
+        Effort {
+            budget: self.budget,
+            retune: self.retune,
+            max_evaluations: self.evaluations.map(NonZero::get),
+            allow_unrepeatable: self.allow_unrepeatable,
+            seed: self.seed,
+        }
+    }
+}
+
+pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
+    let inputs = args.inputs.read()?;
+    let target = args.inputs.target(globals);
+    let results = progress::watch(|observer| tuning::tune(&inputs.rows, &target, &args.effort(), observer))?;
+    results::print(&results, &inputs, (), globals)?;
+    if results.interrupted {
+        output::say("Interrupted. Every measurement is stored, and the same command resumes.");
+    } else if !results.results.is_empty() && results.results.iter().all(|row| row.reused) {
+        output::say("These results were already stored. --retune searches afresh, and a larger --budget searches on.");
+    }
+    Ok(results::status(&results))
+}
+
+/// A time with its unit, or a number of seconds.
+fn parse_budget(text: &str) -> Result<Duration, &'static str> {
+    const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+    let bare = || Duration::try_from_secs_f64(text.trim().parse().ok()?).ok();
+    let budget = humantime::parse_duration(text).ok().or_else(bare);
+    budget
+        .filter(|budget| !budget.is_zero() && *budget <= YEAR)
+        .ok_or("expected a time above zero, such as 90s, 10m or 1h")
+}

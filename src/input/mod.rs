@@ -1,0 +1,116 @@
+//! What to tune, from problem strings and from files, which are recognised by their content.
+
+mod list;
+mod table;
+mod text;
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use kernsmith_core::{DeviceId, Problem};
+use serde::Serialize;
+
+pub use text::read_text;
+
+/// One problem of an input, as it was written.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Row {
+    /// The problem.
+    pub problem: Problem,
+    /// A label by which results are grouped.
+    pub class: Option<String>,
+    /// How often the workload calls it; for a trace or a model, in one step.
+    pub calls: f64,
+    /// The device on which a logged call ran.
+    pub device: Option<DeviceId>,
+    /// The threads that a logged call could use.
+    pub threads: Option<usize>,
+    /// The path or name of the library that took a logged call.
+    pub library: Option<String>,
+}
+
+impl From<Problem> for Row {
+    fn from(problem: Problem) -> Self {
+        Self { problem, class: None, calls: 1.0, device: None, threads: None, library: None }
+    }
+}
+
+/// Work in an input that no kernel of ours can do.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Untuned {
+    /// What it is.
+    pub what: String,
+    /// How often it is called.
+    pub calls: f64,
+    /// Its share of a trace's time or of a model's FLOPs.
+    pub share: Option<f64>,
+}
+
+/// Everything in a command's inputs.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Inputs {
+    /// The problems, in input order.
+    pub rows: Vec<Row>,
+    /// The job files, which are not read here.
+    pub jobs: Vec<PathBuf>,
+    /// What cannot be tuned.
+    pub untuned: Vec<Untuned>,
+    /// What was passed over, for the user to see.
+    pub warnings: Vec<String>,
+    /// Whether the calls are those of one step of a trace or a model.
+    pub per_step: bool,
+}
+
+/// An input that cannot be read. The message names the place.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct InputError(String);
+
+impl InputError {
+    fn at(place: impl Display, what: impl Display) -> Self {
+        Self(format!("{place}: {what}"))
+    }
+
+    fn at_line(file: &str, line: usize, what: impl Display) -> Self {
+        Self::at(format!("{file}, line {line}"), what)
+    }
+}
+
+impl Inputs {
+    /// Reads each argument: a problem, a MIOpenGEMM geometry, a file, or `-` for standard input.
+    pub fn read(arguments: &[impl AsRef<Path>], _dims: &[(String, u64)]) -> Result<Self, InputError> {
+        let mut inputs = Self::default();
+        for path in arguments.iter().map(AsRef::as_ref) {
+            if path == "-" || path.exists() {
+                inputs.add_text(&path.display().to_string(), &read_text(path)?)?;
+            } else {
+                inputs.rows.push(problem_argument(&path.to_string_lossy())?.into());
+            }
+        }
+        Ok(inputs)
+    }
+
+    /// Adds a CSV, a call log or a list of problems. `name` stands for it in messages.
+    pub fn add_text(&mut self, name: &str, text: &str) -> Result<(), InputError> {
+        let before = self.rows.len() + self.untuned.len();
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        match table::Header::find(&text) {
+            Some(header) => table::read(name, &text, &header, self)?,
+            None => list::read(name, &text, self)?,
+        }
+        if self.rows.len() + self.untuned.len() == before {
+            return Err(InputError::at(name, "it holds no problems"));
+        }
+        Ok(())
+    }
+}
+
+/// Reads an argument that names no file.
+fn problem_argument(text: &str) -> Result<Problem, InputError> {
+    let looks_like_path = text.contains(['/', '\\']) || (!text.contains(':') && text.contains('.'));
+    text.parse().map_err(|error| match looks_like_path {
+        true => InputError::at(text, "there is no such file"),
+        false if text.contains([':', '_']) => InputError::at(text, error),
+        false => InputError::at(text, "there is no such file, and a problem is written like gemm:128x768x3072"),
+    })
+}

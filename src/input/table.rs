@@ -1,0 +1,191 @@
+//! A CSV of problems, or a call log, as people and spreadsheets save them.
+
+use csv::{ReaderBuilder, StringRecord, Trim};
+use kernsmith_core::problem::{Fields, parse_count};
+use kernsmith_core::{Problem, ProblemError};
+
+use super::{InputError, Inputs, Row, Untuned};
+
+const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
+/// How many titles, comments and blank lines may come before the header.
+const MAX_PREAMBLE_LINES: usize = 100;
+
+/// What a column holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Column {
+    /// A key of a problem.
+    Field,
+    /// A whole problem string.
+    Problem,
+    Op,
+    Class,
+    Calls,
+    Device,
+    Threads,
+    Library,
+    /// Why a logged call cannot be tuned.
+    Unsupported,
+    Ignored,
+}
+
+impl Column {
+    fn named(name: &str) -> Self {
+        match name.to_lowercase().as_str() {
+            "problem" => Self::Problem,
+            "op" => Self::Op,
+            "class" => Self::Class,
+            "calls" => Self::Calls,
+            "device" => Self::Device,
+            "threads" => Self::Threads,
+            "library" => Self::Library,
+            "unsupported" => Self::Unsupported,
+            name if Problem::is_field(name) => Self::Field,
+            _ => Self::Ignored,
+        }
+    }
+}
+
+/// The line that names the columns.
+pub(super) struct Header {
+    /// How many lines come before it.
+    preamble: usize,
+    delimiter: u8,
+    columns: Vec<(String, Column)>,
+}
+
+impl Header {
+    /// The first line in which some delimiter parts two known names, or that names a `problem` column.
+    pub(super) fn find(text: &str) -> Option<Self> {
+        text.lines().take(MAX_PREAMBLE_LINES).enumerate().find_map(|(preamble, line)| {
+            let split = |delimiter| {
+                let cells = records(line, delimiter).next()?.ok()?;
+                let columns = cells.iter().map(clean).map(|name| (name.to_owned(), Column::named(name))).collect();
+                Some(Self { preamble, delimiter, columns })
+            };
+            let header = DELIMITERS.into_iter().rev().filter_map(split).max_by_key(Self::known_columns)?;
+            (header.known_columns() >= 2 || header.has(Column::Problem)).then_some(header)
+        })
+    }
+
+    fn known_columns(&self) -> usize {
+        self.columns.iter().filter(|(_, column)| *column != Column::Ignored).count()
+    }
+
+    fn has(&self, wanted: Column) -> bool {
+        self.columns.iter().any(|(_, column)| *column == wanted)
+    }
+
+    /// Whether a record is this header again, as where files were joined.
+    fn is_repeated_in(&self, record: &StringRecord) -> bool {
+        record.iter().map(clean).eq(self.columns.iter().map(|(name, _)| name.as_str()))
+    }
+
+    fn repeated_name(&self) -> Option<&str> {
+        let known: Vec<_> = self.columns.iter().filter(|(_, column)| *column != Column::Ignored).collect();
+        let is_repeat =
+            |index: usize| known[..index].iter().any(|(name, _)| name.eq_ignore_ascii_case(&known[index].0));
+        (0..known.len()).find(|&index| is_repeat(index)).map(|index| known[index].0.as_str())
+    }
+}
+
+fn records(text: &str, delimiter: u8) -> impl Iterator<Item = csv::Result<StringRecord>> {
+    let mut builder = ReaderBuilder::new();
+    builder.delimiter(delimiter).has_headers(false).flexible(true).trim(Trim::All);
+    builder.from_reader(text.as_bytes()).into_records()
+}
+
+/// A cell without what joining files or typing a space before a quote leaves around it.
+fn clean(cell: &str) -> &str {
+    let cell = cell.trim_matches(['\u{feff}', '\u{200b}', '\u{1a}']);
+    cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell).trim()
+}
+
+pub(super) fn read(name: &str, text: &str, header: &Header, inputs: &mut Inputs) -> Result<(), InputError> {
+    let header_line = header.preamble + 1;
+    if let Some(repeated) = header.repeated_name() {
+        return Err(InputError::at_line(name, header_line, format!("two columns are named `{repeated}`")));
+    }
+    warn_of_what_is_ignored(name, text, header, inputs);
+
+    let body = text.splitn(header_line + 1, '\n').nth(header_line).unwrap_or_default();
+    for record in records(body, header.delimiter) {
+        let record = record.map_err(|error| InputError::at(name, error))?;
+        // The reader counts the blank lines before a record as part of it.
+        let (line, byte) = record.position().map_or((1, 0), |position| (position.line(), position.byte()));
+        let blanks = body.bytes().skip(byte as usize).take_while(|&byte| byte == b'\n').count();
+        let line = header_line + line as usize + blanks;
+
+        let is_blank = record.iter().all(|cell| clean(cell).is_empty());
+        let is_comment = record[0].starts_with('#')
+            && (record.len() != header.columns.len() || header.columns[0].1 != Column::Class);
+        if is_blank || is_comment || header.is_repeated_in(&record) {
+            continue;
+        }
+        if record.iter().skip(header.columns.len()).any(|cell| !cell.is_empty()) {
+            let (expected, found) = (header.columns.len(), record.len());
+            let what =
+                format!("expected {expected} cells, found {found}; put quotes around a value that holds a comma");
+            return Err(InputError::at_line(name, line, what));
+        }
+        read_row(header, &record, inputs).map_err(|error| InputError::at_line(name, line, error))?;
+    }
+    Ok(())
+}
+
+fn warn_of_what_is_ignored(name: &str, text: &str, header: &Header, inputs: &mut Inputs) {
+    let has_content = |line: &str| !line.trim_start().starts_with('#') && line.contains(char::is_alphanumeric);
+    if text.lines().take(header.preamble).any(has_content) {
+        inputs.warnings.push(format!("{name}: ignored what comes before the header on line {}", header.preamble + 1));
+    }
+    let is_ignored = |column: Column| match column {
+        Column::Field => {
+            header.has(Column::Problem) && !header.columns.iter().any(|(name, _)| name.eq_ignore_ascii_case("n"))
+        }
+        column => column == Column::Ignored,
+    };
+    let ignored = header.columns.iter().filter(|(name, column)| is_ignored(*column) && !name.is_empty());
+    let ignored: Vec<_> = ignored.map(|(name, _)| format!("`{name}`")).collect();
+    if !ignored.is_empty() {
+        inputs.warnings.push(format!("{name}: ignored columns: {}", ignored.join(", ")));
+    }
+}
+
+fn read_row(header: &Header, record: &StringRecord, inputs: &mut Inputs) -> Result<(), ProblemError> {
+    let cells = || header.columns.iter().zip(record.iter().map(clean)).filter(|(_, cell)| !cell.is_empty());
+    let cell = |wanted| cells().find(|((_, column), _)| *column == wanted).map(|(_, cell)| cell);
+    let count = |column, name| {
+        cell(column)
+            .map(|text| parse_count(text).map_err(|expected| ProblemError::new(name, text, expected)))
+            .transpose()
+    };
+    let calls = count(Column::Calls, "calls")?.unwrap_or(1) as f64;
+
+    if let Some(why) = cell(Column::Unsupported) {
+        let op = cell(Column::Op).or(cell(Column::Problem).and_then(|text| text.split(':').next()));
+        let what = op.map_or_else(|| why.to_owned(), |op| format!("{op} ({why})"));
+        match inputs.untuned.iter_mut().find(|untuned| untuned.what == what) {
+            Some(known) => known.calls += calls,
+            None => inputs.untuned.push(Untuned { what, calls, share: None }),
+        }
+        return Ok(());
+    }
+    let problem = match cell(Column::Problem) {
+        Some(text) => text.parse()?,
+        None => {
+            let mut fields = Fields::default();
+            let mut named = cells().filter(|((_, column), _)| *column == Column::Field);
+            named.try_for_each(|((name, _), cell)| fields.insert(name, cell))?;
+            Problem::from_fields(cell(Column::Op).unwrap_or("gemm"), fields)?
+        }
+    };
+    let device = |text: &str| text.parse().map_err(|_| ProblemError::new("device", text, "cpu, cuda:N or opencl:N"));
+    inputs.rows.push(Row {
+        problem,
+        class: cell(Column::Class).map(str::to_owned),
+        calls,
+        device: cell(Column::Device).map(device).transpose()?,
+        threads: count(Column::Threads, "threads")?.filter(|&threads| threads > 0),
+        library: cell(Column::Library).map(str::to_owned),
+    });
+    Ok(())
+}

@@ -1,0 +1,106 @@
+//! Tuning and timing as library calls: from rows of input to rows of results, on the back ends of this build.
+//!
+//! Nothing here prints. An [`Observer`] hears of progress and can cancel.
+
+pub mod backends;
+mod check;
+mod placement;
+mod results;
+mod run;
+mod shard;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, io};
+
+use kernsmith_core::plan::Location;
+use kernsmith_core::{DeviceId, Value};
+use kernsmith_tune::session::SessionError;
+pub use kernsmith_tune::session::{Event, Observer, Stage};
+use kernsmith_tune::store::StoreError;
+use kernsmith_tune::worker::{self, Launch};
+
+pub use check::{Checked, Verdict, check};
+pub use results::{DeviceSummary, Origin, ResultRow, Results, Served, VendorTime};
+pub use run::{bench, tune};
+pub use shard::Shard;
+
+/// The budget of a run that names none.
+pub const DEFAULT_BUDGET: Duration = Duration::from_secs(30);
+
+/// Where and against whom problems run.
+#[derive(Clone, Debug, Default)]
+pub struct Target {
+    /// The devices. With none, each row's own is used, else the first CUDA GPU, else the CPU.
+    pub devices: Vec<DeviceId>,
+    /// The threads that CPU kernels may use, in place of each row's own or of all.
+    pub threads: Option<usize>,
+    /// Vendor libraries by name or path, or `none`. With none, the rows' own are raced, else all that are found.
+    pub vendors: Vec<String>,
+    /// The store, in place of the usual one.
+    pub store: Option<PathBuf>,
+    /// The `kernsmith` executable, in place of the one beside this program or on the `PATH`.
+    pub worker: Option<PathBuf>,
+    /// Parameters to pin.
+    pub fixes: Vec<(String, Value)>,
+}
+
+/// How hard to search.
+#[derive(Clone, Debug, Default)]
+pub struct Effort {
+    /// The time for everything, in place of [`DEFAULT_BUDGET`].
+    pub budget: Option<Duration>,
+    /// Whether to search afresh, whatever is stored.
+    pub retune: bool,
+    /// The most configurations to try for one problem.
+    pub max_evaluations: Option<usize>,
+    /// Whether kernels may compete whose bits differ from run to run.
+    pub allow_unrepeatable: bool,
+    /// Seeds the searches.
+    pub seed: u64,
+}
+
+/// Why a run gave no results.
+#[derive(Debug, thiserror::Error)]
+pub enum TuningError {
+    /// What was asked for does not exist. The store was not touched.
+    #[error("{0}")]
+    Usage(String),
+    /// The store, the plan file or the worker failed.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl From<StoreError> for TuningError {
+    fn from(error: StoreError) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+impl From<SessionError> for TuningError {
+    fn from(error: SessionError) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+impl Target {
+    /// The command that starts a worker.
+    pub fn launch(&self) -> Launch {
+        let name = format!("kernsmith{}", env::consts::EXE_SUFFIX);
+        let beside = || Some(env::current_exe().ok()?.with_file_name(&name)).filter(|path| path.is_file());
+        let program = self.worker.clone().or_else(beside).unwrap_or_else(|| name.into());
+        Launch { program, args: vec!["worker".into()] }
+    }
+}
+
+/// The store's file, which need not exist.
+pub fn store_path(given: Option<&Path>) -> Result<PathBuf, TuningError> {
+    let homeless =
+        || TuningError::Usage("there is no home folder to keep results in; name a file with --store".to_owned());
+    Location::find(given).store.ok_or_else(homeless)
+}
+
+/// Makes this process a worker for the one that started it.
+pub fn serve_as_worker() -> io::Result<()> {
+    worker::serve(|setup| (backends::of(setup.device.id.kind()).backend)(&setup.device, setup.vendor.as_ref()))
+}

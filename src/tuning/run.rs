@@ -1,0 +1,153 @@
+//! `tune` and `bench`: one session per device, and their findings as rows.
+
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+use std::{panic, thread};
+
+use kernsmith_core::plan::{DeviceKey, DevicePlan, Location, Plan};
+use kernsmith_core::{Config, DeviceId};
+use kernsmith_tune::session::{Assignment, Finding, Options, Rig, Session};
+use kernsmith_tune::store::Store;
+
+use super::placement::{Group, place};
+use super::shard::split;
+use super::{DEFAULT_BUDGET, Effort, Event, Observer, Origin, ResultRow, Results, Target, TuningError, store_path};
+use crate::input::Row;
+
+/// What one device found for one assignment.
+struct Placed {
+    device: DeviceId,
+    finding: Finding,
+    origin: Origin,
+}
+
+/// Searches, verifies and stores, then publishes the plan file.
+pub fn tune(rows: &[Row], target: &Target, effort: &Effort, observer: &Observer) -> Result<Results, TuningError> {
+    let start = Instant::now();
+    let groups = place(rows, target, observer)?;
+    let path = store_path(target.store.as_deref())?;
+    let store = Store::open(&path)?;
+    store.prepare_for_writing()?;
+
+    let mut problems_left: usize = groups.iter().map(|group| group.assignments.len()).sum();
+    let tune_group = |group: &Group| {
+        let left = effort.budget.unwrap_or(DEFAULT_BUDGET).saturating_sub(start.elapsed());
+        let options = Options {
+            budget: left.mul_f64(group.assignments.len() as f64 / problems_left as f64),
+            named_budget: effort.budget,
+            retune: effort.retune,
+            max_evaluations: effort.max_evaluations,
+            allow_unrepeatable: effort.allow_unrepeatable,
+            seed: effort.seed,
+        };
+        problems_left -= group.assignments.len();
+        on_each_device(group, target, Some(options.budget), observer, &|rig, assignments| {
+            let store = Store::open(&path)?;
+            store.prepare_for_writing()?;
+            let findings = Session::new(rig, &store, observer)?.tune(assignments, &options)?;
+            Ok(findings.into_iter().map(|finding| (finding, Origin::Tuned)).collect())
+        })
+    };
+    let placed: Result<Vec<_>, _> = groups.iter().map(tune_group).collect();
+    // Whatever was stored before a failure is worth serving.
+    let published = store.publish();
+    let results = collect(rows, &groups, &placed?, start, observer);
+    published?;
+    Ok(results)
+}
+
+/// Times what would be served beside the vendors: the tuned kernel, else the predicted one, else the default.
+pub fn bench(rows: &[Row], target: &Target, observer: &Observer) -> Result<Results, TuningError> {
+    let start = Instant::now();
+    let groups = place(rows, target, observer)?;
+    let location = Location::find(target.store.as_deref());
+    let open = || match location.store.as_deref().filter(|path| path.exists()) {
+        Some(path) => Store::open_existing(path),
+        None => Store::in_memory(),
+    };
+    // A killed run has winners that it never published, so the store's own plan file is not consulted.
+    let plan = match location
+        .plan
+        .as_ref()
+        .filter(|plan| Some(*plan) != location.store.as_deref().map(Location::plan_beside).as_ref())
+    {
+        Some(path) => Plan::read(path)
+            .map_err(|error| TuningError::Usage(format!("the plan file {}: {error}", path.display())))?,
+        None => open()?.plan(&groups.iter().map(|group| DeviceKey::of(&group.devices[0])).collect::<Vec<_>>())?,
+    };
+
+    let bench_group = |group: &Group| {
+        on_each_device(group, target, None, observer, &|rig, mut assignments| {
+            let section = plan.device(&rig.device);
+            let mut origins = Vec::new();
+            for assignment in &mut assignments {
+                let choice = section.and_then(|section| choose(section, assignment));
+                origins.push(choice.as_ref().map_or(Origin::Default, |(_, origin)| *origin));
+                assignment.suggestions.extend(choice.map(|(config, _)| config));
+            }
+            let findings = Session::new(rig, &open()?, observer)?.bench(assignments)?;
+            Ok(findings.into_iter().zip(origins).collect())
+        })
+    };
+    let placed = groups.iter().map(bench_group).collect::<Result<Vec<_>, _>>()?;
+    Ok(collect(rows, &groups, &placed, start, observer))
+}
+
+/// What a plan would serve for a problem, unless that is the default.
+fn choose(section: &DevicePlan, assignment: &Assignment) -> Option<(Config, Origin)> {
+    let entry = section.entries.get(&assignment.problem)?;
+    let family = assignment.space.family_of(&entry.config)?;
+    (family.version == entry.family_version && family.contains(&entry.config))
+        .then(|| (entry.config.clone(), Origin::Tuned))
+}
+
+type Work<'a> = dyn Fn(Rig, Vec<Assignment>) -> Result<Vec<(Finding, Origin)>, TuningError> + Sync + 'a;
+
+/// Splits a group's assignments among its devices, which work at the same time.
+fn on_each_device(
+    group: &Group,
+    target: &Target,
+    budget: Option<Duration>,
+    observer: &Observer,
+    work: &Work<'_>,
+) -> Result<Vec<Placed>, TuningError> {
+    let parts = split(group.assignments.iter().map(|assignment| assignment.problem.clone()), group.devices.len());
+    let part_of = |assignment: &Assignment| parts[&assignment.problem];
+    let findings = thread::scope(|scope| {
+        let spawn = |(part, device): (usize, &kernsmith_core::Device)| {
+            let share: Vec<_> =
+                group.assignments.iter().filter(|assignment| part_of(assignment) == part).cloned().collect();
+            (observer.on_event)(Event::Started { device, vendors: &group.vendors, problems: share.len(), budget });
+            let rig = Rig::new(target.launch(), device.clone(), group.vendors.clone());
+            scope.spawn(move || work(rig, share))
+        };
+        let threads: Vec<_> = group.devices.iter().enumerate().map(spawn).collect();
+        let joined =
+            threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic)));
+        joined.collect::<Result<Vec<_>, _>>()
+    })?;
+
+    let mut findings: Vec<_> = findings.into_iter().map(Vec::into_iter).collect();
+    let placed = group.assignments.iter().map(part_of).map(|part| {
+        let (finding, origin) = findings[part].next().expect("a session has a finding for each assignment");
+        Placed { device: group.devices[part].id, finding, origin }
+    });
+    Ok(placed.collect())
+}
+
+fn collect(rows: &[Row], groups: &[Group], placed: &[Vec<Placed>], start: Instant, observer: &Observer) -> Results {
+    let mut results = Vec::new();
+    for (group, placed) in groups.iter().zip(placed) {
+        results.extend(group.rows.iter().map(|&(row, assignment)| {
+            let Placed { device, finding, origin } = &placed[assignment];
+            (row, ResultRow::new(&rows[row], Some(*device), finding, *origin))
+        }));
+    }
+    results.sort_by_key(|(row, _)| *row);
+    Results {
+        devices: groups.iter().flat_map(|group| &group.devices).map(Into::into).collect(),
+        results: results.into_iter().map(|(_, result)| result).collect(),
+        elapsed_s: start.elapsed().as_secs_f64(),
+        interrupted: observer.cancel.load(Ordering::Relaxed),
+    }
+}
