@@ -16,7 +16,7 @@ pub struct InputArgs {
     #[arg(value_name = "INPUT")]
     pub inputs: Vec<PathBuf>,
     /// Binds a symbolic size of a model, as in batch=8; repeatable
-    #[arg(long, value_name = "NAME=SIZE", value_parser = parse_dim)]
+    #[arg(long, value_name = "NAME=SIZE", value_parser = kernsmith_workload::parse_dim)]
     pub dim: Vec<(String, u64)>,
     /// The threads that CPU kernels may use [default: the log's, else all]
     #[arg(long, value_name = "N")]
@@ -64,9 +64,4 @@ impl Globals {
 pub fn parse_fix(text: &str) -> Result<(String, Value), &'static str> {
     let (name, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
     Ok((name.trim().to_owned(), value.trim().into()))
-}
-
-fn parse_dim(text: &str) -> Result<(String, u64), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
-    Ok((name.trim().to_owned(), value.trim().parse().map_err(|_| "expected a size")?))
 }

@@ -8,6 +8,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use kernsmith_core::{DeviceId, Problem};
+use kernsmith_workload::Profile;
 use serde::Serialize;
 
 pub use text::read_text;
@@ -78,16 +79,41 @@ impl InputError {
 
 impl Inputs {
     /// Reads each argument: a problem, a MIOpenGEMM geometry, a file, or `-` for standard input.
-    pub fn read(arguments: &[impl AsRef<Path>], _dims: &[(String, u64)]) -> Result<Self, InputError> {
+    pub fn read(arguments: &[impl AsRef<Path>], dims: &[(String, u64)]) -> Result<Self, InputError> {
         let mut inputs = Self::default();
         for path in arguments.iter().map(AsRef::as_ref) {
-            if path == "-" || path.exists() {
+            // Recognising a file reads it, which would empty a pipe.
+            if (path.is_file() || path.is_dir()) && kernsmith_workload::recognise(path).is_some() {
+                let options = kernsmith_workload::Options { dims: dims.to_vec() };
+                inputs.add_profile(
+                    &kernsmith_workload::read(path, &options).map_err(|error| InputError(error.to_string()))?,
+                );
+            } else if path == "-" || path.exists() {
                 inputs.add_text(&path.display().to_string(), &read_text(path)?)?;
             } else {
                 inputs.rows.push(problem_argument(&path.to_string_lossy())?.into());
             }
         }
         Ok(inputs)
+    }
+
+    /// Adds one step of a trace or a model.
+    pub fn add_profile(&mut self, profile: &Profile) {
+        let tuning = profile.tuning();
+        let per_step = |calls: u64| calls as f64 / tuning.steps.max(1) as f64;
+        self.per_step = true;
+        self.warnings.extend(profile.warnings.iter().cloned());
+        self.rows.extend(
+            tuning
+                .candidates
+                .iter()
+                .map(|candidate| Row { calls: per_step(candidate.calls), ..candidate.problem.clone().into() }),
+        );
+        self.untuned.extend(tuning.untuned.iter().map(|untuned| Untuned {
+            what: untuned.what.to_owned(),
+            calls: per_step(untuned.calls),
+            share: Some(untuned.share),
+        }));
     }
 
     /// Adds a CSV, a call log or a list of problems. `name` stands for it in messages.
