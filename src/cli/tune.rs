@@ -18,7 +18,7 @@ pub struct Args {
     #[arg(long)]
     pub retune: bool,
     /// Tries this many configurations of each problem, as far as the budget goes
-    #[arg(long, value_name = "N")]
+    #[arg(long, alias = "max-evaluations", value_name = "N")]
     pub evaluations: Option<NonZero<usize>>,
     /// Lets kernels compete whose bits differ from run to run
     #[arg(long)]

@@ -35,7 +35,7 @@ macro_rules! exports {
 
 /// Every back end.
 pub const ALL: [Exports; 3] =
-    [exports!(Cpu, "cpu", absent), exports!(Cuda, "cuda", absent), exports!(OpenCl, "opencl", absent)];
+    [exports!(Cpu, "cpu", kernsmith_cpu), exports!(Cuda, "cuda", absent), exports!(OpenCl, "opencl", absent)];
 
 /// Stands for a back end until it lands.
 mod absent {
