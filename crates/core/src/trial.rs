@@ -111,6 +111,16 @@ impl Trial {
         Self { data, seed: 1 + data as u64, alpha, beta: if beta_zero { 0.0 } else { beta } }
     }
 
+    /// What calls are timed on. Repeating a call in place neither overflows nor fades into subnormal numbers.
+    pub fn timing(problem: &Problem) -> Self {
+        Self { alpha: -1.0, ..Self::standard(Data::Random, problem) }
+    }
+
+    /// The problem's scalars: alpha and beta, then any further ones.
+    pub fn scalars(&self, _problem: &Problem) -> Vec<f64> {
+        vec![self.alpha, self.beta]
+    }
+
     /// The share of the elements of A and of B that are not zero in an [`Data::Integers`] trial.
     pub fn density(gemm: &Gemm) -> f64 {
         // A sum of t random signs has a deviation of sqrt(t). Twice the sum stays exact out to eight deviations.

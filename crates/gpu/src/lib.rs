@@ -3,3 +3,4 @@
 pub mod cuda;
 #[cfg(feature = "opencl")]
 pub mod opencl;
+mod portable;

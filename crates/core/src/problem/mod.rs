@@ -82,6 +82,19 @@ impl Problem {
         }
     }
 
+    /// The arrays that a call reads and writes.
+    pub fn operands(&self) -> Vec<Operand> {
+        match self {
+            Self::Gemm(gemm) => gemm.operands(),
+            Self::Job(_) => Vec::new(),
+        }
+    }
+
+    /// The power of two, in bytes, that divides the address of every operand.
+    pub fn align(&self) -> usize {
+        self.as_gemm().map_or(Gemm::FULL_ALIGN, |gemm| gemm.align)
+    }
+
     /// The arithmetic that the caller allows.
     pub fn math(&self) -> Math {
         self.as_gemm().map_or(Math::Full, |gemm| gemm.math)

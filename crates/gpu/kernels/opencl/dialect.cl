@@ -1,0 +1,3 @@
+#define INLINE static inline __attribute__((always_inline))
+#define KERNEL(threads) __kernel __attribute__((reqd_work_group_size(threads, 1, 1)))
+#define SHARED __local

@@ -1,0 +1,198 @@
+//! One device's context and queue.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::ptr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Instant;
+
+use kernsmith_core::device::{OpenClMake, OpenClSpec};
+use kernsmith_core::{Device, Failure, FailureKind, Hardware};
+use opencl3::command_queue::CommandQueue;
+use opencl3::context::Context;
+use opencl3::error_codes::{self as codes, ClError};
+use opencl3::kernel::Kernel;
+use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
+use opencl3::types::CL_BLOCKING;
+
+use super::compiler::Compiler;
+use super::devices;
+use crate::portable::{Capacity, Grid, Language, Runtime, Value};
+
+/// Programs that stay loaded, so that the finalists of a race are not built again.
+const KEPT_PROGRAMS: usize = 64;
+/// NVIDIA reports the sum of its first-level caches, so the second level is assumed to be no larger than a quarter of this.
+const MIN_ROTATION_BYTES: f64 = 200e6;
+
+/// A built program's kernels, by name.
+pub(crate) struct Program(Vec<(String, Kernel)>);
+
+/// A device that is ready for work.
+pub(crate) struct Queue {
+    pub queue: CommandQueue,
+    pub context: Arc<Context>,
+    pub compiler: Compiler,
+    pub spec: OpenClSpec,
+    memory_bytes: u64,
+    /// By source; the most recently used is the first.
+    programs: RefCell<VecDeque<(String, Rc<Program>)>>,
+}
+
+/// What an error means while work is being queued.
+pub(super) fn refused(error: ClError) -> Failure {
+    match error.0 {
+        codes::CL_MEM_OBJECT_ALLOCATION_FAILURE | codes::CL_OUT_OF_HOST_MEMORY | codes::CL_DEVICE_NOT_AVAILABLE => {
+            FailureKind::Surroundings
+        }
+        codes::CL_INVALID_BUFFER_SIZE => FailureKind::TooBig,
+        // The compiled kernel needs more registers or local memory than the device has.
+        codes::CL_OUT_OF_RESOURCES | codes::CL_INVALID_WORK_GROUP_SIZE | codes::CL_INVALID_WORK_ITEM_SIZE => {
+            FailureKind::Unsupported
+        }
+        _ => FailureKind::Crash,
+    }
+    .because(format!("OpenCL: {error}"))
+}
+
+/// What an error means while work is being waited for: a fault in a kernel is reported then, as any code at all.
+pub(super) fn faulted(error: ClError) -> Failure {
+    let failure = refused(error);
+    if failure.kind == FailureKind::Surroundings { failure } else { Failure { kind: FailureKind::Crash, ..failure } }
+}
+
+impl Queue {
+    pub fn new(device: &Device) -> Result<Self, Failure> {
+        let found = devices::find().map_err(|why| FailureKind::Unsupported.because(why))?;
+        let handle = found.into_iter().find(|(known, _)| known.id == device.id).map(|(_, handle)| handle);
+        let (Some(handle), Hardware::OpenCl(spec)) = (handle, &device.hardware) else {
+            return Err(FailureKind::Unsupported.because(format!("{} is not among the OpenCL devices", device.id)));
+        };
+        let unavailable = |error| FailureKind::Surroundings.because(format!("cannot open {}: {error}", device.id));
+        let context = Arc::new(Context::from_device(&handle).map_err(unavailable)?);
+        Ok(Self {
+            queue: CommandQueue::create_default(&context, 0).map_err(unavailable)?,
+            compiler: Compiler::new(context.clone(), device),
+            context,
+            spec: *spec,
+            memory_bytes: device.memory_bytes,
+            programs: RefCell::default(),
+        })
+    }
+}
+
+impl Runtime for Queue {
+    type Buffer = Buffer<u8>;
+    type Program = Program;
+    const LANGUAGE: Language = Language::OpenCl;
+
+    fn capacity(&self) -> Capacity {
+        let beyond_cache = MIN_ROTATION_BYTES.max(4.0 * self.spec.cache_bytes as f64);
+        Capacity {
+            memory_bytes: self.memory_bytes as f64,
+            buffer_bytes: self.spec.max_buffer_bytes as f64,
+            rotation_bytes: if self.spec.make == OpenClMake::Cpu { 0.0 } else { beyond_cache },
+            max_threads: self.spec.max_threads,
+        }
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Buffer<u8>, Failure> {
+        // SAFETY: no host memory is lent to the buffer.
+        unsafe { Buffer::create(&self.context, CL_MEM_READ_WRITE, bytes, ptr::null_mut()) }.map_err(refused)
+    }
+
+    fn write(&self, buffer: &mut Buffer<u8>, offset: usize, bytes: &[u8]) -> Result<(), Failure> {
+        // SAFETY: the call blocks, so `bytes` outlives the copy; the driver checks the range.
+        unsafe { self.queue.enqueue_write_buffer(buffer, CL_BLOCKING, offset, bytes, &[]) }.map(drop).map_err(faulted)
+    }
+
+    fn read(&self, buffer: &Buffer<u8>, offset: usize, bytes: &mut [u8]) -> Result<(), Failure> {
+        // SAFETY: as for `write`.
+        unsafe { self.queue.enqueue_read_buffer(buffer, CL_BLOCKING, offset, bytes, &[]) }.map(drop).map_err(faulted)
+    }
+
+    fn build(&self, source: &str) -> Result<Rc<Program>, Failure> {
+        let mut programs = self.programs.borrow_mut();
+        let known = programs.iter().position(|(known, _)| known == source).and_then(|index| programs.remove(index));
+        let (source, program) = match known {
+            Some(entry) => entry,
+            None => {
+                let built = self.compiler.build(source)?;
+                let kernel = |name: &str| {
+                    Ok((
+                        name.to_owned(),
+                        Kernel::create(&built, name).map_err(|error| FailureKind::Build.because(error))?,
+                    ))
+                };
+                let kernels = built.kernel_names().split(';').map(kernel).collect::<Result<_, Failure>>()?;
+                (source.to_owned(), Rc::new(Program(kernels)))
+            }
+        };
+        programs.push_front((source, program.clone()));
+        programs.truncate(KEPT_PROGRAMS);
+        Ok(program)
+    }
+
+    unsafe fn launch(
+        &self,
+        program: &Program,
+        name: &str,
+        grid: Grid,
+        args: &[Value<Buffer<u8>>],
+    ) -> Result<(), Failure> {
+        let Some((_, kernel)) = program.0.iter().find(|(known, _)| known == name) else {
+            return Err(FailureKind::Build.because(format!("the program has no kernel `{name}`")));
+        };
+        if grid.groups == 0 {
+            return Ok(());
+        }
+        for (index, arg) in (0..).zip(args) {
+            // SAFETY: the caller vouches for the types.
+            unsafe {
+                match arg {
+                    Value::Buffer(buffer) => kernel.set_arg(index, &buffer.get()),
+                    Value::U32(value) => kernel.set_arg(index, value),
+                    Value::U64(value) => kernel.set_arg(index, value),
+                    Value::F32(value) => kernel.set_arg(index, value),
+                    Value::F64(value) => kernel.set_arg(index, value),
+                }
+            }
+            .map_err(refused)?;
+        }
+        // opencl3's own launch always makes an event, which can cost as much as a small kernel.
+        let (items, none) = (grid.groups * grid.threads, ptr::null_mut());
+        let status = cl3::load_library().as_ref().ok().and_then(|library| {
+            library.clEnqueueNDRangeKernel(
+                self.queue.get(),
+                kernel.get(),
+                1,
+                ptr::null(),
+                &items,
+                &grid.threads,
+                0,
+                none,
+                none,
+            )
+        });
+        match status.unwrap_or(codes::DLOPEN_FUNCTION_NOT_AVAILABLE) {
+            codes::CL_SUCCESS => Ok(()),
+            code => Err(refused(ClError(code))),
+        }
+    }
+
+    fn finish(&self) -> Result<(), Failure> {
+        self.queue.finish().map_err(faulted)
+    }
+
+    fn time(&self, enqueue: &mut dyn FnMut() -> Result<(), Failure>) -> Result<f64, Failure> {
+        if self.spec.make == OpenClMake::Cpu {
+            self.compiler.wait();
+        }
+        self.finish()?;
+        // A profiling queue would put a timestamp between every two kernels, so a batch is timed from the host.
+        let start = Instant::now();
+        enqueue()?;
+        self.finish()?;
+        Ok(start.elapsed().as_secs_f64() * 1e6)
+    }
+}

@@ -1,0 +1,81 @@
+//! One call of a configuration, as data.
+
+use kernsmith_core::Failure;
+
+use super::{Enqueue, Frame, Grid, Runtime, Value};
+
+/// A kernel's argument, before there is any memory. An array is passed as a buffer and an offset in elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Arg {
+    /// The problem's operand of this number.
+    Operand(usize),
+    /// An array in scratch memory.
+    Scratch {
+        start_bytes: usize,
+        element_bytes: usize,
+    },
+    /// The problem's scalar of this number, such as alpha.
+    Scalar(usize),
+    Uint(u32),
+    Ulong(u64),
+}
+
+/// One launch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Launch {
+    pub kernel: &'static str,
+    pub grid: Grid,
+    pub args: Vec<Arg>,
+}
+
+/// Everything that a configuration does to compute a problem.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Call {
+    /// Holds no size, so one binary serves many problems.
+    pub source: String,
+    pub launches: Vec<Launch>,
+    pub scratch_bytes: usize,
+}
+
+impl Call {
+    /// Sets aside an array of scratch memory.
+    pub fn reserve(&mut self, elements: usize, element_bytes: usize) -> Arg {
+        const ALIGN: usize = 256;
+        let start_bytes = self.scratch_bytes.next_multiple_of(ALIGN);
+        self.scratch_bytes = start_bytes + elements * element_bytes;
+        Arg::Scratch { start_bytes, element_bytes }
+    }
+
+    /// Compiles the call.
+    pub fn build<R: Runtime>(self, runtime: &R) -> Result<Enqueue<R>, Failure> {
+        let program = runtime.build(&self.source)?;
+        Ok(Box::new(move |runtime, frame| {
+            self.launches.iter().try_for_each(|launch| {
+                // SAFETY: a family writes its launches for its own source, and for the problem that the frame holds.
+                unsafe { runtime.launch(&program, launch.kernel, launch.grid, &launch.values(frame)) }
+            })
+        }))
+    }
+}
+
+impl Launch {
+    fn values<'a, Buffer>(&self, frame: &Frame<'a, Buffer>) -> Vec<Value<'a, Buffer>> {
+        let mut values = Vec::with_capacity(2 * self.args.len());
+        for arg in &self.args {
+            match *arg {
+                Arg::Operand(index) => {
+                    let place = &frame.operands[index];
+                    values.extend([Value::Buffer(place.buffer), Value::size(place.first)]);
+                }
+                Arg::Scratch { start_bytes, element_bytes } => {
+                    let first = (frame.scratch.first + start_bytes) / element_bytes;
+                    values.extend([Value::Buffer(frame.scratch.buffer), Value::size(first)]);
+                }
+                Arg::Scalar(index) => values.push(Value::real(frame.dtype, frame.scalars[index])),
+                Arg::Uint(value) => values.push(Value::U32(value)),
+                Arg::Ulong(value) => values.push(Value::U64(value)),
+            }
+        }
+        values
+    }
+}

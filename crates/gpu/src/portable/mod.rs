@@ -1,0 +1,18 @@
+//! Kernels that are written once for every GPU, and the harness that verifies and times them.
+//!
+//! Their language is OpenCL C 1.2, kept to the few words that a short prefix can define in CUDA. A configuration
+//! becomes a [`Call`]: source and launches as plain data, which a [`Runtime`] runs and the exporter prints.
+
+mod call;
+mod expected;
+mod harness;
+mod machine;
+mod runtime;
+mod slot;
+mod source;
+
+pub(crate) use call::{Arg, Call, Launch};
+pub(crate) use harness::{Enqueue, Frame, Harness};
+pub(crate) use machine::Machine;
+pub(crate) use runtime::{Capacity, Grid, Runtime, Value};
+pub(crate) use source::{IndexWidth, Language, Source};
