@@ -1,1 +1,90 @@
-//! Evaluating a trained predictor.
+//! Choosing a configuration for a problem that was never tuned.
+//!
+//! A [`Predictor`] holds one [`Model`] per operation and type. A model owns a small portfolio of verified
+//! configurations. The nearest tuned shapes shortlist some of them, and boosted trees rank the shortlist. Training is
+//! in the `tune` crate; this is only the part that travels with a plan file.
+
+mod forest;
+mod memo;
+mod model;
+mod ranker;
+mod shape;
+
+use serde::{Deserialize, Serialize};
+
+pub use forest::{Forest, Split};
+pub use memo::Memo;
+pub use model::{Anchor, Member, Model, Ranked, Verdict};
+pub use ranker::{Ranker, Vocabulary};
+pub use shape::{Kind, Place, Shape, Variant};
+
+use crate::{Config, Problem, Rules};
+
+/// Raised whenever the encoding or the meaning of a feature changes.
+const VERSION: u8 = 1;
+
+/// A predictor that cannot be used. Tuning anything again writes a new one.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum PredictorError {
+    /// Another release of kernsmith trained it.
+    #[error("the predictor has version {0}, and this build reads version {VERSION}")]
+    Version(u8),
+    /// Its bytes are not what training writes.
+    #[error("the predictor is damaged")]
+    Damaged,
+}
+
+/// All that was learned about one device.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Predictor {
+    /// The [driver and compiler](crate::Device::software) under which its configurations were verified.
+    pub software: String,
+    /// One per kind of problem.
+    pub models: Vec<Model>,
+}
+
+/// The choice for one problem.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Prediction<'a> {
+    /// A configuration that the caller's rules found legal.
+    pub config: &'a Config,
+    /// The version of its family when it was verified. Check that it is this build's.
+    pub family_version: u32,
+    /// Whether it is expected to beat every vendor library that was raced, by more than the model's own error.
+    pub beats_vendor: bool,
+}
+
+impl Predictor {
+    /// Reads a plan's blob. An empty one is a predictor that chooses nothing.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, PredictorError> {
+        match bytes.split_first() {
+            None => Ok(Self::default()),
+            Some((&VERSION, body)) => {
+                let predictor = postcard::from_bytes::<Self>(body).ok();
+                predictor.filter(|it| it.models.iter().all(Model::is_consistent)).ok_or(PredictorError::Damaged)
+            }
+            Some((&version, _)) => Err(PredictorError::Version(version)),
+        }
+    }
+
+    /// The blob for a plan.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        if self.models.is_empty() {
+            return Vec::new();
+        }
+        postcard::to_extend(self, vec![VERSION]).expect("plain data always encodes")
+    }
+
+    /// The model for a shape's operation and type.
+    pub fn model(&self, shape: &Shape) -> Option<&Model> {
+        self.models.iter().find(|model| model.kind == shape.kind)
+    }
+
+    /// Chooses for a canonical problem. `rules` is asked about configurations of every family.
+    ///
+    /// `None` means that nothing like the problem was tuned, or nothing verified is legal: use the default.
+    pub fn choose(&self, problem: &Problem, rules: &dyn Rules) -> Option<Prediction<'_>> {
+        let shape = Shape::of(problem)?;
+        self.model(&shape)?.choose(&shape, rules)
+    }
+}

@@ -1,0 +1,160 @@
+//! The choice among one kind of problem's verified configurations.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Forest, Kind, Place, Prediction, Ranker, Shape, Variant};
+use crate::{Config, Estimate, Rules};
+
+/// How many tuned shapes vote on the shortlist.
+const VOTERS: usize = 8;
+/// How many legal configurations the trees rank.
+const SHORTLIST: usize = 16;
+/// The log of the least speed-up for which the vendor is passed over.
+const LEAST_ADVANTAGE: f32 = 0.02;
+
+/// A configuration of the portfolio.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Member {
+    /// The configuration.
+    pub config: Config,
+    /// The version of its family.
+    pub family_version: u32,
+    /// Its encoding in the ranker's vocabulary.
+    pub encoding: Vec<f32>,
+    /// The variants for which it passed on edge shapes.
+    pub variants: Vec<Variant>,
+}
+
+/// A tuned shape.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Anchor {
+    /// Where it lies.
+    pub place: Place,
+    /// For each member, the log of its time over the best time, in hundredths: measured if it was, else predicted.
+    pub regrets: Vec<u8>,
+    /// The log of the vendor's time over that of the members likely to be chosen, if a vendor was raced.
+    pub advantage: Option<f32>,
+}
+
+/// Predicts an [advantage](Anchor::advantage) from the shape and the physical terms of the chosen configuration.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Verdict {
+    /// The trees.
+    pub forest: Forest,
+    /// What is taken off their prediction to allow for its error.
+    pub margin: f32,
+}
+
+/// What was learned about one kind of problem.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Model {
+    /// The problems that it serves.
+    pub kind: Kind,
+    /// The portfolio.
+    pub members: Vec<Member>,
+    /// The shapes that it was trained on.
+    pub anchors: Vec<Anchor>,
+    /// Further than this from every anchor, the analytic default is the better guess.
+    pub reach: f32,
+    /// Orders the shortlist.
+    pub ranker: Ranker,
+    /// `None` if too few shapes were raced to generalise from.
+    pub verdict: Option<Verdict>,
+}
+
+/// A legal member with its score; lower is faster.
+#[derive(Clone, Copy, Debug)]
+pub struct Ranked<'a> {
+    /// The member.
+    pub member: &'a Member,
+    /// What its family expects of it.
+    pub estimate: Option<Estimate>,
+    score: f32,
+}
+
+struct Neighbour<'a> {
+    anchor: &'a Anchor,
+    squared_distance: f32,
+}
+
+impl Neighbour<'_> {
+    /// How far the anchor's own measurements speak for the shape: fully within a factor of 1.4, hardly past 2.5.
+    fn closeness(&self) -> f32 {
+        (-self.squared_distance * self.squared_distance).exp()
+    }
+}
+
+impl Model {
+    /// The shortlist for a shape, best first; empty if the shape is out of reach.
+    pub fn rank(&self, shape: &Shape, rules: &dyn Rules) -> Vec<Ranked<'_>> {
+        self.rank_among(&self.neighbours(shape), shape, rules)
+    }
+
+    /// The best of the shortlist, and its verdict against the vendor.
+    pub fn choose(&self, shape: &Shape, rules: &dyn Rules) -> Option<Prediction<'_>> {
+        let neighbours = self.neighbours(shape);
+        let Ranked { member, estimate, .. } = *self.rank_among(&neighbours, shape, rules).first()?;
+        let inferred = self.verdict.as_ref().map_or(0.0, |verdict| {
+            let row: Vec<_> = Ranker::row(shape, estimate, &[]).map(|value| [value]).collect();
+            verdict.forest.predict(&row)[0] - verdict.margin
+        });
+        // Between tuned shapes, as in a range, the worse of the two on either side is better evidence than any tree.
+        let closeness = neighbours[0].closeness();
+        let beside = neighbours.iter().take(2).filter(|it| it.squared_distance <= neighbours[0].squared_distance + 1.0);
+        let seen = beside.map(|it| it.anchor.advantage.unwrap_or(inferred)).fold(f32::INFINITY, f32::min);
+        let beats_vendor = closeness * seen + (1.0 - closeness) * inferred > LEAST_ADVANTAGE;
+        Some(Prediction { config: &member.config, family_version: member.family_version, beats_vendor })
+    }
+
+    /// The nearest anchors, nearest first.
+    fn neighbours(&self, shape: &Shape) -> Vec<Neighbour<'_>> {
+        let mut nearest = Vec::<Neighbour>::with_capacity(VOTERS + 1);
+        for anchor in &self.anchors {
+            let squared_distance = anchor.place.squared_distance(&shape.place);
+            if nearest.len() < VOTERS || squared_distance < nearest[VOTERS - 1].squared_distance {
+                let position = nearest.partition_point(|other| other.squared_distance <= squared_distance);
+                nearest.insert(position, Neighbour { anchor, squared_distance });
+                nearest.truncate(VOTERS);
+            }
+        }
+        nearest
+    }
+
+    fn rank_among(&self, neighbours: &[Neighbour], shape: &Shape, rules: &dyn Rules) -> Vec<Ranked<'_>> {
+        let Some(nearest) = neighbours.first().filter(|it| it.squared_distance <= self.reach * self.reach) else {
+            return Vec::new();
+        };
+        let weight = |neighbour: &Neighbour| (neighbour.squared_distance + 0.05).powi(-2);
+        let scale = 0.01 / neighbours.iter().map(weight).sum::<f32>();
+        let mut votes: Vec<_> = self.members.iter().map(|member| (0.0, member)).collect();
+        for neighbour in neighbours {
+            let weight = scale * weight(neighbour);
+            votes.iter_mut().zip(&neighbour.anchor.regrets).for_each(|(vote, &it)| vote.0 += weight * f32::from(it));
+        }
+        votes.retain(|(_, member)| member.variants.contains(&shape.variant));
+        votes.sort_by(|a, b| a.0.total_cmp(&b.0));
+
+        let legal = votes.into_iter().filter(|(_, member)| rules.is_legal(&member.config)).take(SHORTLIST);
+        let mut shortlist: Vec<_> =
+            legal.map(|(score, member)| Ranked { member, estimate: rules.estimate(&member.config), score }).collect();
+        let mut features = vec![[0.0; SHORTLIST]; Ranker::CONFIG + self.ranker.vocabulary.width()];
+        for (lane, ranked) in shortlist.iter().enumerate() {
+            let row = Ranker::row(shape, ranked.estimate, &ranked.member.encoding);
+            row.enumerate().for_each(|(feature, value)| features[feature][lane] = value);
+        }
+        let say_of_votes = 0.2 + 0.5 * nearest.closeness();
+        for (ranked, score) in shortlist.iter_mut().zip(self.ranker.scores(&features)) {
+            ranked.score = say_of_votes * ranked.score + (1.0 - say_of_votes) * score;
+        }
+        shortlist.sort_by(|a, b| a.score.total_cmp(&b.score));
+        shortlist
+    }
+
+    /// Whether evaluating it stays within every bound.
+    pub(super) fn is_consistent(&self) -> bool {
+        let width = self.ranker.vocabulary.width();
+        self.members.iter().all(|member| member.encoding.len() == width)
+            && self.ranker.forest.is_consistent(Ranker::CONFIG + width)
+            && self.verdict.as_ref().is_none_or(|verdict| verdict.forest.is_consistent(Ranker::CONFIG))
+    }
+}

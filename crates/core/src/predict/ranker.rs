@@ -1,0 +1,76 @@
+//! The model of a configuration's time on a shape.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Forest, Shape};
+use crate::{Config, Estimate, Value};
+
+/// Turns the configurations of several families into rows of one width.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Vocabulary {
+    /// The parameters whose values are numbers.
+    pub numbers: Vec<String>,
+    /// Each named choice as its parameter and value. Families are among them.
+    pub choices: Vec<(String, String)>,
+}
+
+impl Vocabulary {
+    /// The log of each number, then 1 or 0 for each choice.
+    pub fn encode(&self, config: &Config) -> Vec<f32> {
+        let numbers = self.numbers.iter().map(|name| match config.get(name) {
+            Some(&Value::Int(value)) => (value as f32).max(0.5).log2(),
+            _ => -2.0,
+        });
+        let choice = |name: &str| if name == Config::FAMILY_KEY { Some(config.family()) } else { config.text(name) };
+        numbers.chain(self.choices.iter().map(|(name, value)| f32::from(choice(name) == Some(value)))).collect()
+    }
+
+    /// The length of an encoding.
+    pub fn width(&self) -> usize {
+        self.numbers.len() + self.choices.len()
+    }
+}
+
+/// Predicts the log of a time, up to a constant per shape: a family's own estimate, corrected by trees.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ranker {
+    /// How configurations are encoded.
+    pub vocabulary: Vocabulary,
+    /// The weight of the log of the estimate.
+    pub trust: f32,
+    /// The correction.
+    pub forest: Forest,
+}
+
+impl Ranker {
+    /// Where in a row the shape's features start.
+    pub const SHAPE: usize = 1;
+    /// Where the physical terms start. The first is the natural log of the estimated time.
+    pub const PHYSICAL: usize = Self::SHAPE + Shape::FEATURES;
+    /// Where the configuration's encoding starts.
+    pub const CONFIG: usize = Self::PHYSICAL + 7;
+
+    /// One row of features: a zero, the shape, the physical terms and the encoded configuration.
+    pub fn row(shape: &Shape, estimate: Option<Estimate>, encoding: &[f32]) -> impl Iterator<Item = f32> {
+        let physical = estimate.map_or([0.0; 7], |Estimate { time_us, padding, waves, bytes_moved }| {
+            let [time, padding, log_waves, moved] = [time_us, padding, waves, bytes_moved].map(|x| (x as f32).log2());
+            let fill = (waves / waves.ceil()) as f32;
+            let (per_flop, per_byte) = (time - shape.log_flops, time - shape.log_bytes);
+            [time * std::f32::consts::LN_2, per_flop, per_byte, padding, log_waves, fill, moved - shape.log_bytes]
+        });
+        let physical = physical.map(|term| if term.is_finite() { term } else { 0.0 });
+        [0.0].into_iter().chain(shape.features).chain(physical).chain(encoding.iter().copied())
+    }
+
+    /// The scores of `N` rows, laid out as [`Forest::predict`] takes them.
+    pub fn scores<const N: usize>(&self, features: &[[f32; N]]) -> [f32; N] {
+        let corrections = self.forest.predict(features);
+        std::array::from_fn(|row| self.trust * features[Self::PHYSICAL][row] + corrections[row])
+    }
+
+    /// The score of any configuration.
+    pub fn score(&self, shape: &Shape, config: &Config, estimate: Option<Estimate>) -> f32 {
+        let row: Vec<_> = Self::row(shape, estimate, &self.vocabulary.encode(config)).map(|value| [value]).collect();
+        self.scores(&row)[0]
+    }
+}

@@ -1,0 +1,113 @@
+//! A problem as the predictor sees it.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{DType, Gemm, Layout, Math, Problem};
+
+/// What problems must have in common to share a model.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Kind {
+    /// The operation.
+    pub op: Cow<'static, str>,
+    /// The type of the inputs.
+    pub dtype: DType,
+    /// The arithmetic allowed.
+    pub math: Math,
+}
+
+/// What, within a kind, selects different code in a kernel: the transposes, the output type and the epilogue.
+/// A configuration is verified for each variant apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Variant([u8; 4]);
+
+/// A position among shapes, where a distance of 1 is about a doubling of one small size.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Place([f32; 8]);
+
+impl Place {
+    /// The square of the distance to another place.
+    pub fn squared_distance(&self, other: &Self) -> f32 {
+        self.0.iter().zip(&other.0).map(|(a, b)| (a - b) * (a - b)).sum()
+    }
+}
+
+/// A problem's features.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Shape {
+    /// Which model serves it.
+    pub kind: Kind,
+    /// Which verified configurations may.
+    pub variant: Variant,
+    /// Where it lies among other shapes.
+    pub place: Place,
+    pub(super) features: [f32; Self::FEATURES],
+    pub(super) log_flops: f32,
+    pub(super) log_bytes: f32,
+}
+
+/// What the features are made from, for any operation.
+struct Outline {
+    /// m, n, k and the batch.
+    sizes: [usize; 4],
+    /// For each operand, the log of the power of two that divides the address of its every line.
+    alignments: [u32; 3],
+    variant: Variant,
+    reads_output: bool,
+}
+
+impl Outline {
+    fn of(problem: &Problem) -> Option<Self> {
+        problem.as_gemm().map(Self::of_gemm)
+    }
+
+    fn of_gemm(gemm: &Gemm) -> Self {
+        let [a, b, c] = gemm.layouts();
+        let operands = [(a, gemm.dtype), (b, gemm.dtype), (c, gemm.out)];
+        Self {
+            sizes: [gemm.m, gemm.n, gemm.k, gemm.batch],
+            alignments: operands.map(|(layout, dtype)| alignment(layout, dtype, gemm.align)),
+            variant: Variant([gemm.trans_a as u8, gemm.trans_b as u8, gemm.out as u8, gemm.epilogue as u8]),
+            reads_output: !gemm.beta_zero,
+        }
+    }
+}
+
+/// Alignment counts up to a page, because lines a large power of two apart fight for the same cache sets.
+fn alignment(layout: Layout, dtype: DType, base_bytes: usize) -> u32 {
+    let steps = (layout.ld | layout.stride).trailing_zeros() + dtype.bytes().trailing_zeros();
+    steps.min(if base_bytes < Gemm::FULL_ALIGN { base_bytes.trailing_zeros() } else { 12 })
+}
+
+impl Shape {
+    /// How many features there are. The first four are the logs of m, n, k and the batch.
+    pub const FEATURES: usize = 22;
+
+    /// The shape of a canonical problem; `None` if it is empty or has no sizes.
+    pub fn of(problem: &Problem) -> Option<Self> {
+        let Outline { sizes, alignments, variant, reads_output } = Outline::of(problem)?;
+        if sizes.contains(&0) {
+            return None;
+        }
+        let [m, n, k, batch] = sizes.map(|size| (size as f32).log2());
+        let [round_m, round_n, round_k, _] = sizes.map(|size| size.trailing_zeros().min(7) as f32);
+        let [align_a, align_b, align_c] = alignments.map(|bits| bits as f32);
+        let [trans_a, trans_b, _, epilogue] = variant.0.map(f32::from);
+        let (log_flops, log_bytes) = (problem.flops().max(1.0).log2() as f32, problem.bytes().max(1.0).log2() as f32);
+        #[rustfmt::skip]
+        let features = [
+            m, n, k, batch, m + n + batch, m + k, n + k, m.min(n), log_flops, log_bytes, log_flops - log_bytes,
+            round_m, round_n, round_k, align_a, align_b, align_c, align_a.min(align_b),
+            trans_a, trans_b, epilogue, f32::from(reads_output),
+        ];
+
+        // Once a size is past every tile, doubling it changes less.
+        let [m, n, k, batch] = [m, n, k, batch].map(|log| log - 0.4 * (log - 8.0).max(0.0));
+        let is_ragged = |bits: f32| f32::from(bits < Gemm::FULL_ALIGN.ilog2() as f32);
+        let (ragged_inputs, ragged_output) = (is_ragged(align_a.min(align_b)), is_ragged(align_c));
+        let place = Place([m, n, k, batch, 1.5 * trans_a, 1.5 * trans_b, 1.5 * ragged_inputs, 0.7 * ragged_output]);
+        let kind = Kind { op: problem.op().into(), dtype: problem.dtype(), math: problem.math() };
+        Some(Self { kind, variant, place, features, log_flops, log_bytes })
+    }
+}
