@@ -7,8 +7,6 @@ use crate::{Config, Estimate, Rules};
 
 /// How many tuned shapes vote on the shortlist.
 const VOTERS: usize = 8;
-/// How many legal configurations the trees rank.
-const SHORTLIST: usize = 16;
 /// The log of the least speed-up for which the vendor is passed over.
 const LEAST_ADVANTAGE: f32 = 0.02;
 
@@ -90,6 +88,11 @@ impl Model {
         self.rank_among(&self.neighbours(shape), shape, rules)
     }
 
+    /// Whether a shape is near enough to those that were tuned.
+    pub fn reaches(&self, shape: &Shape) -> bool {
+        !self.neighbours(shape).is_empty()
+    }
+
     /// The best of the shortlist, and its verdict against the vendor.
     pub fn choose(&self, shape: &Shape, rules: &dyn Rules) -> Option<Prediction<'_>> {
         let neighbours = self.neighbours(shape);
@@ -106,7 +109,7 @@ impl Model {
         Some(Prediction { config: &member.config, family_version: member.family_version, beats_vendor })
     }
 
-    /// The nearest anchors, nearest first.
+    /// The nearest anchors, nearest first; none if even that is out of reach.
     fn neighbours(&self, shape: &Shape) -> Vec<Neighbour<'_>> {
         let mut nearest = Vec::<Neighbour>::with_capacity(VOTERS + 1);
         for anchor in &self.anchors {
@@ -117,11 +120,15 @@ impl Model {
                 nearest.truncate(VOTERS);
             }
         }
-        nearest
+        if nearest.first().is_some_and(|it| it.squared_distance <= self.reach * self.reach) {
+            nearest
+        } else {
+            Vec::new()
+        }
     }
 
     fn rank_among(&self, neighbours: &[Neighbour], shape: &Shape, rules: &dyn Rules) -> Vec<Ranked<'_>> {
-        let Some(nearest) = neighbours.first().filter(|it| it.squared_distance <= self.reach * self.reach) else {
+        let Some(nearest) = neighbours.first() else {
             return Vec::new();
         };
         let weight = |neighbour: &Neighbour| (neighbour.squared_distance + 0.05).powi(-2);
@@ -134,16 +141,12 @@ impl Model {
         votes.retain(|(_, member)| member.variants.contains(&shape.variant));
         votes.sort_by(|a, b| a.0.total_cmp(&b.0));
 
-        let legal = votes.into_iter().filter(|(_, member)| rules.is_legal(&member.config)).take(SHORTLIST);
+        let legal = votes.into_iter().filter(|(_, member)| rules.is_legal(&member.config)).take(Ranker::BATCH);
         let mut shortlist: Vec<_> =
             legal.map(|(score, member)| Ranked { member, estimate: rules.estimate(&member.config), score }).collect();
-        let mut features = vec![[0.0; SHORTLIST]; Ranker::CONFIG + self.ranker.vocabulary.width()];
-        for (lane, ranked) in shortlist.iter().enumerate() {
-            let row = Ranker::row(shape, ranked.estimate, &ranked.member.encoding);
-            row.enumerate().for_each(|(feature, value)| features[feature][lane] = value);
-        }
+        let scores = self.ranker.score_batch(shape, shortlist.iter().map(|it| (it.estimate, &it.member.encoding[..])));
         let say_of_votes = 0.2 + 0.5 * nearest.closeness();
-        for (ranked, score) in shortlist.iter_mut().zip(self.ranker.scores(&features)) {
+        for (ranked, score) in shortlist.iter_mut().zip(scores) {
             ranked.score = say_of_votes * ranked.score + (1.0 - say_of_votes) * score;
         }
         shortlist.sort_by(|a, b| a.score.total_cmp(&b.score));

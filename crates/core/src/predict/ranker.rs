@@ -43,6 +43,8 @@ pub struct Ranker {
 }
 
 impl Ranker {
+    /// How many configurations go through the trees at once.
+    pub const BATCH: usize = 16;
     /// Where in a row the shape's features start.
     pub const SHAPE: usize = 1;
     /// Where the physical terms start. The first is the natural log of the estimated time.
@@ -62,8 +64,22 @@ impl Ranker {
         [0.0].into_iter().chain(shape.features).chain(physical).chain(encoding.iter().copied())
     }
 
-    /// The scores of `N` rows, laid out as [`Forest::predict`] takes them.
-    pub fn scores<const N: usize>(&self, features: &[[f32; N]]) -> [f32; N] {
+    /// The scores of up to [`Ranker::BATCH`] configurations, each given by its estimate and its encoding.
+    pub fn score_batch<'a>(
+        &self,
+        shape: &Shape,
+        configs: impl Iterator<Item = (Option<Estimate>, &'a [f32])>,
+    ) -> [f32; Self::BATCH] {
+        let mut features = vec![[0.0; Self::BATCH]; Self::CONFIG + self.vocabulary.width()];
+        for (lane, (estimate, encoding)) in configs.enumerate() {
+            Self::row(shape, estimate, encoding)
+                .enumerate()
+                .for_each(|(feature, value)| features[feature][lane] = value);
+        }
+        self.scores(&features)
+    }
+
+    fn scores<const N: usize>(&self, features: &[[f32; N]]) -> [f32; N] {
         let corrections = self.forest.predict(features);
         std::array::from_fn(|row| self.trust * features[Self::PHYSICAL][row] + corrections[row])
     }

@@ -1,1 +1,23 @@
-//! Training the predictor.
+//! Learning from the store: predictors, warm starts, and the shapes that teach the most.
+//!
+//! Everything here is a pure function of measurements. A [session](crate::session) takes them and stores the results.
+
+mod advice;
+mod boost;
+mod curriculum;
+mod edges;
+mod lesson;
+mod levels;
+mod portfolio;
+mod quality;
+mod range;
+mod ranking;
+mod verdict;
+
+pub use advice::{Adviser, Choice};
+pub use edges::{EdgeCheck, edge_checks, keep_verified};
+pub use lesson::Lesson;
+pub use levels::{Course, Exercise, Level, Levels};
+pub use portfolio::train;
+pub use quality::{HeldOut, Quality, hold_out, quality};
+pub use range::{expand_range, representatives};

@@ -85,7 +85,8 @@ impl Encoder {
         if !rules.is_legal(&config) {
             return None;
         }
-        let estimate = rules.estimate(&config).filter(|estimate| estimate.time_us.is_normal() && estimate.time_us > 0.0);
+        let estimate =
+            rules.estimate(&config).filter(|estimate| estimate.time_us.is_normal() && estimate.time_us > 0.0);
         let handicap = estimate.map_or(0.0, |it| (it.time_us / *self.reference_us.get_or_insert(it.time_us)).ln());
         let share = |x: f64| if x.is_finite() { x.clamp(0.0, 1.0) as f32 } else { 0.0 };
         let physical = estimate.map_or([0.0; 3], |estimate| {

@@ -72,7 +72,7 @@ impl Recording {
         } else {
             bytes
         };
-        let text = decode(bytes);
+        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
         Self::new(if text.trim_start().starts_with('{') { kernel_tuner::read(&text)? } else { read_csv(&text)? })
     }
 
@@ -171,10 +171,6 @@ impl Evaluator for Replay<'_> {
     }
 }
 
-fn decode(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).into_owned()
-}
-
 fn read_csv(text: &str) -> Result<Table, RecordingError> {
     let header = text.lines().find(|line| !line.trim().is_empty() && !line.starts_with('#')).unwrap_or("");
     let delimiter = [b';', b'\t', b','].into_iter().max_by_key(|&it| header.bytes().filter(|&byte| byte == it).count());
@@ -191,7 +187,8 @@ fn read_csv(text: &str) -> Result<Table, RecordingError> {
     let time_column = header.iter().position(|name| name.eq_ignore_ascii_case(TIME_COLUMN)).ok_or_else(|| {
         RecordingError(format!("expected a Kernel Tuner cache file, or a CSV with a column named {TIME_COLUMN}"))
     })?;
-    let columns: Vec<_> = (0..header.len()).filter(|&index| index != time_column && !header[index].is_empty()).collect();
+    let columns: Vec<_> =
+        (0..header.len()).filter(|&index| index != time_column && !header[index].is_empty()).collect();
 
     let mut rows = Vec::new();
     for record in records {
@@ -199,7 +196,11 @@ fn read_csv(text: &str) -> Result<Table, RecordingError> {
         let line = record.position().map_or(0, csv::Position::line);
         let is_short = columns.last().is_some_and(|&last| record.len() <= last);
         if is_short || record.iter().skip(header.len()).any(|cell| !cell.is_empty()) {
-            return Err(RecordingError(format!("line {line}: expected {} cells, found {}", header.len(), record.len())));
+            return Err(RecordingError(format!(
+                "line {line}: expected {} cells, found {}",
+                header.len(),
+                record.len()
+            )));
         }
         let time = record.get(time_column).unwrap_or("");
         // A spreadsheet that separates cells by semicolons writes a decimal comma.
@@ -209,7 +210,9 @@ fn read_csv(text: &str) -> Result<Table, RecordingError> {
             Ok(time_ms) if time_ms > 0.0 => Some(time_ms),
             _ => {
                 let expected = "a positive number, or nothing for a failed run";
-                return Err(RecordingError(format!("line {line}: expected {TIME_COLUMN} to be {expected}, found {time:?}")));
+                return Err(RecordingError(format!(
+                    "line {line}: expected {TIME_COLUMN} to be {expected}, found {time:?}"
+                )));
             }
         };
         rows.push(Row { values: columns.iter().map(|&column| record[column].into()).collect(), time_ms });

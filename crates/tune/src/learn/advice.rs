@@ -1,0 +1,138 @@
+//! Starting a search from what is already known.
+
+use std::sync::Arc;
+
+use kernsmith_core::predict::{Predictor, Ranker, Shape};
+use kernsmith_core::{Config, Estimate, Param, Problem, Rules, Space, Value};
+
+use super::lesson::SpaceRules;
+use super::portfolio::LESSONS_TO_GENERALISE;
+
+/// How many suggestions come from the predictor, from this device's nearest winners and from other devices'.
+const PREDICTED: usize = 5;
+const NEAREST: usize = 2;
+const FOREIGN: usize = 2;
+/// A winner on a shape further away than this is no better a guess than the family's own starts.
+const FURTHEST_WINNER: f32 = 4.0;
+
+/// A predictor's choice, with no measurement.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Choice {
+    /// The configuration.
+    pub config: Config,
+    /// Whether it would be served in place of the vendor.
+    pub beats_vendor: bool,
+}
+
+/// What a store knows that bears on a new problem.
+#[derive(Default)]
+pub struct Adviser {
+    predictor: Predictor,
+    winners: Vec<(Shape, Config)>,
+    foreign_winners: Vec<(Shape, Config)>,
+}
+
+impl Adviser {
+    /// Replaces the predictor.
+    pub fn set_predictor(&mut self, predictor: Predictor) {
+        self.predictor = predictor;
+    }
+
+    /// Adds a winner on this device.
+    pub fn add_winner(&mut self, problem: &Problem, config: Config) {
+        self.winners.extend(Shape::of(problem).map(|shape| (shape, config)));
+    }
+
+    /// Adds a winner on another device of the same back end.
+    pub fn add_foreign_winner(&mut self, problem: &Problem, config: Config) {
+        self.foreign_winners.extend(Shape::of(problem).map(|shape| (shape, config)));
+    }
+
+    /// What the predictor would serve.
+    pub fn choose(&self, problem: &Problem, space: &Space) -> Option<Choice> {
+        let prediction = self.predictor.choose(problem, &SpaceRules(space))?;
+        let is_current = space.family_of(prediction.config)?.version == prediction.family_version;
+        is_current.then(|| Choice { config: prediction.config.clone(), beats_vendor: prediction.beats_vendor })
+    }
+
+    /// Members of the space that are worth trying first, the most promising first.
+    pub fn suggestions(&self, problem: &Problem, space: &Space) -> Vec<Config> {
+        let Some(shape) = Shape::of(problem) else { return Vec::new() };
+        let ranked = self.predictor.model(&shape).map_or(Vec::new(), |model| model.rank(&shape, &SpaceRules(space)));
+        let predicted = ranked.iter().take(PREDICTED).map(|ranked| ranked.member.config.clone());
+        let nearest = nearest_winners(&self.winners, &shape, space).take(NEAREST);
+        let foreign = nearest_winners(&self.foreign_winners, &shape, space).take(FOREIGN);
+        let mut suggestions = Vec::new();
+        for config in predicted.chain(nearest).chain(foreign) {
+            if !suggestions.contains(&config) {
+                suggestions.push(config);
+            }
+        }
+        suggestions
+    }
+
+    /// The same space with its families' estimates corrected by the predictor's trees, where those have learned enough.
+    pub fn inform(&self, problem: &Problem, mut space: Space) -> Space {
+        let Some(shape) = Shape::of(problem) else { return space };
+        let model = self.predictor.model(&shape).filter(|model| model.anchors.len() >= LESSONS_TO_GENERALISE);
+        let Some(model) = model.filter(|model| model.reaches(&shape)) else { return space };
+        let ranker = Arc::new(model.ranker.clone());
+        for family in &mut space.families {
+            family.rules =
+                Arc::new(Informed { rules: family.rules.clone(), ranker: ranker.clone(), shape: shape.clone() });
+        }
+        space
+    }
+}
+
+fn nearest_winners<'a>(
+    winners: &'a [(Shape, Config)],
+    shape: &Shape,
+    space: &'a Space,
+) -> impl Iterator<Item = Config> + use<'a> {
+    let related = winners.iter().filter(|(other, _)| other.kind.op == shape.kind.op);
+    let distance = |other: &Shape| {
+        let gap_in_types = if other.kind.dtype.bytes() == shape.kind.dtype.bytes() { 0.0 } else { 2.0 };
+        other.place.squared_distance(&shape.place).sqrt() + gap_in_types
+    };
+    let mut near: Vec<_> =
+        related.map(|(other, config)| (distance(other), config)).filter(|it| it.0 <= FURTHEST_WINNER).collect();
+    near.sort_by(|a, b| a.0.total_cmp(&b.0));
+    near.into_iter().filter_map(|(_, config)| adapt(config, space))
+}
+
+/// The configuration with each number moved to the nearest that the space offers, if that is legal.
+fn adapt(config: &Config, space: &Space) -> Option<Config> {
+    let family = space.family_of(config)?;
+    let nearest = |param: &Param| {
+        let wanted = config.get(&param.name).or_else(|| family.starts.first()?.get(&param.name))?;
+        let gap = |value: &Value| match (value, wanted) {
+            (Value::Int(value), Value::Int(wanted)) => value.abs_diff(*wanted),
+            _ => u64::from(value != wanted),
+        };
+        (0..param.values.len()).min_by_key(|&index| gap(&param.values[index]))
+    };
+    let indices: Vec<_> = family.params.iter().map(nearest).collect::<Option<_>>()?;
+    Some(family.config_at(&indices)).filter(|config| family.rules.is_legal(config))
+}
+
+struct Informed {
+    rules: Arc<dyn Rules>,
+    ranker: Arc<Ranker>,
+    shape: Shape,
+}
+
+impl Rules for Informed {
+    fn is_legal(&self, config: &Config) -> bool {
+        self.rules.is_legal(config)
+    }
+
+    fn estimate(&self, config: &Config) -> Option<Estimate> {
+        let estimate = self.rules.estimate(config);
+        let time_us = f64::from(self.ranker.score(&self.shape, config, estimate)).exp();
+        Some(Estimate {
+            time_us,
+            ..estimate.unwrap_or(Estimate { time_us, padding: 1.0, waves: 1.0, bytes_moved: 0.0 })
+        })
+    }
+}

@@ -1,0 +1,135 @@
+//! Tuning a device with no workload.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use kernsmith_core::{Device, DeviceKind, Problem};
+
+use super::curriculum::{Class, Curriculum};
+
+/// How thoroughly a class of operations is tuned. Each level's problems include those of the one below.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    /// About a minute on two cores, for all classes.
+    Simple,
+    /// About ten minutes.
+    Intermediate,
+    /// About an hour.
+    Full,
+}
+
+impl FromStr for Level {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "simple" => Ok(Self::Simple),
+            "intermediate" => Ok(Self::Intermediate),
+            "full" => Ok(Self::Full),
+            _ => Err(format!("expected simple, intermediate or full, found {text:?}")),
+        }
+    }
+}
+
+/// A level for each of BLAS 1, 2 and 3, written as `full` or `blas1=simple,blas3=full`. A class not named is left out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Levels(pub [Option<Level>; 3]);
+
+impl FromStr for Levels {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (mut levels, mut others) = ([None; 3], None);
+        for part in text.split(',') {
+            let (slot, level) = match part.split_once('=') {
+                None => (&mut others, part),
+                Some((class, level)) => {
+                    let index =
+                        ["blas1", "blas2", "blas3"].iter().position(|name| name.eq_ignore_ascii_case(class.trim()));
+                    (
+                        &mut levels[index.ok_or_else(|| format!("expected blas1, blas2 or blas3, found {class:?}"))?],
+                        level,
+                    )
+                }
+            };
+            if slot.replace(level.parse()?).is_some() {
+                return Err(format!("{part:?} gives a second level for the same class"));
+            }
+        }
+        Ok(Self(levels.map(|level| level.or(others))))
+    }
+}
+
+/// One problem of a course.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Exercise {
+    /// In canonical form.
+    pub problem: Problem,
+    /// How many configurations to try.
+    pub evaluations: usize,
+}
+
+/// What some levels ask of one device.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Course {
+    /// In an order of which any beginning is a fair sample, so that a course cut short still teaches every class.
+    pub exercises: Vec<Exercise>,
+    /// About how long it takes from an empty store.
+    pub estimate: Duration,
+}
+
+/// The share of a course's time that goes into training, cross-validation and edge checks.
+const CLOSING_SHARE: f64 = 0.2;
+
+impl Levels {
+    /// The course for a device. It depends only on the kind of device and its memory, so it can be resumed.
+    pub fn course(&self, device: &Device) -> Course {
+        let (mut exercises, mut seconds) = (Vec::new(), 0.0);
+        for (class, level) in Class::ALL.into_iter().zip(self.0) {
+            let Some(level) = level else { continue };
+            let (count, most) = extent(class, level);
+            for (index, problem) in Curriculum::new(class, device.id.kind()).take(count).enumerate() {
+                let costs = Costs::of(&problem, device);
+                // Large problems teach no more than small ones, so they get fewer of their dearer evaluations.
+                let evaluations = (most as f64 * (costs.cheapest / costs.evaluation).powf(0.3)).ceil() as usize;
+                if 4.0 * problem.footprint() < device.memory_bytes as f64 {
+                    seconds += costs.race + costs.evaluation * evaluations as f64;
+                    exercises.push((index as f64 / count as f64, Exercise { problem, evaluations }));
+                }
+            }
+        }
+        exercises.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let exercises = exercises.into_iter().map(|(_, exercise)| exercise).collect();
+        Course { exercises, estimate: Duration::from_secs((seconds / (1.0 - CLOSING_SHARE)).ceil() as u64) }
+    }
+}
+
+/// How many problems a level has, and how many evaluations the cheapest get.
+fn extent(class: Class, level: Level) -> (usize, usize) {
+    let extents = match class {
+        Class::Vectors => [(16, 6), (64, 10), (320, 24)],
+        Class::MatrixVector => [(12, 8), (64, 16), (320, 40)],
+        Class::Products => [(72, 24), (520, 44), (1600, 100)],
+    };
+    extents[level as usize]
+}
+
+/// Rough seconds, for a problem on an ordinary device of its kind.
+struct Costs {
+    cheapest: f64,
+    evaluation: f64,
+    race: f64,
+}
+
+impl Costs {
+    fn of(problem: &Problem, device: &Device) -> Self {
+        // On a GPU, most of the least cost is waiting for the compiler. Checking an output costs several passes.
+        let (cheapest, flops, bytes) = match device.id.kind() {
+            DeviceKind::Cpu => (0.005, 1e11, 1e10),
+            DeviceKind::Cuda => (0.02, 5e13, 1e12),
+            DeviceKind::OpenCl => (0.1, 1e12, 1e11),
+        };
+        let call = problem.flops() / flops + problem.bytes() / bytes;
+        Self { cheapest, evaluation: cheapest + 8.0 * call, race: 0.1 + 60.0 * call }
+    }
+}

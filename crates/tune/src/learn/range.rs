@@ -1,0 +1,86 @@
+//! Tuning a few shapes in place of many that lie close together.
+
+use kernsmith_core::predict::Shape;
+use kernsmith_core::problem::parse_count;
+use kernsmith_core::{Problem, ProblemError};
+
+/// A range is tuned at no more points than this; with several sizes that vary, at about this many in all.
+const MOST_POINTS: usize = 32;
+/// A workload with no more problems than this has them all tuned.
+const MOST_TUNED_IN_FULL: usize = 64;
+/// In a larger one, a problem is left to the predictor if a tuned one is this close, which is a factor of 1.3 in one
+/// small size, unless it has this share of all the arithmetic.
+const CLOSE: f32 = 0.4;
+const HEAVY_SHARE: f64 = 0.01;
+
+/// The points at which to tune a problem with ranges for sizes, such as `gemm:1..512x4096x4096` or `batch=1..64`.
+///
+/// Ranges include both ends. `None` if the text is not a problem with a range.
+pub fn expand_range(text: &str) -> Option<Result<Vec<Problem>, ProblemError>> {
+    let (op, rest) = text.split_once(':')?;
+    let is_problem = op.trim().len() > 1 && op.trim().chars().all(|it| it.is_ascii_alphanumeric());
+    (is_problem && rest.contains("..") && !rest.contains(['/', '\\'])).then(|| expand(op, rest))
+}
+
+fn expand(op: &str, rest: &str) -> Result<Vec<Problem>, ProblemError> {
+    const SEPARATORS: [char; 5] = ['x', 'X', '×', ',', '='];
+    let ranges = rest.matches("..").count();
+    let most = ((MOST_POINTS as f64).powf(1.0 / ranges as f64).round() as usize).max(2);
+    let mut texts = vec![format!("{op}:")];
+    for piece in rest.split_inclusive(SEPARATORS) {
+        let value = piece.trim_end_matches(SEPARATORS);
+        let spellings = match value.split_once("..") {
+            None => vec![piece.to_owned()],
+            Some((low, high)) => {
+                let ends = parse_count(low).ok().zip(parse_count(high).ok()).filter(|(low, high)| low <= high);
+                let expected = || ProblemError::new("range", value, "LOW..HIGH with LOW at most HIGH, such as 1..512");
+                let (low, high) = ends.ok_or_else(expected)?;
+                points(low, high, most).iter().map(|point| format!("{point}{}", &piece[value.len()..])).collect()
+            }
+        };
+        texts = texts.iter().flat_map(|text| spellings.iter().map(move |next| format!("{text}{next}"))).collect();
+        // Text with more ranges than a problem has fields is refused below, whatever is dropped here.
+        texts.truncate(32 * MOST_POINTS);
+    }
+    texts.iter().map(|text| text.parse()).collect()
+}
+
+/// Both ends, every power of two, and an odd size between each two: the former are where tiles fit exactly and
+/// winners change, and the latter are what most calls look like.
+fn points(low: usize, high: usize, most: usize) -> Vec<usize> {
+    let low = low.max(1).min(high);
+    let powers = (0..usize::BITS - 1).map(|bits| 1usize << bits);
+    let mut points: Vec<_> = powers.flat_map(|power| [power, (power + power / 2) | 1]).collect();
+    points.retain(|&point| low < point && point < high);
+    if points.len() + 2 > most {
+        points.retain(|point| point.is_power_of_two());
+    }
+    let kept = points.len().min(most - 2);
+    let between = (0..kept).map(|index| points[(2 * index + 1) * points.len() / (2 * kept)]);
+    let mut all: Vec<_> = [low].into_iter().chain(between).chain([high]).collect();
+    all.dedup();
+    all
+}
+
+/// Which of a workload's distinct problems, each given with its calls, to tune. The rest are near enough to predict.
+pub fn representatives(problems: &[(Problem, f64)]) -> Vec<bool> {
+    let mut is_tuned = vec![true; problems.len()];
+    if problems.len() <= MOST_TUNED_IN_FULL {
+        return is_tuned;
+    }
+    let work = |index: usize| problems[index].0.flops() * problems[index].1;
+    let heavy = HEAVY_SHARE * (0..problems.len()).map(work).sum::<f64>();
+    let mut order: Vec<_> = (0..problems.len()).collect();
+    order.sort_by(|&a, &b| work(b).total_cmp(&work(a)));
+    let mut tuned: Vec<Shape> = Vec::new();
+    for index in order {
+        let Some(shape) = Shape::of(&problems[index].0) else { continue };
+        let stands_in = |other: &Shape| {
+            (&other.kind, other.variant) == (&shape.kind, shape.variant)
+                && other.place.squared_distance(&shape.place) < CLOSE * CLOSE
+        };
+        is_tuned[index] = work(index) >= heavy || !tuned.iter().any(stands_in);
+        tuned.extend(is_tuned[index].then_some(shape));
+    }
+    is_tuned
+}
