@@ -78,6 +78,31 @@ impl Fields {
         self.take(key, parse_count)?.ok_or_else(|| ProblemError::new(key, "", COUNT))
     }
 
+    /// Removes a vector's length, which a table may give as whichever of `m`, `n` and `k` is not 1.
+    pub(super) fn length(&mut self) -> Result<usize, ProblemError> {
+        let mut length = None;
+        for key in ["n", "m", "k"] {
+            match (length, self.take(key, parse_count)?) {
+                (None | Some(1), Some(size)) => length = Some(size),
+                (_, Some(size)) if size > 1 => {
+                    return Err(ProblemError::new(key, size, "1, since a vector has one size"));
+                }
+                _ => {}
+            }
+        }
+        length.ok_or_else(|| ProblemError::new("n", "", COUNT))
+    }
+
+    /// Removes the fields that say nothing, as in a table whose columns were made for products.
+    pub(super) fn drop_defaults(&mut self) {
+        self.0.retain(|(key, value)| match key.as_str() {
+            "k" | "batch" => parse_count(value) != Ok(1),
+            "trans_a" | "trans_b" => !value.eq_ignore_ascii_case("n"),
+            "order" => super::gemm_text::order(value).is_err(),
+            _ => true,
+        });
+    }
+
     /// Fails on the first field that nothing took.
     pub(super) fn finish(self) -> Result<(), ProblemError> {
         match self.0.first() {

@@ -305,11 +305,7 @@ impl Gemm {
         if self.math == Math::Tf32 && self.dtype != DType::F32 {
             return Err(ProblemError::new("math", "tf32", format!("full, since the inputs are {}", self.dtype)));
         }
-        if !self.align.is_power_of_two() || !(self.dtype.bytes()..=Self::FULL_ALIGN).contains(&self.align) {
-            let expected = format!("a power of two, at least the element's {} bytes", self.dtype.bytes());
-            return Err(ProblemError::new("align", self.align, expected));
-        }
-        Ok(())
+        super::check_align(self.align, self.dtype)
     }
 
     /// Floating-point operations of the product alone.

@@ -131,6 +131,6 @@ impl fmt::Display for Gemm {
             ("align", &self.align, self.align != Self::FULL_ALIGN),
             ("ws", &self.workspace.unwrap_or(0), self.workspace.is_some()),
         ];
-        keys.iter().filter(|(_, _, differs)| *differs).try_for_each(|(key, value, _)| write!(f, ",{key}={value}"))
+        super::write_keys(f, &keys)
     }
 }

@@ -1,6 +1,10 @@
 //! What is to be computed: everything that tells two real calls apart, and its printed form `OP:SIZES[,key=value...]`.
 
+mod blas;
+mod expr;
+mod expr_parser;
 mod fields;
+pub mod fused;
 mod gemm;
 mod gemm_text;
 mod geometry;
@@ -12,12 +16,17 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+pub use blas::{Blas, Routine};
+pub use expr::Expr;
 pub use fields::{Fields, ProblemError, parse_count};
 pub use gemm::{Epilogue, Gemm, Layout, Math, Order, Trans};
 pub use job::Job;
 pub use operand::{Element, Operand};
 
 use crate::{DType, DeviceKind};
+use fused::Fused;
+
+const OPS: &str = "gemm, gemv, ger, axpy, scal, copy, swap, dot, asum, nrm2, iamax or expr";
 
 /// One operation at one shape. What it prints parses back to an equal problem, and that text is its stored form.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -26,6 +35,10 @@ use crate::{DType, DeviceKind};
 pub enum Problem {
     /// A matrix product, or a strided batch of them.
     Gemm(Gemm),
+    /// A routine of BLAS level 1 or 2.
+    Blas(Blas),
+    /// A fused expression.
+    Expr(Expr),
     /// A user's own kernel or program.
     Job(Job),
 }
@@ -35,7 +48,8 @@ impl Problem {
     pub fn from_fields(op: &str, mut fields: Fields) -> Result<Self, ProblemError> {
         let problem = match op.trim().to_ascii_lowercase().as_str() {
             "gemm" => Self::Gemm(gemm_text::parse(&mut fields)?),
-            _ => return Err(ProblemError::new("op", op, "gemm")),
+            "expr" => Self::Expr(expr::from_fields(&mut fields)?),
+            _ => Self::Blas(blas::parse(routine(op)?, &mut fields)?),
         };
         fields.finish()?;
         Ok(problem)
@@ -43,13 +57,15 @@ impl Problem {
 
     /// Whether some operation takes a field of this name.
     pub fn is_field(name: &str) -> bool {
-        gemm_text::KEYS.contains(&fields::normalise(name).as_str())
+        [gemm_text::KEYS, blas::KEYS, expr::KEYS].concat().contains(&fields::normalise(name).as_str())
     }
 
     /// The operation's name.
     pub fn op(&self) -> &'static str {
         match self {
             Self::Gemm(_) => "gemm",
+            Self::Blas(blas) => blas.routine.name(),
+            Self::Expr(_) => "expr",
             Self::Job(_) => "job",
         }
     }
@@ -62,6 +78,15 @@ impl Problem {
         }
     }
 
+    /// The formula, if this is a routine of BLAS 1 or 2 or an expression.
+    pub fn fused(&self) -> Option<Fused> {
+        match self {
+            Self::Blas(blas) => Some(blas.fused()),
+            Self::Expr(expr) => Some(expr.fused()),
+            Self::Gemm(_) | Self::Job(_) => None,
+        }
+    }
+
     /// The one spelling of all problems that are the same work on this kind of device. Back ends, the store and the
     /// plan file see only this form.
     pub fn canonical(&self, device: DeviceKind) -> Self {
@@ -70,7 +95,8 @@ impl Problem {
                 let workspace = gemm.workspace.filter(|_| device == DeviceKind::OpenCl);
                 Self::Gemm(Gemm { workspace, ..gemm.canonical() })
             }
-            Self::Job(_) => self.clone(),
+            Self::Blas(blas) => Self::Blas(blas.canonical()),
+            Self::Expr(_) | Self::Job(_) => self.clone(),
         }
     }
 
@@ -78,6 +104,8 @@ impl Problem {
     pub fn dtype(&self) -> DType {
         match self {
             Self::Gemm(gemm) => gemm.dtype,
+            Self::Blas(blas) => blas.dtype,
+            Self::Expr(expr) => expr.dtype(),
             Self::Job(_) => DType::F32,
         }
     }
@@ -86,13 +114,16 @@ impl Problem {
     pub fn operands(&self) -> Vec<Operand> {
         match self {
             Self::Gemm(gemm) => gemm.operands(),
-            Self::Job(_) => Vec::new(),
+            _ => self.fused().map_or_else(Vec::new, |fused| fused.operands()),
         }
     }
 
     /// The power of two, in bytes, that divides the address of every operand.
     pub fn align(&self) -> usize {
-        self.as_gemm().map_or(Gemm::FULL_ALIGN, |gemm| gemm.align)
+        match self {
+            Self::Gemm(gemm) => gemm.align,
+            _ => self.fused().map_or(Gemm::FULL_ALIGN, |fused| fused.align),
+        }
     }
 
     /// The arithmetic that the caller allows.
@@ -104,7 +135,7 @@ impl Problem {
     pub fn flops(&self) -> f64 {
         match self {
             Self::Gemm(gemm) => gemm.flops(),
-            Self::Job(_) => 0.0,
+            _ => self.fused().map_or(0.0, |fused| fused.flops()),
         }
     }
 
@@ -112,7 +143,7 @@ impl Problem {
     pub fn bytes(&self) -> f64 {
         match self {
             Self::Gemm(gemm) => gemm.bytes(),
-            Self::Job(_) => 0.0,
+            _ => self.fused().map_or(0.0, |fused| fused.bytes()),
         }
     }
 
@@ -120,9 +151,30 @@ impl Problem {
     pub fn footprint(&self) -> f64 {
         match self {
             Self::Gemm(gemm) => gemm.footprint(),
-            Self::Job(_) => 0.0,
+            _ => self
+                .operands()
+                .iter()
+                .map(|operand| operand.layout.span() as f64 * operand.element.bytes() as f64)
+                .sum(),
         }
     }
+}
+
+fn routine(op: &str) -> Result<Routine, ProblemError> {
+    let routine = Routine::ALL.into_iter().find(|routine| routine.name().eq_ignore_ascii_case(op.trim()));
+    routine.ok_or_else(|| ProblemError::new("op", op, OPS))
+}
+
+fn check_align(align: usize, dtype: DType) -> Result<(), ProblemError> {
+    if align.is_power_of_two() && (dtype.bytes()..=Gemm::FULL_ALIGN).contains(&align) {
+        return Ok(());
+    }
+    Err(ProblemError::new("align", align, format!("a power of two, at least the element's {} bytes", dtype.bytes())))
+}
+
+/// Prints the keys whose values differ from the defaults.
+fn write_keys(f: &mut fmt::Formatter<'_>, keys: &[(&str, &dyn fmt::Display, bool)]) -> fmt::Result {
+    keys.iter().filter(|(_, _, differs)| *differs).try_for_each(|(key, value, _)| write!(f, ",{key}={value}"))
 }
 
 impl From<Gemm> for Problem {
@@ -135,6 +187,8 @@ impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Gemm(gemm) => gemm.fmt(f),
+            Self::Blas(blas) => blas.fmt(f),
+            Self::Expr(expr) => expr.fmt(f),
             Self::Job(job) => job.fmt(f),
         }
     }
@@ -152,13 +206,14 @@ impl FromStr for Problem {
         let Some((op, rest)) = text.split_once(':') else {
             return Err(ProblemError::new("problem", text, "OP:SIZES[,key=value...], such as gemm:128x768x3072"));
         };
-        if op == "job" {
-            return job::parse(rest).map(Self::Job);
-        }
-        if !op.trim().eq_ignore_ascii_case("gemm") {
-            return Err(ProblemError::new("op", op, "gemm"));
-        }
-        Self::from_fields(op, Fields::from_text(rest, &["m", "n", "k"])?)
+        let sizes: &[&str] = match op.trim().to_ascii_lowercase().as_str() {
+            "job" => return job::parse(rest).map(Self::Job),
+            "expr" => return expr::parse(text, op.len() + 1).map(Self::Expr),
+            "gemm" => &["m", "n", "k"],
+            _ if routine(op)?.has_matrix() => &["m", "n"],
+            _ => &["n"],
+        };
+        Self::from_fields(op, Fields::from_text(rest, sizes)?)
     }
 }
 

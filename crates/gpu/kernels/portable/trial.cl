@@ -5,7 +5,7 @@
     for (ulong i = (ulong)get_group_id(0) * THREADS * EACH + get_local_id(0), left_ = EACH; left_ > 0 && i < (count); \
          i += THREADS, left_--)
 
-// SplitMix64's output function. It and `draw` are the twins of `Pattern::value` on the host.
+// SplitMix64's output function. It and `draw` are the twins of `Pattern` on the host.
 INLINE ulong scramble(ulong x) {
     x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9UL;
     x = (x ^ x >> 27) * 0x94D049BB133111EBUL;

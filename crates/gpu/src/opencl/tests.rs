@@ -48,7 +48,7 @@ fn what_the_device_accepts_is_right_in_f64_on_the_host() {
         backend.fill(&trial).unwrap();
         let [a, b, c, bias] = download(&backend, &problem).try_into().unwrap();
         let pattern = trial.pattern(&problem, 0, &problem.operands()[0]).unwrap();
-        assert_eq!(a[3], host::round(gemm.dtype, pattern.value(3, gemm.dtype)));
+        assert_eq!(a[3], pattern.stored(3, gemm.dtype));
         let expected = host::reference(gemm, &Inputs { a, b, c, bias }, trial.alpha, trial.beta);
 
         backend.run().unwrap();

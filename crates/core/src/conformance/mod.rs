@@ -1,11 +1,14 @@
 //! The suite that every back end must pass: seeded random problems, each run with random legal configurations.
 
+mod formulas;
+
 use std::collections::BTreeMap;
 use std::fmt;
 
 use fastrand::Rng;
 
 use crate::measure::{self, Terms};
+use crate::problem::fused::Reducer;
 use crate::trial::Data;
 use crate::{
     Backend, Candidate, Config, DType, Epilogue, Failure, FailureKind, Gemm, Math, Problem, Space, Trans, Trial,
@@ -68,12 +71,21 @@ impl Suite {
     /// Runs the suite. `space_of` is the back end's function from problem to space.
     pub fn run(&self, backend: &mut dyn Backend, space_of: &dyn Fn(&Problem) -> Space) -> Report {
         let kind = backend.device().id.kind();
-        let cases = self.cases(&|problem| problem.canonical(kind), space_of);
-        for case in &cases {
+        Self::run_cases(&self.cases(&|problem| problem.canonical(kind), space_of), backend)
+    }
+
+    /// Runs the suite on routines of BLAS 1 and 2 and on expressions, in place of products.
+    pub fn run_formulas(&self, backend: &mut dyn Backend, space_of: &dyn Fn(&Problem) -> Space) -> Report {
+        let kind = backend.device().id.kind();
+        Self::run_cases(&self.formula_cases(&|problem| problem.canonical(kind), space_of), backend)
+    }
+
+    fn run_cases(cases: &[Case], backend: &mut dyn Backend) -> Report {
+        for case in cases {
             backend.compile_ahead(&case.problem, &case.configs);
         }
         let mut report = Report::default();
-        for case in &cases {
+        for case in cases {
             case.run(backend, &mut report);
             if report.violations.last().is_some_and(|violation| violation.failure.kind == FailureKind::Crash) {
                 break;
@@ -84,9 +96,22 @@ impl Suite {
 
     /// The suite's cases.
     pub fn cases(&self, canonical: &dyn Fn(Problem) -> Problem, space_of: &dyn Fn(&Problem) -> Space) -> Vec<Case> {
+        self.cases_of(&|_, rng| canonical(self.random_gemm(rng).into()), space_of)
+    }
+
+    /// The cases of [`Suite::run_formulas`].
+    pub fn formula_cases(
+        &self,
+        canonical: &dyn Fn(Problem) -> Problem,
+        space_of: &dyn Fn(&Problem) -> Space,
+    ) -> Vec<Case> {
+        self.cases_of(&|seed, rng| canonical(self.random_formula(seed, rng)), space_of)
+    }
+
+    fn cases_of(&self, draw: &dyn Fn(u64, &mut Rng) -> Problem, space_of: &dyn Fn(&Problem) -> Space) -> Vec<Case> {
         let case = |seed| {
             let mut rng = Rng::with_seed(seed);
-            let problem = canonical(self.random_gemm(&mut rng).into());
+            let problem = draw(seed, &mut rng);
             let space = space_of(&problem);
             let mut configs: Vec<_> = space.default_config().cloned().into_iter().collect();
             configs.extend(space.families.iter().filter_map(|family| family.sample(&mut rng)));
@@ -174,6 +199,16 @@ impl Case {
         // GELU of an infinity depends on how the formula is arranged.
         if self.problem.as_gemm().is_none_or(|gemm| gemm.epilogue != Epilogue::BiasGelu) {
             trials.push(Trial { alpha: -1.5, data: Data::NonFinite, ..random });
+        }
+        // The squares of `norm(a*x)` leave the type's range both ways with these.
+        if self
+            .problem
+            .fused()
+            .and_then(|fused| fused.formula.reduction())
+            .is_some_and(|last| last.reducer == Reducer::Norm)
+        {
+            let exponent = if self.problem.dtype() == DType::F64 { 700 } else { 90 };
+            trials.extend([exponent, -exponent].map(|exponent| Trial { alpha: 2f64.powi(exponent), ..random }));
         }
         for trial in trials {
             measure::check(backend, &trial, 1.0)

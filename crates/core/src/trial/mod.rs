@@ -1,6 +1,13 @@
 //! The inputs that a candidate is checked on, and how close its answer must be.
 
-use crate::problem::Operand;
+mod bounds;
+mod interval;
+
+pub use bounds::Bounds;
+
+use half::{bf16, f16};
+
+use crate::problem::{Operand, Routine};
 use crate::{DType, Epilogue, Gemm, Math, Problem};
 
 /// What the operands hold.
@@ -63,8 +70,20 @@ impl Pattern {
     /// The share that means all values.
     pub const WHOLE: u32 = 1 << 30;
 
-    /// The value at an offset, before it is rounded from the accumulator's type to `dtype`.
-    pub fn value(&self, offset: usize, dtype: DType) -> f64 {
+    /// The value at an offset of an array of this type.
+    #[inline]
+    pub fn stored(&self, offset: usize, dtype: DType) -> f64 {
+        let value = self.drawn(offset, dtype);
+        match dtype {
+            DType::F16 => f16::from_f32(value as f32).to_f64(),
+            DType::Bf16 => bf16::from_f32(value as f32).to_f64(),
+            DType::F32 | DType::F64 => value,
+        }
+    }
+
+    /// The value in the accumulator's type.
+    #[inline]
+    fn drawn(&self, offset: usize, dtype: DType) -> f64 {
         let bits = scramble(self.key.wrapping_add((offset as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15)));
         let sign = 1.0 - 2.0 * (bits & 1) as f64;
         let is_chosen = (bits >> 2) as u32 % Self::WHOLE < self.share;
@@ -80,6 +99,7 @@ impl Pattern {
 }
 
 /// SplitMix64's output function.
+#[inline]
 fn scramble(x: u64) -> u64 {
     let x = (x ^ x >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
     let x = (x ^ x >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
@@ -93,7 +113,8 @@ impl Trial {
         let is_factor = gemm.is_none() || index < 2;
         let elements = operand.layout.lines as f64 * operand.layout.length as f64;
         let share = match self.data {
-            Data::Integers => gemm.filter(|_| is_factor).map_or(1.0, Self::density),
+            Data::Integers if is_factor => gemm.map_or_else(|| Self::density_of_terms(problem), Self::density),
+            Data::Integers => 1.0,
             Data::NonFinite if is_factor => (3.0 / elements).min(0.125),
             Data::NonFinite | Data::Random => 0.0,
         };
@@ -107,7 +128,11 @@ impl Trial {
     /// The standard trial of this kind for a problem.
     pub fn standard(data: Data, problem: &Problem) -> Self {
         let (alpha, beta) = if data == Data::Integers { (2.0, -1.0) } else { (0.75, 0.5) };
-        let beta_zero = problem.as_gemm().is_some_and(|gemm| gemm.beta_zero);
+        let beta_zero = match problem {
+            Problem::Gemm(gemm) => gemm.beta_zero,
+            Problem::Blas(blas) => blas.routine == Routine::Gemv && blas.beta_zero,
+            _ => false,
+        };
         Self { data, seed: 1 + data as u64, alpha, beta: if beta_zero { 0.0 } else { beta } }
     }
 
@@ -117,8 +142,16 @@ impl Trial {
     }
 
     /// The problem's scalars: alpha and beta, then any further ones.
-    pub fn scalars(&self, _problem: &Problem) -> Vec<f64> {
-        vec![self.alpha, self.beta]
+    pub fn scalars(&self, problem: &Problem) -> Vec<f64> {
+        let count = problem.fused().map_or(0, |fused| fused.formula.scalars.len());
+        let further = (2..count).map(|index| (index + 1) as f64 / if self.data == Data::Integers { 1.0 } else { 8.0 });
+        [self.alpha, self.beta].into_iter().chain(further).collect()
+    }
+
+    /// The share of a formula's inputs that are not zero, so that even a sum of their sizes is exact in f32.
+    fn density_of_terms(problem: &Problem) -> f64 {
+        let terms = problem.fused().and_then(|fused| Some(fused.results_and_terms(fused.formula.reduction()?.over).1));
+        (f64::from(1 << 23) / terms.unwrap_or(1) as f64).min(1.0)
     }
 
     /// The share of the elements of A and of B that are not zero in an [`Data::Integers`] trial.
