@@ -34,8 +34,11 @@ macro_rules! exports {
 }
 
 /// Every back end.
-pub const ALL: [Exports; 3] =
-    [exports!(Cpu, "cpu", kernsmith_cpu), exports!(Cuda, "cuda", absent), exports!(OpenCl, "opencl", absent)];
+pub const ALL: [Exports; 3] = [
+    exports!(Cpu, "cpu", kernsmith_cpu),
+    exports!(Cuda, "cuda", absent),
+    exports!(OpenCl, "opencl", kernsmith_gpu::opencl),
+];
 
 /// Stands for a back end until it lands.
 mod absent {
