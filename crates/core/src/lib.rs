@@ -9,6 +9,7 @@ pub mod conformance;
 pub mod device;
 mod dtype;
 pub mod host;
+pub mod launcher;
 pub mod libraries;
 pub mod measure;
 mod outcome;

@@ -6,9 +6,11 @@ mod database;
 use std::path::{Path, PathBuf};
 
 pub use compile::Language;
+pub(crate) use database::source_flags;
 
 use crate::error::{Error, read_text};
 use crate::features::{self, Function, ck};
+use crate::job::{self, Job};
 
 /// How source code is compiled.
 #[derive(Clone, Debug, Default)]
@@ -40,6 +42,9 @@ pub fn units(path: &Path, options: &Options) -> Result<Vec<Unit>, Error> {
     }
     if path.file_name().is_some_and(|name| name == database::FILE_NAME) {
         return database::read(path);
+    }
+    if job::resembles(path, &[]) {
+        return Ok(Job::load(path)?.units());
     }
     let is_source = options.language.or(Language::of(path)).is_some_and(|language| language != Language::Rust);
     let listed = if is_source { database::find(path, options.compile_commands.as_deref())? } else { None };

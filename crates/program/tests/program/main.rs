@@ -4,6 +4,10 @@ mod compilers;
 mod counts;
 mod distances;
 mod formats;
+mod job_files;
+mod kernel_jobs;
+mod program_jobs;
+mod project;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};

@@ -1,0 +1,191 @@
+//! Checks and times a user's kernel, on whatever device launches it.
+
+use kernsmith_core::launcher::{GUARD_BYTES, Launcher};
+use kernsmith_core::{
+    Backend, Candidate, Config, DType, Device, DeviceKind, Digest, Failure, FailureKind, Limits, Problem, Trial,
+};
+
+use super::KernelJob;
+use super::arguments::{ArgumentSpec, Check, POISON, Role};
+use super::element::{Element, Number};
+use super::native::Native;
+use crate::job::watched::digest;
+use crate::job::{Tolerance, Worker};
+
+/// Each launch is timed apart, after its buffers are restored, so more launches would only cost restores.
+const MOST_LAUNCHES: usize = 16;
+
+pub(in crate::job) struct KernelBackend {
+    job: KernelJob,
+    worker: Worker,
+    launcher: Box<dyn Launcher>,
+    answers: Vec<Answer>,
+}
+
+/// What one output must hold.
+struct Answer {
+    argument: usize,
+    bytes: Vec<u8>,
+    tolerance: Tolerance,
+}
+
+impl KernelBackend {
+    pub fn new(
+        job: KernelJob,
+        worker: Worker,
+        open_device: impl FnOnce() -> Result<Box<dyn Launcher>, Failure>,
+    ) -> Result<Self, Failure> {
+        let launcher = match job.device_kind() {
+            DeviceKind::Cpu => Box::new(Native::new(&job, &worker.setting)?),
+            DeviceKind::Cuda | DeviceKind::OpenCl => open_device()?,
+        };
+        Ok(Self { job, worker, launcher, answers: Vec::new() })
+    }
+
+    /// What an output holds now, once its guard bands are found whole.
+    fn output(&mut self, argument: usize) -> Result<Vec<u8>, Failure> {
+        let mut bytes = self.launcher.read(argument)?;
+        let end = bytes.len() - GUARD_BYTES;
+        for (band, place) in [(&bytes[..GUARD_BYTES], "before the start"), (&bytes[end..], "past the end")] {
+            if band.iter().any(|&byte| byte != POISON) {
+                let name = &self.job.arguments[argument].name;
+                return Err(FailureKind::Overrun.because(format!("it wrote {place} of `{name}`")));
+            }
+        }
+        bytes.truncate(end);
+        bytes.drain(..GUARD_BYTES);
+        Ok(bytes)
+    }
+
+    fn answer_of_default(&mut self, argument: usize) -> Result<Vec<u8>, Failure> {
+        let bytes = self
+            .load(&Candidate::Generated(self.job.family.starts[0].clone()))
+            .and_then(|()| self.launcher.run())
+            .and_then(|_| self.output(argument))
+            .map_err(|Failure { kind, detail }| kind.because(format!("the default configuration fails: {detail}")))?;
+        let ArgumentSpec { name, element, .. } = &self.job.arguments[argument];
+        let is_nan = |one: &[u8]| element.number(one).as_f64().is_nan();
+        if bytes.chunks_exact(element.bytes()).all(is_nan) {
+            let advice = "if the kernel also reads it, give it a `fill`";
+            let message = format!("the default configuration leaves only NaN in `{name}`; {advice}");
+            return Err(FailureKind::Wrong.because(message));
+        }
+        Ok(bytes)
+    }
+}
+
+/// Allows for sums taken in another order. Where a sum cancels, its error is in proportion to its terms, not to itself,
+/// so the absolute part follows the typical size of the output.
+fn default_tolerance(element: Element, answer: &[u8]) -> Tolerance {
+    let relative = match element {
+        Element::Integer { .. } => return Tolerance::default(),
+        Element::Float(DType::F64) => 1e-10,
+        Element::Float(DType::F32) => 1e-4,
+        Element::Float(narrow) => 4.0 * narrow.roundoff(),
+    };
+    let sizes = answer.chunks_exact(element.bytes()).map(|one| element.number(one).as_f64().abs());
+    let (sum, count) =
+        sizes.filter(|size| size.is_finite()).fold((0.0, 0.0), |(sum, count), size| (sum + size, count + 1.0));
+    Tolerance { absolute: relative * sum / f64::max(count, 1.0), relative }
+}
+
+impl Answer {
+    fn check(&self, found: &[u8], spec: &ArgumentSpec) -> Result<(), Failure> {
+        if found == self.bytes {
+            return Ok(());
+        }
+        let pairs = found.chunks_exact(spec.element.bytes()).zip(self.bytes.chunks_exact(spec.element.bytes()));
+        let numbers = pairs.map(|(found, expected)| (spec.element.number(found), spec.element.number(expected)));
+        let is_right = |pair: &(Number, Number)| match *pair {
+            // Not through f64, which cannot tell large integers apart.
+            (Number::Integer(found), Number::Integer(expected)) => {
+                (found - expected).abs() as f64
+                    <= self.tolerance.absolute + self.tolerance.relative * expected.abs() as f64
+            }
+            (found, expected) => self.tolerance.accepts(found.as_f64(), expected.as_f64()),
+        };
+        match numbers.enumerate().find(|(_, pair)| !is_right(pair)) {
+            Some((index, (found, expected))) => {
+                Err(FailureKind::Wrong.because(format!("{}[{index}] is {found}, not {expected}", spec.name)))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+impl Backend for KernelBackend {
+    fn device(&self) -> &Device {
+        &self.worker.device
+    }
+
+    fn vendor_version(&self) -> Option<String> {
+        None
+    }
+
+    fn limits(&mut self) -> Result<Limits, Failure> {
+        Ok(Limits::default())
+    }
+
+    fn open(&mut self, problem: &Problem) -> Result<(), Failure> {
+        self.worker.check_current(problem)?;
+        // A second copy of each buffer restores the first.
+        let needed: u64 = self.job.arguments.iter().map(|spec| 2 * spec.bytes() as u64).sum();
+        if needed > self.worker.device.memory_bytes {
+            let there = self.worker.device.memory_bytes;
+            return Err(
+                FailureKind::TooBig.because(format!("the arguments need {needed} bytes of the device's {there}"))
+            );
+        }
+        let initial = (1..).zip(&self.job.arguments).map(|(seed, spec)| spec.initial(seed));
+        self.launcher.open(&initial.collect::<Result<Vec<_>, _>>()?)?;
+
+        self.answers.clear();
+        for argument in 0..self.job.arguments.len() {
+            let element = self.job.arguments[argument].element;
+            let mut bytes = Vec::new();
+            match &self.job.arguments[argument].role {
+                Role::Buffer { check: Check::Against(array), .. } => array.append(element, &mut bytes)?,
+                Role::Buffer { check: Check::AgainstDefault, .. } => bytes = self.answer_of_default(argument)?,
+                Role::Buffer { check: Check::None, .. } | Role::Scalar(_) => continue,
+            }
+            let tolerance = self.worker.setting.tolerance.unwrap_or_else(|| default_tolerance(element, &bytes));
+            self.answers.push(Answer { argument, bytes, tolerance });
+        }
+        Ok(())
+    }
+
+    fn vendor_configs(&mut self) -> Vec<Config> {
+        Vec::new()
+    }
+
+    fn load(&mut self, candidate: &Candidate) -> Result<(), Failure> {
+        self.worker.check_current(&self.worker.problem)?;
+        let launch = self.job.launch(candidate.config());
+        self.launcher.load(&launch.ok_or_else(|| FailureKind::Unsupported.because("it is outside the job's space"))?)
+    }
+
+    /// A job has one set of inputs, which the launcher restores before each run.
+    fn fill(&mut self, _trial: &Trial) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    fn run(&mut self) -> Result<(), Failure> {
+        self.launcher.run().map(drop)
+    }
+
+    fn compare(&mut self, _slack: f64) -> Result<Digest, Failure> {
+        let mut hasher = blake3::Hasher::new();
+        for index in 0..self.answers.len() {
+            let argument = self.answers[index].argument;
+            let found = self.output(argument)?;
+            self.answers[index].check(&found, &self.job.arguments[argument])?;
+            hasher.update(&found);
+        }
+        Ok(Digest(digest(&hasher)))
+    }
+
+    fn time(&mut self, calls: usize) -> Result<f64, Failure> {
+        let launches = calls.clamp(1, MOST_LAUNCHES);
+        Ok((0..launches).map(|_| self.launcher.run()).sum::<Result<f64, _>>()? / launches as f64)
+    }
+}

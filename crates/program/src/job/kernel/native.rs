@@ -1,0 +1,156 @@
+//! Runs a C kernel within this process, from a shared library.
+
+use std::collections::VecDeque;
+use std::ffi::c_void;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use kernsmith_core::launcher::{Argument, GUARD_BYTES, Launch, Launcher};
+use kernsmith_core::{Failure, FailureKind};
+use libloading::Library;
+use tempfile::TempDir;
+
+use super::KernelJob;
+use super::arguments::Role;
+use crate::job::Setting;
+use crate::job::process::{self, surroundings};
+
+/// Enough for the finalists of a race.
+const KEPT_LIBRARIES: usize = 16;
+const ALIGNMENT: usize = 64;
+
+type Call = unsafe extern "C" fn(*const *mut c_void);
+
+pub(super) struct Native {
+    /// The compiler and the flags that every build starts with.
+    command: Vec<String>,
+    folder: PathBuf,
+    timeout: Duration,
+    memory: Vec<Memory>,
+    /// The loaded kernel is the last.
+    built: VecDeque<Built>,
+    builds: usize,
+    scratch: TempDir,
+}
+
+struct Built {
+    flags: Vec<String>,
+    call: Call,
+    _library: Library,
+}
+
+struct Memory {
+    initial: Vec<u8>,
+    /// Holds the working copy, from `start`, where it is aligned.
+    storage: Vec<u8>,
+    start: usize,
+    /// Where the kernel's pointer points within the working copy.
+    offset: usize,
+}
+
+impl Memory {
+    fn new(argument: &Argument) -> Self {
+        let (initial, offset) = match argument {
+            Argument::Scalar(bytes) => (bytes.clone(), 0),
+            Argument::Buffer(bytes) => (bytes.clone(), GUARD_BYTES),
+        };
+        let storage = vec![0; initial.len() + ALIGNMENT];
+        Self { initial, start: storage.as_ptr().addr().wrapping_neg() % ALIGNMENT, storage, offset }
+    }
+
+    fn working(&mut self) -> &mut [u8] {
+        &mut self.storage[self.start..][..self.initial.len()]
+    }
+
+    fn restore(&mut self) -> *mut c_void {
+        let working = &mut self.storage[self.start..][..self.initial.len()];
+        working.copy_from_slice(&self.initial);
+        working.as_mut_ptr().wrapping_add(self.offset).cast()
+    }
+}
+
+impl Native {
+    pub fn new(job: &KernelJob, setting: &Setting) -> Result<Self, Failure> {
+        let mut arguments = Vec::new();
+        for (index, spec) in job.arguments.iter().enumerate() {
+            arguments.push(match (&spec.role, spec.element.c_name()) {
+                (Role::Buffer { .. }, _) => format!("kernsmith_arguments[{index}]"),
+                (Role::Scalar(_), Some(name)) => format!("*({name} *)kernsmith_arguments[{index}]"),
+                (Role::Scalar(_), None) => {
+                    return Err(
+                        FailureKind::Unsupported.because(format!("C has no {} for `{}`", spec.element, spec.name))
+                    );
+                }
+            });
+        }
+        let call = format!("-DKERNSMITH_CALL={}({})", job.function, arguments.join(", "));
+        let strict = ["-Werror=implicit-function-declaration", "-Werror=int-conversion"];
+        let command =
+            [&job.compiler, "-O3", "-shared", "-fPIC", "-fvisibility=hidden", &call].into_iter().chain(strict);
+
+        let scratch = tempfile::tempdir().map_err(surroundings)?;
+        std::fs::write(scratch.path().join("call.c"), include_str!("call.c")).map_err(surroundings)?;
+        Ok(Self {
+            command: command.map(str::to_owned).collect(),
+            folder: setting.folder.clone(),
+            timeout: setting.timeout,
+            memory: Vec::new(),
+            built: VecDeque::new(),
+            builds: 0,
+            scratch,
+        })
+    }
+
+    fn build(&mut self, launch: &Launch) -> Result<Built, Failure> {
+        // The loader knows a library by its path, so no path is used twice.
+        self.builds += 1;
+        let path = self.scratch.path().join(libloading::library_filename(format!("kernel{}", self.builds)));
+        let mut command = process::command(&self.command, &self.folder);
+        command.arg("-include").arg(&launch.path).arg(self.scratch.path().join("call.c"));
+        command.args(&launch.flags).arg("-lm").arg("-o").arg(&path);
+        process::run(&mut command, self.timeout)?.or_fail(FailureKind::Build, "the build")?;
+
+        let unloadable = |error: libloading::Error| {
+            let cause = std::error::Error::source(&error).map(|cause| format!(": {cause}")).unwrap_or_default();
+            FailureKind::Build.because(format!("{error}{cause}"))
+        };
+        // SAFETY: running the user's code is the purpose, and this process is a worker that may crash.
+        let library = unsafe { Library::new(&path) }.map_err(unloadable)?;
+        // SAFETY: call.c gives the symbol this type, and the pointer is kept beside its library.
+        let call = *unsafe { library.get::<Call>(b"kernsmith_call") }.map_err(unloadable)?;
+        // Only Windows refuses while it is loaded, and there it goes with the folder.
+        _ = std::fs::remove_file(path);
+        Ok(Built { flags: launch.flags.clone(), call, _library: library })
+    }
+}
+
+impl Launcher for Native {
+    fn open(&mut self, arguments: &[Argument]) -> Result<(), Failure> {
+        self.memory = arguments.iter().map(Memory::new).collect();
+        Ok(())
+    }
+
+    fn load(&mut self, launch: &Launch) -> Result<(), Failure> {
+        let known = self.built.iter().position(|built| built.flags == launch.flags);
+        let built = known.and_then(|index| self.built.remove(index)).map_or_else(|| self.build(launch), Ok)?;
+        self.built.push_back(built);
+        if self.built.len() > KEPT_LIBRARIES {
+            self.built.pop_front();
+        }
+        Ok(())
+    }
+
+    fn run(&mut self) -> Result<f64, Failure> {
+        let built = self.built.back().ok_or_else(|| FailureKind::Build.because("no kernel is loaded"))?;
+        let pointers: Vec<_> = self.memory.iter_mut().map(Memory::restore).collect();
+        let started = Instant::now();
+        // SAFETY: there is one live, aligned pointer for each argument of the call that was compiled. What the user's
+        // function does with them is the worker's risk.
+        unsafe { (built.call)(pointers.as_ptr()) };
+        Ok(started.elapsed().as_secs_f64() * 1e6)
+    }
+
+    fn read(&mut self, argument: usize) -> Result<Vec<u8>, Failure> {
+        Ok(self.memory[argument].working().to_vec())
+    }
+}
