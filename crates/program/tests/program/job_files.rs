@@ -31,10 +31,17 @@ name = 'n'
 type = 'u8'
 value = 'N'
 ";
-const PROGRAM: &str = "[program]\nbuild = ['cc', '{flags}', 'k.c', '-o', '{binary}']\nspace = 'none'\n[flags]\na = ['', '-g']";
+const PROGRAM: &str =
+    "[program]\nbuild = ['cc', '{flags}', 'k.c', '-o', '{binary}']\nspace = 'none'\n[flags]\na = ['', '-g']";
 
 fn project(job: &str) -> Project {
-    Project::new(&[("job.toml", job), ("k.cu", "#include <a.h>"), ("k.c", ""), ("include/a.h", " # include \"b.h\""), ("include/b.h", "")])
+    Project::new(&[
+        ("job.toml", job),
+        ("k.cu", "#include <a.h>"),
+        ("k.c", ""),
+        ("include/a.h", " # include \"b.h\""),
+        ("include/b.h", ""),
+    ])
 }
 
 #[test]
@@ -86,7 +93,9 @@ fn only_edits_that_matter_make_results_stale() {
     let mut seen = vec![problem()];
     project.write("job.toml", format!("\u{feff}# A comment.\r\n{}", KERNEL.replace('\n', "\r\n").replace('\'', "\"")));
     assert_eq!(problem(), seen[0]);
-    for (file, content) in [("include/b.h", "#include \"a.h\""), ("k.cu", ""), ("job.toml", &KERNEL.replace("64", "16"))] {
+    for (file, content) in
+        [("include/b.h", "#include \"a.h\""), ("k.cu", ""), ("job.toml", &KERNEL.replace("64", "16"))]
+    {
         project.write(file, content);
         assert!(!seen.contains(&problem()), "{file}");
         seen.push(problem());
@@ -100,7 +109,8 @@ fn every_example_loads_and_has_features_for_its_function() {
     }
     let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/jobs");
     let files = ["kernels", "flags"].into_iter().flat_map(|folder| examples.join(folder).read_dir().unwrap());
-    let jobs: Vec<_> = files.map(|file| file.unwrap().path()).filter(|path| path.extension().unwrap() == "toml").collect();
+    let jobs: Vec<_> =
+        files.map(|file| file.unwrap().path()).filter(|path| path.extension().unwrap() == "toml").collect();
     assert!(jobs.len() >= 15);
     for path in jobs {
         let functions = read_with(&path, &Options::default()).unwrap();

@@ -58,7 +58,8 @@ fn a_tolerance_admits_a_near_answer() {
 
 #[test]
 fn inputs_and_answers_come_from_npy_files_of_any_type() {
-    let project = Project::new(&[("job.toml", &job("type = 'f32'\nfile = 'x.npy'\nanswer = 'y.npy'")), ("scale.c", SCALE)]);
+    let project =
+        Project::new(&[("job.toml", &job("type = 'f32'\nfile = 'x.npy'\nanswer = 'y.npy'")), ("scale.c", SCALE)]);
     project.write("x.npy", npy(">i2", "(3,)", &[1i16, -2, 3].map(i16::to_be_bytes).concat()));
     let answer = |last: f64| npy("<f8", "(1, 3)", &[2.0, -4.0, last].map(f64::to_le_bytes).concat());
     project.write("y.npy", answer(6.0));
@@ -68,7 +69,9 @@ fn inputs_and_answers_come_from_npy_files_of_any_type() {
     assert_eq!(project.open().unwrap().evaluate("MODE", "0").unwrap_err().detail, "x[2] is 6.0, not 7.0");
 
     project.write("y.npy", npy("<f8", "(3,)", &[0; 16]));
-    assert!(project.load().err().unwrap().to_string().contains("argument.answer: cannot read y.npy: it holds 2 of its 3"));
+    assert!(
+        project.load().err().unwrap().to_string().contains("argument.answer: cannot read y.npy: it holds 2 of its 3")
+    );
 }
 
 #[test]

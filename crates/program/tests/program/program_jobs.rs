@@ -81,7 +81,11 @@ fn the_size_objective_counts_bytes() {
 fn a_baseline_that_cannot_be_an_answer_is_refused() {
     let project = project("");
     let clock = "#include <stdio.h>\n#include <unistd.h>\nint main(void) { printf(\"%d\", getpid()); }";
-    for (source, log) in [("int main(void) {}", "prints nothing"), (clock, "second run differs"), ("int main(void) { return 3; }", "status: 3")] {
+    for (source, log) in [
+        ("int main(void) {}", "prints nothing"),
+        (clock, "second run differs"),
+        ("int main(void) { return 3; }", "status: 3"),
+    ] {
         project.write("main.c", source);
         let failure = project.open().err().unwrap();
         assert!(failure.detail.contains("the baseline, -O2, fails") && failure.detail.contains(log), "{failure}");

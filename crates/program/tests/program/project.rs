@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::PathBuf;
 
+use kernsmith_core::device::CpuSpec;
 use kernsmith_core::measure::{self, Terms};
-use kernsmith_core::{Backend, Candidate, Config, Failure, Outcome, Problem};
+use kernsmith_core::{Backend, Candidate, Config, Device, DeviceId, Failure, Hardware, Outcome, Problem};
 use kernsmith_program::Error;
 use kernsmith_program::job::Job;
 use tempfile::TempDir;
@@ -40,7 +41,16 @@ impl Project {
     pub fn open(&self) -> Result<Opened, Failure> {
         let job = self.load().unwrap();
         let (problem, default) = (job.problem(), job.space().default_config().unwrap().clone());
-        let device = kernsmith_cpu::devices(Some(1)).unwrap().remove(0);
+        let spec = CpuSpec { isa: "portable".into(), is_amd: false, l1_bytes: 0, l2_bytes: 0, l3_bytes: 0 };
+        let device = Device {
+            id: DeviceId::Cpu,
+            model: "test".into(),
+            threads: 1,
+            software: String::new(),
+            unique: "cpu".into(),
+            memory_bytes: 1 << 30,
+            hardware: Hardware::Cpu(spec),
+        };
         let mut backend = job.into_backend(&device, || unreachable!("these jobs run on the CPU"))?;
         backend.open(&problem)?;
         Ok(Opened { backend, problem, default })
