@@ -13,6 +13,7 @@ mod replay;
 mod results;
 mod selftest;
 mod similar;
+mod slurm;
 mod store;
 mod tune;
 

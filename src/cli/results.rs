@@ -9,6 +9,9 @@ use super::{Globals, Status};
 use crate::input::{Inputs, Untuned};
 use crate::tuning::{Origin, ResultRow, Results, Served};
 
+/// A race whose samples spread more than this was disturbed.
+const NOISY_SPREAD: f64 = 0.25;
+
 /// Prints the results, with the keys of `extra` added to the JSON.
 pub fn print(results: &Results, inputs: &Inputs, extra: impl Serialize, globals: &Globals) -> io::Result<()> {
     #[derive(Serialize)]
@@ -48,10 +51,17 @@ pub fn explain(rows: &[ResultRow]) {
             counted(late.len(), "row")
         ));
     }
+    let noisy = others.iter().filter(|row| row.spread.is_some_and(|spread| spread > NOISY_SPREAD)).count();
+    if 4 * noisy > others.len() {
+        output::warn(format!(
+            "the times of {} were unsteady, as on a busy machine; `store check` races winners again",
+            counted(noisy, "row")
+        ));
+    }
     for row in others {
         if let Some(detail) = &row.detail {
             output::say(format!("error: {}: {detail}", row.problem));
-        } else if row.failures.keys().any(|&kind| kind != "unsupported") {
+        } else if row.failures.keys().any(|kind| kind != "unsupported") {
             let kinds: Vec<_> = row.failures.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
             output::warn(format!(
                 "{}: rejected candidates ({}); `store list --all` has their logs",

@@ -1,10 +1,11 @@
 //! `kernsmith tune`.
 
+use std::ffi::OsString;
 use std::num::NonZero;
 use std::time::Duration;
 
 use super::inputs::InputArgs;
-use super::{Error, Globals, Status, output, progress, results};
+use super::{Error, Globals, Status, output, progress, results, slurm};
 use crate::tuning::{self, Effort};
 
 #[derive(clap::Args)]
@@ -26,6 +27,12 @@ pub struct Args {
     /// Seeds the search
     #[arg(long, default_value_t = 0)]
     pub seed: u64,
+    /// Splits the problems among N tasks of a Slurm job array, each with the whole budget, and merges their results
+    #[arg(long, value_name = "N", conflicts_with = "shard")]
+    pub slurm: Option<NonZero<usize>>,
+    /// Options for sbatch, such as --gres=gpu:1
+    #[arg(last = true, value_name = "SBATCH OPTION", requires = "slurm")]
+    pub sbatch: Vec<OsString>,
 }
 
 impl Args {
@@ -43,7 +50,10 @@ impl Args {
 pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
     let inputs = args.inputs.read()?;
     let target = args.inputs.target(globals);
-    let results = progress::watch(|observer| tuning::tune(&inputs.rows, &target, &args.effort(), observer))?;
+    let results = match args.slurm {
+        Some(tasks) => slurm::tune(&inputs.rows, tasks.get(), &args, globals)?,
+        None => progress::watch(|observer| tuning::tune(&inputs.rows, &target, &args.effort(), observer))?,
+    };
     results::print(&results, &inputs, (), globals)?;
     if results.interrupted {
         output::say("Interrupted. Every measurement is stored, and the same command resumes.");

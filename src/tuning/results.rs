@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use kernsmith_core::{Config, Device, DeviceId, Problem};
 use kernsmith_tune::session::{Finding, Shortfall};
 use kernsmith_tune::store::{VendorResult, Winner};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::input::Row;
 
 /// What a run found.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Results {
     /// The devices used.
     pub devices: Vec<DeviceSummary>,
@@ -23,7 +23,7 @@ pub struct Results {
 }
 
 /// A device of a run.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DeviceSummary {
     /// Its name on this machine.
     pub id: DeviceId,
@@ -43,7 +43,7 @@ impl From<&Device> for DeviceSummary {
 }
 
 /// Where a configuration comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Origin {
     /// A search on this very problem.
@@ -55,7 +55,7 @@ pub enum Origin {
 }
 
 /// Whose kernel a program gets.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Served {
     /// Ours.
@@ -65,7 +65,7 @@ pub enum Served {
 }
 
 /// A vendor library's times.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct VendorTime {
     /// Its name.
     pub name: String,
@@ -96,7 +96,7 @@ impl VendorTime {
 }
 
 /// One input row's result. What was not measured is `None`.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ResultRow {
     /// The problem, as the input has it.
     pub problem: Problem,
@@ -107,7 +107,7 @@ pub struct ResultRow {
     /// The device, if it is on this machine.
     pub device: Option<DeviceId>,
     /// `ok`, `out_of_budget`, `interrupted`, or the kind of failure.
-    pub status: &'static str,
+    pub status: String,
     /// Why the status is not `ok`.
     pub detail: Option<String>,
     /// Our kernel, for the canonical form of the problem.
@@ -137,7 +137,7 @@ pub struct ResultRow {
     /// How many configurations the search has tried.
     pub evaluations: usize,
     /// How many of our candidates failed in this run, by kind.
-    pub failures: BTreeMap<&'static str, usize>,
+    pub failures: BTreeMap<String, usize>,
     /// Whether the times are from an earlier run.
     pub reused: bool,
 }
@@ -152,7 +152,7 @@ impl ResultRow {
             Err(Shortfall::Interrupted) => ("interrupted", None),
         };
         let mut failures = BTreeMap::new();
-        finding.failures.iter().for_each(|(_, failure)| *failures.entry(failure.kind.name()).or_default() += 1);
+        finding.failures.iter().for_each(|(_, failure)| *failures.entry(failure.kind.to_string()).or_default() += 1);
         let winner = finding.result.as_ref().ok();
         let timing = winner.map(|winner| winner.timing);
         let vendor = winner.and_then(Winner::best_vendor).and_then(|(vendor, _)| VendorTime::of(vendor));
@@ -163,7 +163,7 @@ impl ResultRow {
             class: row.class.clone(),
             calls: row.calls,
             device,
-            status,
+            status: status.to_owned(),
             detail,
             config: winner.map(|winner| winner.config.clone()),
             origin: winner.map(|_| origin),

@@ -1,0 +1,82 @@
+//! Where the budget goes, and stopping and resuming.
+
+use std::collections::HashSet;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use kernsmith_tune::session::{Assignment, Event, Observer, Shortfall, Stage};
+use kernsmith_tune::worker::Cancel;
+
+use crate::bench::{Bench, SMALL, assignment};
+use crate::planted::space;
+
+crate::tests![
+    every_problem_is_raced_before_any_is_searched_and_the_most_called_is_searched_first,
+    a_problem_too_big_for_the_budget_is_refused_before_any_is_timed,
+    a_cancelled_run_keeps_every_measurement_and_the_next_repeats_none,
+    a_larger_budget_searches_on,
+];
+
+fn every_problem_is_raced_before_any_is_searched_and_the_most_called_is_searched_first() {
+    const PROBLEMS: [(&str, f64); 3] = [("gemm:2x2x20", 1.0), ("gemm:3x3x20", 1000.0), ("gemm:4x4x20", 1.0)];
+    let steps = Mutex::new(Vec::new());
+    let on_event = |event: Event<'_>| match event {
+        Event::Raced { problem, .. } => steps.lock().unwrap().push(format!("raced {problem}")),
+        Event::Working { problem, stage: Stage::Search } => steps.lock().unwrap().push(format!("search {problem}")),
+        _ => {}
+    };
+    let mut bench = Bench::new();
+    bench.options.max_evaluations = Some(5);
+    let assignments =
+        PROBLEMS.map(|(problem, calls)| Assignment { calls, ..assignment(problem, space(&["none"], 50)) });
+    bench.tune_all(assignments.into(), &Observer { on_event: &on_event, ..Observer::default() });
+    let expected = ["raced gemm:2x2x20", "raced gemm:3x3x20", "raced gemm:4x4x20", "search gemm:3x3x20"];
+    assert_eq!(steps.lock().unwrap()[..4], expected);
+}
+
+fn a_problem_too_big_for_the_budget_is_refused_before_any_is_timed() {
+    let warnings = AtomicUsize::new(0);
+    let on_event = |event: Event<'_>| match event {
+        Event::Warning(text) if text.contains("--budget") => drop(warnings.fetch_add(1, Ordering::Relaxed)),
+        Event::Measured { .. } => assert_eq!(warnings.load(Ordering::Relaxed), 1),
+        _ => {}
+    };
+    let assignments = ["gemm:8000x8000x8000", SMALL].map(|problem| assignment(problem, space(&["none"], 1)));
+    let findings = Bench::new().tune_all(assignments.into(), &Observer { on_event: &on_event, ..Observer::default() });
+    assert!(matches!(findings[0].result, Err(Shortfall::OutOfBudget(_))));
+    assert!(findings[1].result.is_ok());
+}
+
+fn a_cancelled_run_keeps_every_measurement_and_the_next_repeats_none() {
+    let mut bench = Bench::new();
+    bench.options.max_evaluations = Some(20);
+    let (cancel, heard) = (Cancel::default(), AtomicUsize::new(0));
+    let on_event = |event: Event<'_>| {
+        if matches!(event, Event::Measured { .. }) && heard.fetch_add(1, Ordering::Relaxed) == 7 {
+            cancel.store(true, Ordering::Relaxed);
+        }
+    };
+    bench.tune_all(
+        vec![assignment(SMALL, space(&["none"], 20))],
+        &Observer { on_event: &on_event, cancel: cancel.clone() },
+    );
+    assert_eq!((bench.measurements(SMALL).len(), heard.load(Ordering::Relaxed)), (8, 8));
+
+    let winner = bench.tune(SMALL, space(&["none"], 20)).result.unwrap();
+    assert_eq!(winner.config.size("speed"), Some(19));
+    let evaluations = bench.evaluations(SMALL);
+    assert_eq!(
+        (evaluations.len(), evaluations.iter().map(|past| &past.config).collect::<HashSet<_>>().len()),
+        (20, 20)
+    );
+}
+
+fn a_larger_budget_searches_on() {
+    let mut bench = Bench::new();
+    for (seconds, allowed, expected) in [(100, 3, 3), (100, 6, 3), (200, 6, 6)] {
+        bench.options.named_budget = Some(Duration::from_secs(seconds));
+        bench.options.max_evaluations = Some(allowed);
+        assert_eq!(bench.tune(SMALL, space(&["none"], 30)).result.unwrap().evaluations, expected);
+    }
+}

@@ -1,0 +1,16 @@
+#!/bin/sh
+# One task of `kernsmith tune --slurm`, run in the job's folder: task.sh TASKS KERNSMITH tune [FLAG...]
+#
+# Slurm's own exit codes do not tell a cancelled task from a finished one, so a task counts as finished only when its
+# results file appears.
+tasks=$1
+shift
+name=task-$SLURM_ARRAY_TASK_ID
+
+"$@" problems.csv --shard "$SLURM_ARRAY_TASK_ID/$tasks" --store "$name.db" --json >"$name.part"
+status=$?
+# Status 1 with results means that some rows failed, which the results explain.
+if [ "$status" -le 1 ] && [ -s "$name.part" ]; then
+    mv "$name.part" "$name.json"
+fi
+exit "$status"
