@@ -79,6 +79,11 @@ pub trait Backend {
     /// Starts building candidates in the background, for this or a later problem, so that `load` waits less.
     fn compile_ahead(&mut self, _problem: &Problem, _configs: &[Config]) {}
 
+    /// Whether `load` would not have to wait for a compiler.
+    fn is_built(&self, _problem: &Problem, _config: &Config) -> bool {
+        true
+    }
+
     /// Allocates private operands, replacing the last problem's.
     fn open(&mut self, problem: &Problem) -> Result<(), Failure>;
 

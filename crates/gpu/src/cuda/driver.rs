@@ -1,0 +1,134 @@
+//! The part of the CUDA driver's interface that we use. Every entry exists since CUDA 12.0.
+
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::path::Path;
+use std::sync::OnceLock;
+
+use kernsmith_core::{Failure, FailureKind};
+
+use super::functions::{self, functions};
+
+/// A context, stream, module, function, event or graph.
+pub type Handle = *mut c_void;
+/// An address in device memory.
+pub type DevicePointer = u64;
+
+/// `CUlaunchAttribute`, for the attributes whose value is up to three integers.
+#[repr(C, align(8))]
+#[derive(Clone, Copy)]
+pub struct LaunchAttribute {
+    pub(super) id: c_uint,
+    pub(super) padding: c_uint,
+    pub(super) value: [c_uint; 16],
+}
+
+/// `CUlaunchConfig`.
+#[repr(C)]
+pub struct LaunchConfig {
+    pub(super) grid: [c_uint; 3],
+    pub(super) block: [c_uint; 3],
+    pub(super) shared_bytes: c_uint,
+    pub(super) stream: Handle,
+    pub(super) attributes: *const LaunchAttribute,
+    pub(super) attribute_count: c_uint,
+}
+
+functions! {
+    /// The driver's functions, under their exported names.
+    pub struct Driver {
+        cuInit(c_uint);
+        cuDriverGetVersion(*mut c_int);
+        cuGetErrorString(c_int, *mut *const c_char);
+        cuDeviceGetCount(*mut c_int);
+        cuDeviceGet(*mut c_int, c_int);
+        cuDeviceGetName(*mut c_char, c_int, c_int);
+        cuDeviceGetUuid_v2(*mut [u8; 16], c_int);
+        cuDeviceGetAttribute(*mut c_int, c_int, c_int);
+        cuDeviceTotalMem_v2(*mut usize, c_int);
+        cuDevicePrimaryCtxRetain(*mut Handle, c_int);
+        cuCtxSetCurrent(Handle);
+        cuCtxGetCurrent(*mut Handle);
+        cuCtxGetDevice(*mut c_int);
+        cuMemGetInfo_v2(*mut usize, *mut usize);
+        cuMemAlloc_v2(*mut DevicePointer, usize);
+        cuMemFree_v2(DevicePointer);
+        cuMemsetD8Async(DevicePointer, u8, usize, Handle);
+        cuMemcpyDtoHAsync_v2(*mut c_void, DevicePointer, usize, Handle);
+        cuMemcpyHtoDAsync_v2(DevicePointer, *const c_void, usize, Handle);
+        cuMemcpyDtoDAsync_v2(DevicePointer, DevicePointer, usize, Handle);
+        cuModuleLoadData(*mut Handle, *const c_void);
+        cuModuleUnload(Handle);
+        cuModuleGetFunction(*mut Handle, Handle, *const c_char);
+        cuFuncGetAttribute(*mut c_int, c_int, Handle);
+        cuFuncSetAttribute(Handle, c_int, c_int);
+        cuLaunchKernelEx(*const LaunchConfig, Handle, *const *const c_void, *const *const c_void);
+        cuStreamCreate(*mut Handle, c_uint);
+        cuStreamDestroy_v2(Handle);
+        cuStreamSynchronize(Handle);
+        cuStreamQuery(Handle);
+        cuStreamIsCapturing(Handle, *mut c_int);
+        cuStreamBeginCapture_v2(Handle, c_int);
+        cuStreamEndCapture(Handle, *mut Handle);
+        cuThreadExchangeStreamCaptureMode(*mut c_int);
+        cuGraphInstantiateWithFlags(*mut Handle, Handle, u64);
+        cuGraphLaunch(Handle, Handle);
+        cuGraphDestroy(Handle);
+        cuGraphExecDestroy(Handle);
+        cuEventCreate(*mut Handle, c_uint);
+        cuEventDestroy_v2(Handle);
+        cuEventRecord(Handle, Handle);
+        cuEventElapsedTime(*mut f32, Handle, Handle);
+        cuTensorMapEncodeTiled(
+            *mut c_void, c_int, c_uint, DevicePointer, *const u64, *const u64, *const u32, *const u32,
+            c_int, c_int, c_int, c_int,
+        );
+    }
+}
+
+/// The initialised driver, or why there is none.
+pub fn driver() -> Result<&'static Driver, String> {
+    static DRIVER: OnceLock<Result<Driver, String>> = OnceLock::new();
+    let load = || {
+        let name = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
+        let library =
+            functions::open(Path::new(name)).map_err(|_| format!("no NVIDIA driver: {name} was not found"))?;
+        let driver =
+            Driver::load(library).map_err(|why| format!("the NVIDIA driver must support CUDA 12, but {why}"))?;
+        // SAFETY: the flags must be 0.
+        driver.check("cuInit", unsafe { (driver.cuInit)(0) }).map_err(|failure| failure.detail)?;
+        Ok(driver)
+    };
+    DRIVER.get_or_init(load).as_ref().map_err(Clone::clone)
+}
+
+impl Driver {
+    /// Turns a function's status into a failure of the right kind.
+    pub fn check(&self, function: &str, status: c_int) -> Result<(), Failure> {
+        let kind = match status {
+            0 => return Ok(()),
+            // No memory, a device in another process's hands, or a fabric that is not up yet.
+            2 | 46 | 802 => FailureKind::Surroundings,
+            200..=299 | 500 => FailureKind::Build,
+            // Too many resources asked for, a bad cluster size, a bad argument.
+            1 | 701 | 801 | 912 => FailureKind::Unsupported,
+            702 => FailureKind::Hang,
+            // Faults in a kernel leave the context unusable, and nothing else is expected.
+            _ => FailureKind::Crash,
+        };
+        let mut text = std::ptr::null();
+        // SAFETY: the driver writes a pointer to a static string, or null.
+        let text = unsafe {
+            (self.cuGetErrorString)(status, &mut text);
+            if text.is_null() { c"unknown error" } else { CStr::from_ptr(text) }
+        };
+        Err(kind.because(format!("{function}: {} ({status})", text.to_string_lossy())))
+    }
+}
+
+/// Calls a driver function and checks its status. It expands to an unsafe call.
+macro_rules! cu {
+    ($driver:expr, $function:ident($($argument:expr),* $(,)?)) => {
+        $driver.check(stringify!($function), ($driver.$function)($($argument),*))
+    };
+}
+pub(super) use cu;

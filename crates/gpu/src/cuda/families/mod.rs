@@ -1,0 +1,158 @@
+//! The kernel families: which configurations are legal for a problem, what they cost, and what they compile to.
+
+mod cost;
+mod hopper;
+mod schedule;
+mod stream;
+mod tiled;
+
+use std::sync::Arc;
+
+use kernsmith_core::device::CudaSpec;
+use kernsmith_core::{Config, Device, Estimate, Family, Gemm, Hardware, Order, Param, Problem, Rules, Space};
+
+use super::Source;
+pub use hopper::with_wgmma;
+pub use schedule::{Boxes, Schedule, line_alignment};
+
+/// How many configurations of a family start a search.
+const STARTS: usize = 6;
+
+/// A kernel design.
+trait Design: Sync {
+    fn name(&self) -> &'static str;
+
+    /// Raised whenever stored times no longer hold.
+    fn version(&self) -> u32;
+
+    /// The parameters. They depend on the GPU alone, so that a winner can be tried on any other problem.
+    fn params(&self, spec: &CudaSpec) -> Vec<Param>;
+
+    /// A configuration applied to a problem, if that is legal. Its values come from the parameters.
+    fn apply(&self, gemm: &Gemm, config: &Config, spec: &CudaSpec) -> Option<Box<dyn Applied>>;
+
+    /// Configurations of the kinds that tend to win, of which the estimate picks the starts. At least one is legal if
+    /// any is.
+    fn shortlist(&self, gemm: &Gemm, spec: &CudaSpec) -> Vec<Config>;
+}
+
+/// A legal configuration of some design, for one problem.
+trait Applied {
+    fn schedule(&self) -> &Schedule;
+    fn estimate(&self) -> Estimate;
+    fn source(&self) -> Source;
+}
+
+const DESIGNS: [&dyn Design; 4] = [&hopper::Hopper, &tiled::Tiled::Mma, &tiled::Tiled::Simt, &stream::Stream];
+
+fn design_of(family: &str) -> Option<&'static dyn Design> {
+    DESIGNS.into_iter().find(|design| design.name() == family)
+}
+
+/// The version of a family, if there is one of this name.
+pub fn family_version(family: &str) -> Option<u32> {
+    design_of(family).map(|design| design.version())
+}
+
+/// The legality and cost, for one problem, of configurations from its device's spaces.
+#[derive(Clone, Copy)]
+struct ProblemRules {
+    gemm: Gemm,
+    spec: CudaSpec,
+}
+
+impl ProblemRules {
+    fn apply(&self, config: &Config) -> Option<Box<dyn Applied>> {
+        let is_canonical = self.gemm.order == Order::Row && self.gemm.align >= self.gemm.out.bytes();
+        design_of(config.family()).filter(|_| is_canonical)?.apply(&self.gemm, config, &self.spec)
+    }
+
+    fn family(&self, design: &dyn Design, starts: Vec<Config>) -> Family {
+        let (name, params) = (design.name().into(), design.params(&self.spec));
+        Family { name, version: design.version(), params, starts, rules: Arc::new(*self) }
+    }
+
+    /// The shortlist's best, with their times. No tile gets more than two places, since the estimate is rough.
+    fn starts(&self, design: &dyn Design) -> Vec<(f64, Config)> {
+        let timed = |config: Config| Some((self.estimate(&config)?.time_us, config));
+        let mut ranked: Vec<_> = design.shortlist(&self.gemm, &self.spec).into_iter().filter_map(timed).collect();
+        ranked.sort_by(|one, other| one.0.total_cmp(&other.0));
+        let tile = |config: &Config| ["bm", "bn", "swap"].map(|name| config.size(name));
+        let mut starts: Vec<(f64, Config)> = Vec::new();
+        for (time_us, config) in ranked {
+            let alike = starts.iter().filter(|(_, start)| tile(start) == tile(&config));
+            let has_room = config.size("bm").is_none() || alike.clone().count() < 2;
+            if starts.len() < STARTS && has_room && alike.clone().all(|(_, start)| *start != config) {
+                starts.push((time_us, config));
+            }
+        }
+        starts
+    }
+}
+
+impl Rules for ProblemRules {
+    fn is_legal(&self, config: &Config) -> bool {
+        self.apply(config).is_some()
+    }
+
+    fn estimate(&self, config: &Config) -> Option<Estimate> {
+        self.apply(config).map(|applied| applied.estimate())
+    }
+}
+
+/// The rules of a canonical product, for configurations of every family, without the cost of building its space.
+pub fn rules(gemm: &Gemm, spec: &CudaSpec) -> impl Rules + use<> {
+    ProblemRules { gemm: *gemm, spec: *spec }
+}
+
+/// The configurations that can compute a canonical problem.
+pub fn space(problem: &Problem, device: &Device) -> Space {
+    let (Some(&gemm), &Hardware::Cuda(spec)) = (problem.as_gemm(), &device.hardware) else { return Space::default() };
+    let rules = ProblemRules { gemm, spec };
+    let mut ranked: Vec<_> = DESIGNS.into_iter().map(|design| (design, rules.starts(design))).collect();
+    ranked.retain(|(_, starts)| !starts.is_empty());
+    ranked.sort_by(|one, other| one.1[0].0.total_cmp(&other.1[0].0));
+    let best_us = ranked.first().map_or(0.0, |(_, starts)| starts[0].0);
+    let family = |(design, starts): (&dyn Design, Vec<(f64, Config)>)| {
+        // Each start costs a compile, so a family that is far behind gets only one.
+        let worthwhile = starts.iter().filter(|(time_us, _)| *time_us < 1.6 * best_us).count().max(1);
+        rules.family(design, starts.into_iter().take(worthwhile).map(|(_, config)| config).collect())
+    };
+    Space { families: ranked.into_iter().map(family).collect() }
+}
+
+/// The schedule and source of a configuration from anywhere, if it is legal for the problem.
+pub fn lay_out(gemm: &Gemm, config: &Config, spec: &CudaSpec) -> Option<(Schedule, Source)> {
+    let rules = ProblemRules { gemm: *gemm, spec: *spec };
+    rules.family(design_of(config.family())?, Vec::new()).indices_of(config)?;
+    rules.apply(config).map(|applied| (applied.schedule().clone(), applied.source()))
+}
+
+/// A configuration from named sizes.
+fn config_of(family: &str, values: &[(&str, usize)]) -> Config {
+    values.iter().fold(Config::new(family), |config, &(name, value)| config.with(name, value as i64))
+}
+
+/// Several sizes of a configuration.
+fn sizes_of<const N: usize>(config: &Config, names: [&str; N]) -> Option<[usize; N]> {
+    let mut sizes = [0; N];
+    for (size, name) in sizes.iter_mut().zip(names) {
+        *size = config.size(name)?;
+    }
+    Some(sizes)
+}
+
+/// The ways to split K that bring `tiles` closest to a few blocks per multiprocessor, as (slices, in a cluster).
+fn filling_splits(tiles: usize, steps: usize, spec: &CudaSpec) -> Vec<(usize, usize)> {
+    let counts = schedule::slice_counts(spec);
+    let mut splits = vec![(1, 0)];
+    for per_sm in [1, 2, 3] {
+        let most = (per_sm * spec.multiprocessors / tiles.max(1)).min(steps / 2);
+        let fitting = |limit: usize| counts.iter().copied().rfind(|&count| count <= limit).filter(|&count| count > 1);
+        splits.extend(fitting(most).map(|slices| (slices, 0)));
+        splits.extend(fitting(most.min(schedule::MAX_CLUSTER)).map(|slices| (slices, 1)));
+    }
+    splits.sort_unstable();
+    splits.dedup();
+    splits
+}

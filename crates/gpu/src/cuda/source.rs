@@ -1,0 +1,95 @@
+//! A kernel's source: files from `kernels/cuda`, behind a prefix of named constants.
+
+use std::ffi::CStr;
+use std::fmt::{Display, Write};
+
+use kernsmith_core::device::CudaSpec;
+use kernsmith_core::{DType, Gemm};
+
+/// The text of a file in `kernels/cuda`.
+macro_rules! kernel_file {
+    ($name:literal) => {
+        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels/cuda/", $name))
+    };
+}
+pub(super) use kernel_file;
+
+/// One translation unit, for one architecture. No size of a problem is ever part of it.
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// The kernel that a plan launches.
+    pub entry: &'static CStr,
+    /// The dynamic shared memory that each launch asks for.
+    pub shared_bytes: usize,
+    /// The registers that each thread must start with, if the kernel hands them from warp to warp.
+    pub registers: Option<usize>,
+    capability: u32,
+    prefix: String,
+    files: Vec<&'static str>,
+}
+
+impl Source {
+    /// A unit that so far defines the element types.
+    pub(super) fn new(entry: &'static CStr, (input, output): (DType, DType), spec: &CudaSpec) -> Self {
+        let files = vec![kernel_file!("elements.cuh")];
+        Self { entry, shared_bytes: 0, registers: None, capability: spec.capability, prefix: String::new(), files }
+            .define("IN_TYPE", input)
+            .define("OUT_TYPE", output)
+            .define("SUM_TYPE", input.accumulator())
+    }
+
+    /// A unit that so far defines how a product's results reach C.
+    pub(super) fn for_call(entry: &'static CStr, gemm: &Gemm, spec: &CudaSpec) -> Self {
+        // Kernels tell apart only whole chunks, pairs of results, and single results.
+        let align = super::families::line_alignment(&gemm.c(), gemm.out, gemm.align);
+        let align = [16, 2 * gemm.out.bytes()].into_iter().find(|&bytes| bytes <= align).unwrap_or(gemm.out.bytes());
+        Self::new(entry, (gemm.dtype, gemm.out), spec)
+            .define("READS_C", u8::from(!gemm.beta_zero))
+            .define("EPILOGUE", gemm.epilogue as u8)
+            .define("C_ALIGN", align)
+            .include(kernel_file!("call.cuh"))
+    }
+
+    pub(super) fn define(mut self, name: &str, value: impl Display) -> Self {
+        let _ = writeln!(self.prefix, "#define {name} {value}");
+        self
+    }
+
+    pub(super) fn define_all(self, constants: &[(&str, usize)]) -> Self {
+        constants.iter().fold(self, |source, (name, value)| source.define(name, value))
+    }
+
+    pub(super) fn include(mut self, file: &'static str) -> Self {
+        self.files.push(file);
+        self
+    }
+
+    /// This source with a fault planted in it.
+    #[cfg(test)]
+    pub(super) fn replace(&self, from: &str, to: &str) -> Self {
+        assert!(self.text().contains(from), "{from}");
+        Self { files: self.files.iter().map(|file| &*file.replace(from, to).leak()).collect(), ..self.clone() }
+    }
+
+    /// The whole text.
+    pub fn text(&self) -> String {
+        self.files.iter().fold(self.prefix.clone(), |text, file| text + "\n" + file)
+    }
+
+    /// The target, such as `sm_80`. Hopper's is `sm_90a`, without which there is no wgmma.
+    pub fn architecture(&self) -> String {
+        format!("sm_{}{}", self.capability, if self.capability == 90 { "a" } else { "" })
+    }
+
+    /// The compiler's options.
+    pub fn options(&self) -> Vec<String> {
+        vec![format!("--gpu-architecture={}", self.architecture()), "--std=c++17".to_owned()]
+    }
+
+    /// A hash of the text and the options, which names the binary in the cache and in a plan file.
+    pub fn key(&self) -> String {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(self.options().join(" ").as_bytes()).update(self.text().as_bytes());
+        hasher.finalize().to_hex()[..32].to_owned()
+    }
+}

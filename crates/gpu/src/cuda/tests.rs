@@ -1,0 +1,17 @@
+//! The CUDA back end's tests. Those in `without_gpu` need at most NVRTC; those in `on_gpu` skip where there is no GPU.
+
+mod on_gpu;
+mod without_gpu;
+
+use std::io::Write;
+
+use kernsmith_core::{DeviceKind, Problem};
+
+fn problem(text: &str) -> Problem {
+    text.parse::<Problem>().unwrap().canonical(DeviceKind::Cuda)
+}
+
+/// Says why a test is skipped, past the harness's capture.
+fn skip(why: &str) {
+    let _ = writeln!(std::io::stderr(), "skipped {}: {why}", std::thread::current().name().unwrap_or_default());
+}

@@ -1,0 +1,105 @@
+use std::collections::BTreeSet;
+
+use kernsmith_core::conformance::Suite;
+use kernsmith_core::device::CudaSpec;
+use kernsmith_core::{Config, DType, Device, DeviceId, DeviceKind, Hardware};
+
+use super::{problem, skip};
+use crate::cache::Cache;
+use crate::cuda::nvrtc::nvrtc;
+use crate::cuda::verifier::Verifier;
+use crate::cuda::{Plan, Source, limits, space};
+
+const T4: CudaSpec = CudaSpec { capability: 75, multiprocessors: 40, shared_bytes: 64 << 10, l2_bytes: 4 << 20 };
+const A100: CudaSpec = CudaSpec { capability: 80, multiprocessors: 108, shared_bytes: 163 << 10, l2_bytes: 40 << 20 };
+const L4: CudaSpec = CudaSpec { capability: 89, multiprocessors: 58, shared_bytes: 99 << 10, l2_bytes: 48 << 20 };
+const H100: CudaSpec = CudaSpec { capability: 90, multiprocessors: 132, shared_bytes: 227 << 10, l2_bytes: 50 << 20 };
+
+fn device(spec: CudaSpec) -> Device {
+    let (model, software, unique) = Default::default();
+    Device {
+        id: DeviceId::Cuda(0),
+        model,
+        threads: 0,
+        software,
+        unique,
+        memory_bytes: 0,
+        hardware: Hardware::Cuda(spec),
+    }
+}
+
+/// Compiles on all cores, and fails with the first log.
+fn assert_compile(sources: Vec<(String, Source)>) {
+    let nvrtc = match nvrtc() {
+        Ok(nvrtc) => nvrtc,
+        Err(why) if std::env::var_os("CI").is_some() => panic!("{why}"),
+        Err(why) => return skip(&why),
+    };
+    let build = |source: Source| move || nvrtc.compile(&source.text(), &source.options());
+    let mut cache = Cache::new(&nvrtc.version);
+    sources.iter().rev().for_each(|(_, source)| cache.start(&source.key(), build(source.clone())));
+    for (what, source) in sources {
+        let code = cache.get(&source.key(), build(source)).unwrap_or_else(|log| panic!("{what}: {log}"));
+        assert!(code.starts_with(b"\x7fELF"), "{what}");
+    }
+}
+
+#[test]
+fn every_problem_has_a_legal_default_on_every_gpu() {
+    let suite = Suite { seed: 0, cases: 40, dtypes: DType::ALL.to_vec(), max_size: 3000 };
+    let random = suite.cases(&|problem| problem.canonical(DeviceKind::Cuda), &|_| Default::default());
+    let huge = ["gemm:1x1x3000000000,dtype=f16", "gemm:3000000000x2x3", "gemm:3x3x3,batch=100000000", "gemm:0x0x0"];
+    for problem in random.into_iter().map(|case| case.problem).chain(huge.map(problem)) {
+        for spec in [T4, A100, L4, H100] {
+            let space = space(&problem, &device(spec));
+            assert!(space.default_config().is_some(), "{problem} on sm_{}", spec.capability);
+            for start in space.families.iter().flat_map(|family| &family.starts) {
+                assert!(space.contains(start), "{problem} with {start}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_plan_is_refused_where_it_is_not_legal() {
+    let aligned = problem("gemm:1x4096x4096,dtype=bf16,trans=NT");
+    let space = space(&aligned, &device(H100));
+    let start = |name: &str| space.families.iter().find(|family| &*family.name == name).unwrap().starts[0].clone();
+    let is_legal = |text, config: &Config, spec| Plan::new(problem(text).as_gemm().unwrap(), config, &spec).is_some();
+    assert!(is_legal("gemm:2x999x512,dtype=bf16,trans=NT", &start("stream"), H100));
+    assert!(!is_legal("gemm:2x999x512,dtype=bf16,trans=NT,align=8", &start("stream"), H100));
+    assert!(!is_legal("gemm:1x4096x4096,dtype=bf16,trans=NT", &start("hopper"), A100));
+    assert!(!is_legal("gemm:1x4096x4096,trans=NT", &start("hopper"), H100));
+    // A stored configuration is data, and may have been damaged.
+    assert!(!is_legal("gemm:1x4096x4096,dtype=bf16,trans=NT", &start("simt").with("bm", 0), H100));
+}
+
+#[test]
+fn random_configurations_of_every_family_compile_for_every_architecture() {
+    let problems = [
+        "gemm:4x900x2048,dtype=bf16,trans=NT,epilogue=bias",
+        "gemm:501x403x305,dtype=f16,out=f32,beta=1,epilogue=bias_gelu",
+        "gemm:512x384x4096,dtype=bf16,trans=TN",
+        "gemm:300x35x999,trans=TT,epilogue=bias_relu",
+        "gemm:100x200x300,math=tf32,batch=3",
+        "gemm:8x64x5000,dtype=f64,trans=NT,beta=1",
+    ];
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut sources = Vec::new();
+    for (spec, expected) in [(T4, 2), (A100, 3), (L4, 3), (H100, 4)] {
+        let mut families = BTreeSet::new();
+        for problem in problems.map(problem) {
+            let gemm = problem.as_gemm().unwrap();
+            for family in space(&problem, &device(spec)).families {
+                let config = family.sample(&mut rng).unwrap_or_else(|| family.starts[0].clone());
+                let plan = Plan::new(gemm, &config, &spec).unwrap();
+                sources.extend(plan.sources().into_iter().map(|source| (format!("{gemm} with {config}"), source)));
+                families.insert(family.name);
+            }
+            sources.push(("the verifier".to_owned(), Verifier::source(gemm, &spec)));
+        }
+        assert_eq!(families.len(), expected, "{families:?}");
+        sources.push(("the limits".to_owned(), limits::source(&spec)));
+    }
+    assert_compile(sources);
+}
