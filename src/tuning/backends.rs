@@ -36,29 +36,9 @@ macro_rules! exports {
 /// Every back end.
 pub const ALL: [Exports; 3] = [
     exports!(Cpu, "cpu", kernsmith_cpu),
-    exports!(Cuda, "cuda", absent),
+    exports!(Cuda, "cuda", kernsmith_gpu::cuda),
     exports!(OpenCl, "opencl", kernsmith_gpu::opencl),
 ];
-
-/// Stands for a back end until it lands.
-mod absent {
-    use super::*;
-    pub fn devices(_: Option<usize>) -> Result<Vec<Device>, String> {
-        Err("not in this build".to_owned())
-    }
-    pub fn space(_: &Problem, _: &Device) -> Space {
-        Space::default()
-    }
-    pub fn vendors() -> Vec<Vendor> {
-        Vec::new()
-    }
-    pub fn vendor_at(_: &Path) -> Option<Vendor> {
-        None
-    }
-    pub fn backend(_: &Device, _: Option<&Vendor>) -> Result<Box<dyn Backend>, Failure> {
-        Err(kernsmith_core::FailureKind::Unsupported.because("not in this build"))
-    }
-}
 
 /// One back end.
 pub fn of(kind: DeviceKind) -> &'static Exports {

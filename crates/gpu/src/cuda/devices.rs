@@ -15,7 +15,7 @@ const COMPUTE_CAPABILITY_MINOR: c_int = 76;
 const MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: c_int = 97;
 
 /// The GPUs that can be tuned, or why there are none.
-pub fn devices() -> Result<Vec<Device>, String> {
+pub fn devices(_threads: Option<usize>) -> Result<Vec<Device>, String> {
     let driver = driver()?;
     let mut count = 0;
     // SAFETY: the pointer is to a live integer.

@@ -49,6 +49,9 @@ functions! {
         cuCtxSetCurrent(Handle);
         cuCtxGetCurrent(*mut Handle);
         cuCtxGetDevice(*mut c_int);
+        cuCtxGetId(Handle, *mut u64);
+        cuStreamGetId(Handle, *mut u64);
+        cuStreamGetCaptureInfo_v2(Handle, *mut c_int, *mut u64, *mut Handle, *mut *const Handle, *mut usize);
         cuMemGetInfo_v2(*mut usize, *mut usize);
         cuMemAlloc_v2(*mut DevicePointer, usize);
         cuMemFree_v2(DevicePointer);

@@ -50,7 +50,9 @@ impl Server {
                 wanted.iter().for_each(|(problem, config)| backend.compile_ahead(problem, slice::from_ref(config)));
                 write_frame(out, &Ok::<_, Failure>(()))
             }
-            Request::IsBuilt(..) => write_frame(out, &Ok::<_, Failure>(true)),
+            Request::IsBuilt(problem, config) => {
+                write_frame(out, &Ok::<_, Failure>(backend.is_built(&problem, &config)))
+            }
             Request::Open(problem) => {
                 let opened = backend.open(&problem);
                 self.problem = opened.is_ok().then_some(problem);

@@ -17,7 +17,7 @@ use crate::cuda::{Plan, Source, devices, space, vendors};
 fn gpu() -> Option<(CudaBackend, MutexGuard<'static, ()>)> {
     static TURN: Mutex<()> = Mutex::new(());
     let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-    let device = devices()
+    let device = devices(None)
         .and_then(|devices| devices.into_iter().next().ok_or("no GPU".into()))
         .map_err(|why| skip(&why))
         .ok()?;
