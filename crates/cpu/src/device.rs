@@ -102,7 +102,8 @@ impl Processor {
             Isa::Portable => &[Isa::Portable],
             Isa::Neon => &[Isa::Neon],
             Isa::Avx2 => &[Isa::Avx2],
-            Isa::Avx512 => &[Isa::Avx2, Isa::Avx512],
+            Isa::Avx512Vl => &[Isa::Avx512Vl],
+            Isa::Avx512 => &[Isa::Avx512Vl, Isa::Avx512],
         }
     }
 

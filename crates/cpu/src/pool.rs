@@ -1,14 +1,19 @@
 //! A fork-join pool for work that lasts microseconds.
 //!
-//! Each worker watches a mailbox on a cache line of its own. It spins for a while after a job, then sleeps. The caller
-//! does a share itself, and then takes back any share that a worker has not begun, so a call never waits for a thread
-//! to wake or to be scheduled. A caller that finds the pool in use does all the shares, and never waits either.
+//! Each worker watches a mailbox. It spins for a while after a job, then sleeps. The caller does a share itself, and
+//! then takes back any share that a worker has not begun, so a call never waits for a thread to wake or to be
+//! scheduled. A caller that finds the pool in use does all the shares, and never waits either.
+//!
+//! What a fork-join costs is the cache lines that pass between cores one after another. So the job travels inside the
+//! mailbox, and each of the mailbox's other fields has lines of its own.
 
+use std::cell::UnsafeCell;
 use std::hint::spin_loop;
+use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, fence};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, fence};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
@@ -18,25 +23,56 @@ use crate::system;
 const SPIN_TIME: Duration = Duration::from_millis(2);
 /// A spinning thread offers its core this often, in case the thread that it waits for needs it.
 const SPINS_PER_YIELD: u32 = 1024;
+/// How long the caller waits for a share before it looks whether the share was begun.
+const SPINS_OF_GRACE: u32 = 128;
 
-const IDLE: u8 = 0;
-const POSTED: u8 = 1;
-const TAKEN: u8 = 2;
+/// Room for a closure.
+type Captures = MaybeUninit<[u64; 14]>;
 
-struct Job<'a>(&'a (dyn Fn(usize) + Sync));
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Job {
+    perform: unsafe extern "C" fn(*const Captures, usize),
+    captures: Captures,
+}
 
 /// Neighbouring lines are fetched in pairs, hence the alignment.
 #[derive(Default)]
 #[repr(align(128))]
-struct Mailbox {
-    state: AtomicU8,
-    is_asleep: AtomicBool,
-    job: AtomicPtr<Job<'static>>,
+struct Apart<T>(T);
+
+#[repr(C)]
+struct Post {
+    /// The number of the latest job. Jobs are counted from 1.
+    number: AtomicU64,
+    job: UnsafeCell<MaybeUninit<Job>>,
 }
+
+#[derive(Default)]
+struct Reply {
+    /// The latest job that the worker has finished.
+    done: AtomicU64,
+    is_asleep: AtomicBool,
+}
+
+struct Mailbox {
+    post: Apart<Post>,
+    /// The latest job that the worker or the caller has taken. Whichever raises it performs that job.
+    claimed: Apart<AtomicU64>,
+    reply: Apart<Reply>,
+}
+
+// SAFETY: the worker reads the job only between claiming it and marking it done. The caller, who holds the pool, writes
+// it only after the last was marked done or claimed back.
+unsafe impl Sync for Mailbox {}
 
 struct Worker {
     mailbox: &'static Mailbox,
     thread: Thread,
+    /// The number of its latest job.
+    posted: u64,
+    /// Whether that job is still to be collected.
+    is_pending: bool,
 }
 
 /// Never freed. The child of a `fork` has none of its threads, and starts another.
@@ -44,43 +80,62 @@ static POOL: AtomicPtr<Mutex<Vec<Worker>>> = AtomicPtr::new(null_mut());
 
 /// Calls `work` once with each number below `shares`, at the same time as far as threads are free. The same number
 /// goes to the same thread from call to call, so its data stays in that core's cache.
-pub(crate) fn fork_join(shares: usize, work: &(dyn Fn(usize) + Sync)) {
+pub(crate) fn fork_join<F: Fn(usize) + Copy + Sync>(shares: usize, work: F) {
+    /// The C calling convention turns a panic into an abort. Unwinding would free what other threads still use.
+    unsafe extern "C" fn perform<F: Fn(usize)>(captures: *const Captures, share: usize) {
+        // SAFETY: the captures hold an `F`, and `fork_join` does not return while any share is running.
+        unsafe { (*captures.cast::<F>())(share) }
+    }
+    const { assert!(size_of::<F>() <= size_of::<Captures>() && align_of::<F>() <= align_of::<Captures>()) };
+
     let Some(mut workers) = (shares > 1).then(|| pool().try_lock().ok()).flatten() else {
         return (0..shares).for_each(work);
     };
+    let mut job = Job { perform: perform::<F>, captures: MaybeUninit::uninit() };
+    // SAFETY: the closure fits, as was asserted, and `perform` is the one for its type.
+    unsafe {
+        job.captures.as_mut_ptr().cast::<F>().write(work);
+        share_out(&mut workers, shares, &job);
+    }
+}
+
+/// The job's function must be the one for its captures.
+unsafe fn share_out(workers: &mut Vec<Worker>, shares: usize, job: &Job) {
     while workers.len() < shares - 1 {
         let Some(worker) = Worker::spawn(workers.len() + 1) else { break };
         workers.push(worker);
     }
-    let workers = &workers[..workers.len().min(shares - 1)];
-
-    let job = Job(work);
-    for Worker { mailbox, .. } in workers {
-        mailbox.job.store((&raw const job).cast_mut().cast(), Relaxed);
-        mailbox.state.store(POSTED, Release);
-    }
+    let helpers = workers.len().min(shares - 1);
+    let workers = &mut workers[..helpers];
+    workers.iter_mut().for_each(|worker| worker.post(job));
     // Pairs with the fence in `await_job`: either the worker sees the job, or we see that it sleeps.
     fence(SeqCst);
-    workers.iter().filter(|worker| worker.mailbox.is_asleep.load(Relaxed)).for_each(|worker| worker.thread.unpark());
+    let sleepers = workers.iter().filter(|worker| worker.mailbox.reply.0.is_asleep.load(Relaxed));
+    sleepers.for_each(|worker| worker.thread.unpark());
 
-    for share in [0].into_iter().chain(workers.len() + 1..shares) {
-        perform(&job, share);
+    // SAFETY: the caller's contract.
+    let perform = |share| unsafe { (job.perform)(&job.captures, share) };
+    [0].into_iter().chain(helpers + 1..shares).for_each(perform);
+    if spin_until(SPINS_OF_GRACE, || have_finished(workers)) {
+        return;
     }
-    for (index, Worker { mailbox, .. }) in workers.iter().enumerate() {
-        if mailbox.claim(IDLE) {
-            perform(&job, index + 1);
+    for (index, worker) in workers.iter_mut().enumerate() {
+        if worker.is_pending && worker.mailbox.claim(worker.posted) {
+            worker.is_pending = false;
+            perform(index + 1);
         }
     }
-    for Worker { mailbox, .. } in workers {
-        while !spin_until(|| mailbox.state.load(Acquire) == IDLE) {
-            thread::yield_now();
-        }
+    while !spin_until(SPINS_PER_YIELD, || have_finished(workers)) {
+        thread::yield_now();
     }
 }
 
-/// The C calling convention turns a panic into an abort. Unwinding would free a job that other threads still use.
-extern "C" fn perform(job: &Job, share: usize) {
-    job.0(share);
+/// Looks at every pending worker, without stopping at one that is busy, so that the cache misses overlap.
+fn have_finished(workers: &mut [Worker]) -> bool {
+    workers.iter_mut().fold(true, |all, worker| {
+        worker.is_pending &= worker.mailbox.reply.0.done.load(Acquire) != worker.posted;
+        all & !worker.is_pending
+    })
 }
 
 fn pool() -> &'static Mutex<Vec<Worker>> {
@@ -96,51 +151,69 @@ fn pool() -> &'static Mutex<Vec<Worker>> {
     unsafe { &*POOL.load(Acquire) }
 }
 
-fn spin_until(is_done: impl Fn() -> bool) -> bool {
-    (0..SPINS_PER_YIELD).any(|_| {
-        is_done() || {
-            spin_loop();
-            false
+fn spin_until(spins: u32, mut is_done: impl FnMut() -> bool) -> bool {
+    for _ in 0..spins {
+        if is_done() {
+            return true;
         }
-    })
+        spin_loop();
+    }
+    false
 }
 
 impl Worker {
     fn spawn(share: usize) -> Option<Self> {
-        let mailbox: &'static Mailbox = Box::leak(Box::default());
-        let serve = move || {
-            loop {
-                mailbox.await_job();
-                // SAFETY: the caller keeps a job that was taken alive until the mailbox is idle again.
-                perform(unsafe { &*mailbox.job.load(Relaxed) }, share);
-                mailbox.state.store(IDLE, Release);
-            }
-        };
-        let handle = thread::Builder::new().name(format!("kernsmith-{share}")).spawn(serve).ok()?;
-        Some(Self { mailbox, thread: handle.thread().clone() })
+        let post = Apart(Post { number: AtomicU64::new(0), job: UnsafeCell::new(MaybeUninit::uninit()) });
+        let mailbox = &*Box::leak(Box::new(Mailbox { post, claimed: Apart::default(), reply: Apart::default() }));
+        let handle = thread::Builder::new().name(format!("kernsmith-{share}")).spawn(move || mailbox.serve(share));
+        Some(Self { mailbox, thread: handle.ok()?.thread().clone(), posted: 0, is_pending: false })
+    }
+
+    fn post(&mut self, job: &Job) {
+        (self.posted, self.is_pending) = (self.posted + 1, true);
+        let post = &self.mailbox.post.0;
+        // SAFETY: the last job was collected or claimed back, so the worker will not read it again.
+        unsafe { post.job.get().write(MaybeUninit::new(*job)) };
+        post.number.store(self.posted, Release);
     }
 }
 
 impl Mailbox {
-    /// Wins a posted job against the other side, leaving the mailbox in this state.
-    fn claim(&self, state: u8) -> bool {
-        self.state.load(Relaxed) == POSTED && self.state.compare_exchange(POSTED, state, Acquire, Relaxed).is_ok()
+    fn claim(&self, number: u64) -> bool {
+        self.claimed.0.compare_exchange(number - 1, number, Acquire, Relaxed).is_ok()
     }
 
-    fn await_job(&self) {
+    fn serve(&self, share: usize) {
+        let mut seen = 0;
+        loop {
+            seen = self.await_job(seen);
+            if self.claim(seen) {
+                // SAFETY: the job was written before its number, and stays until it is marked done.
+                unsafe {
+                    let job = (*self.post.0.job.get()).assume_init_ref();
+                    (job.perform)(&job.captures, share);
+                }
+                self.reply.0.done.store(seen, Release);
+            }
+        }
+    }
+
+    /// The number of a job later than the one last seen.
+    fn await_job(&self, seen: u64) -> u64 {
+        let latest = || self.post.0.number.load(Acquire);
         let mut idle_since = None;
-        while !spin_until(|| self.claim(TAKEN)) {
+        while !spin_until(SPINS_PER_YIELD, || latest() != seen) {
             if idle_since.get_or_insert_with(Instant::now).elapsed() < SPIN_TIME {
                 thread::yield_now();
                 continue;
             }
-            self.is_asleep.store(true, Relaxed);
+            self.reply.0.is_asleep.store(true, Relaxed);
             fence(SeqCst);
-            if self.state.load(Relaxed) != POSTED {
+            if latest() == seen {
                 thread::park();
             }
-            self.is_asleep.store(false, Relaxed);
-            idle_since = None;
+            self.reply.0.is_asleep.store(false, Relaxed);
         }
+        latest()
     }
 }

@@ -5,7 +5,7 @@
 //! drivers in `kernsmith-cpu` are compiled only once. The crate stands apart because it is slow to compile and must be
 //! optimised in every profile; it depends on no other part of kernsmith, so that nothing else rebuilds it.
 //!
-//! Strides and sizes count elements unless their names say bytes. No kernel needs more than its element's alignment.
+//! Strides and sizes count elements unless they are said to be in bytes. No kernel needs more than its element's alignment.
 
 mod dot;
 mod finish;
@@ -19,7 +19,7 @@ mod vector;
 pub use dot::{DotGrid, DotTile};
 pub use finish::{Activation, Finish};
 pub use isa::Isa;
-pub use outer::{Grid, OuterFn, Reading, Sweep};
+pub use outer::{Grid, Offsets, OuterFn, OuterTile};
 pub use pack::{Pack, PackFn};
 pub use probe::PEAK_CHAINS;
 
@@ -49,7 +49,7 @@ pub struct Kernels {
     /// The elements in a vector.
     pub lanes: usize,
     /// Outer-product tiles: `outer[w - 1][r - 1]` has `r` rows of `w` vectors. Wider tiles never have more rows.
-    pub outer: &'static [&'static [OuterFn]],
+    pub outer: &'static [&'static [OuterTile]],
     /// Dot-product tiles: `dot[r - 1]` has `r` rows.
     pub dot: &'static [DotTile],
     /// Packs a block whose lines become rows.

@@ -6,8 +6,7 @@
 use half::{bf16, f16};
 
 use crate::Storage;
-use crate::outer::opaque;
-use crate::vector::{MAX_LANES, Vector, prefetch};
+use crate::vector::{MAX_LANES, Vector, opaque, prefetch};
 
 /// Packs a block from the first pointer to the second. Both must be valid for what the [`Pack`] describes.
 pub type PackFn = unsafe fn(&Pack, *const u8, *mut u8);
@@ -154,17 +153,20 @@ unsafe fn transpose<V: Vector, S: Source<V>>(pack: Pack, from: *const S::Stored,
             let lines = V::LANES.min(pack.columns - left);
             for top in (0..pack.rows).step_by(V::LANES) {
                 let length = V::LANES.min(pack.rows - top);
-                let (from, to) = (from.add(left * pack.from_line + top), panel.add(top * pack.to_row + within));
-                let (from_line, to_row) = (opaque(pack.from_line), opaque(pack.to_row));
-                let mut square = [V::zero(); MAX_LANES];
+                let (mut from, to) = (from.add(left * pack.from_line + top), panel.add(top * pack.to_row + within));
+                let Pack { from_line, to_row, .. } = pack;
                 if lines == V::LANES && length == V::LANES {
+                    let mut square = [V::zero(); MAX_LANES];
                     for line in 0..V::LANES {
-                        square[line] = S::load(from.add(line * from_line));
-                        prefetch(from.wrapping_add((line + V::LANES) * from_line));
+                        square[line] = S::load(from);
+                        prefetch(from.wrapping_add(V::LANES * from_line));
+                        from = opaque(from.wrapping_add(from_line));
                     }
                     V::transpose(&mut square);
+                    let mut to = to;
                     for row in 0..V::LANES {
-                        square[row].store(to.add(row * to_row));
+                        square[row].store(to);
+                        to = opaque(to.wrapping_add(to_row)).cast_mut();
                     }
                 } else {
                     let mut edge = [V::zero(); MAX_LANES];

@@ -84,3 +84,17 @@ pub(crate) fn prefetch<T>(address: *const T) {
     #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     let _ = address;
 }
+
+/// The same pointer, about which the optimiser then knows nothing.
+///
+/// Left alone, it works out every multiple of every stride before a kernel's loops and keeps them on the stack, and
+/// turns branches into selects. For a small product that costs several times the arithmetic.
+#[inline(always)]
+pub(crate) fn opaque<T>(#[allow(unused_mut)] mut pointer: *const T) -> *const T {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    // SAFETY: the assembly is empty.
+    unsafe {
+        std::arch::asm!("/* {} */", inout(reg) pointer, options(readonly, nostack, preserves_flags));
+    }
+    pointer
+}

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 /// A processor.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CpuSpec {
-    /// The widest instruction set that kernels may use: `avx512`, `avx2`, `neon` or `portable`.
+    /// The widest instruction set that kernels may use: `avx512`, `avx512vl`, `avx2`, `neon` or `portable`.
     pub isa: String,
     /// Whether it is one of AMD's, whose cores have narrower arithmetic and a faster last cache than Intel's.
     pub is_amd: bool,

@@ -62,7 +62,7 @@ fn bandwidth(kernels: &Kernels, bytes: usize, threads: usize) -> Result<f64, Fai
             black_box(unsafe { (kernels.stream)(memory[thread * bytes..].as_ptr(), bytes) });
         }
     };
-    Ok((passes * bytes * threads) as f64 / least_seconds(|| fork_join(threads, &read)))
+    Ok((passes * bytes * threads) as f64 / least_seconds(|| fork_join(threads, read)))
 }
 
 fn least_seconds(work: impl Fn()) -> f64 {

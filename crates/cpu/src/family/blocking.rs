@@ -9,6 +9,8 @@ use super::tasks::{Cut, Tasks};
 use crate::device::Processor;
 
 pub(crate) const CACHE_LINE: usize = 64;
+/// The hardware prefetches to the end of a page, so threads whose scratch is closer than this steal each other's lines.
+pub(crate) const PAGE: usize = 4096;
 pub(crate) const MAX_TASKS: usize = 8;
 /// The most scratch for one thread's block of B, and for the parts of split sums.
 const MAX_BLOCK_BYTES: usize = 4 << 20;
@@ -126,14 +128,25 @@ impl Blocking {
     }
 
     pub fn parts_bytes(&self) -> usize {
-        let Shape { m, n, batch, .. } = self.shape;
-        self.bytes_if(self.target == Target::Parts, [self.tasks.k.parts, batch, m, self.padded(n)])
+        self.bytes_if(self.target == Target::Parts, [self.tasks.k.parts, self.part_stride()])
     }
 
-    /// The size of an array of sums, in pairs of cache lines so that threads share none.
+    /// How many partial sums are left to add when the threads are done.
+    pub fn sums_in_parts(&self) -> usize {
+        let Shape { m, n, batch, .. } = self.shape;
+        if self.target == Target::Parts { self.tasks.k.parts * batch * m * n } else { 0 }
+    }
+
+    /// From one part of the sums to the next.
+    pub fn part_stride(&self) -> usize {
+        let Shape { m, n, batch, .. } = self.shape;
+        batch.saturating_mul(m).saturating_mul(self.padded(n)).saturating_add(PAGE / self.shape.sum_bytes())
+    }
+
+    /// The size of an array of sums, in whole cache lines.
     fn bytes_if<const N: usize>(&self, is_needed: bool, sizes: [usize; N]) -> usize {
         let bytes = sizes.into_iter().fold(usize::from(is_needed) * self.shape.sum_bytes(), usize::saturating_mul);
-        bytes.checked_next_multiple_of(2 * CACHE_LINE).unwrap_or(usize::MAX)
+        bytes.checked_next_multiple_of(CACHE_LINE).unwrap_or(usize::MAX)
     }
 }
 

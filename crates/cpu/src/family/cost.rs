@@ -4,7 +4,7 @@ use kernsmith_core::{Estimate, Gemm};
 use kernsmith_tiles::Isa;
 
 use super::blocking::{Blocking, CACHE_LINE, Target, Weights};
-use super::schedule::{Hold, Prefetch, Tile};
+use super::schedule::{Hold, Tile};
 use crate::device::Processor;
 
 const CYCLES_PER_US: f64 = 3_000.0;
@@ -43,7 +43,7 @@ impl Rates {
             l2: 28.0,
             l3: 18.0,
             memory: 8.0,
-            fork: 300.0,
+            fork: 250.0,
         };
         match (processor.is_amd, isa) {
             // A 512-bit operation takes both halves of a 256-bit unit in turn.
@@ -208,7 +208,7 @@ impl<'a> Model<'a> {
         let b_scatter = if is_outer && weights == Weights::AsStored { scatter(shape.b.row, width) } else { 1.0 };
         // Each line's first reads come before the hardware has seen the stream.
         let restart =
-            |line: f64, stride: usize| if stride as f64 > line { 1.0 + 256.0 / (line * self.size) } else { 1.0 };
+            |line: f64, stride: usize| if stride as f64 > line { 1.0 + 1024.0 / (line * self.size) } else { 1.0 };
         let b_restart = if is_outer { 1.0 } else { restart(kc as f64, shape.b.column) };
         let a_restart = if shape.a.column == 1 { restart(kc as f64, shape.a.row) } else { 1.0 };
 
@@ -224,8 +224,7 @@ impl<'a> Model<'a> {
         let c_cycles = c * c_scatter * (c_passes / self.home + c_again);
         let in_place = |is_packed, cycles| if is_packed { 0.0 } else { cycles };
         let cycles = in_place(schedule.pack_a, a_cycles) + in_place(schedule.pack_b, b_cycles) + c_cycles;
-        let penalty = if schedule.prefetch == Prefetch::Off && self.home < self.rates.l2 { 1.1 } else { 1.0 };
-        (penalty * cycles, a * self.n_blocks + b + c * (2.0 * self.k_blocks - 1.0))
+        (cycles, a * self.n_blocks + b + c * (2.0 * self.k_blocks - 1.0))
     }
 
     /// The cycles to pack a block that has lines of `length` elements.
@@ -265,7 +264,7 @@ impl<'a> Model<'a> {
 
     /// The parts come from other cores' caches.
     fn adding_parts(&self) -> f64 {
-        let bytes = self.blocking.parts_bytes() as f64;
+        let bytes = self.blocking.sums_in_parts() as f64 * self.size;
         let shared = bytes / self.blocking.schedule.threads as f64 / 3.0 + 8.0 * self.rates.fork;
         (bytes / 3.0).min(shared)
     }

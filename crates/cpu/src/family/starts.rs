@@ -82,7 +82,9 @@ fn tiles(shape: &Shape, processor: &Processor, swap: bool) -> Vec<Schedule> {
         let is_widest = isa == processor.isa;
         if is_widest || shape.n < 16 * kernels.lanes {
             let widths = kernels.outer.iter().enumerate().take(shape.n.div_ceil(kernels.lanes).max(1));
-            let widths = widths.rev().take(3);
+
+            // Tiles of one vector wait on their loads once B is no longer in the first cache.
+            let widths = widths.skip(usize::from(shape.n > 16 * kernels.lanes));
             tiles.extend(widths.map(|(index, heights)| schedule(Tile::Outer, heights.len(), index + 1)));
         }
         if (is_widest || shape.k < 16 * kernels.lanes) && shape.m <= 64 {
@@ -111,11 +113,11 @@ fn blockings(shape: &Shape, processor: &Processor, tile: Schedule, weights: Weig
     if tile.tile == Tile::Dot {
         for kc in [tile.kc, kc((l1 / 2 / m.min(16)).max(256))] {
             let nc = if tile.pack_b { nc((l1 / 2 / kc).max(4 * m)) } else { tile.nc };
-            blockings.push(Schedule { kc, nc, prefetch: when_far(Prefetch::Across), ..tile });
+            blockings.push(Schedule { kc, nc, ..tile });
         }
     } else {
         // A block of B fills half the second cache, and strips of A go past it.
-        let deep = kc(2048 / size);
+        let deep = kc((l2 / 2 / n).max(l2.isqrt()));
         let pack_b = weights == Weights::AsStored;
         let swept = Schedule { hold: Hold::A, kc: deep, nc: nc(l2 / 2 / deep.min(k)), pack_b, ..tile };
         let swept = Schedule { prefetch: when_far(Prefetch::Near), ..swept };

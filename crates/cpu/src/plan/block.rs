@@ -1,6 +1,8 @@
 //! One block of a product: the calls that pack its operands, and those that cover it with tiles.
 
-use kernsmith_tiles::{DotGrid, DotTile, Grid, OuterFn, Pack, PackFn, Reading, Sweep};
+use std::array::from_fn;
+
+use kernsmith_tiles::{DotGrid, DotTile, Grid, Offsets, OuterFn, Pack, PackFn};
 
 use crate::family::blocking::{Blocking, CACHE_LINE, Weights};
 use crate::family::schedule::{Hold, Prefetch, Tile};
@@ -61,7 +63,7 @@ impl Packing {
 pub(super) struct Patch {
     kernel: OuterFn,
     grid: Grid,
-    offsets: [usize; 3],
+    corner: Offsets,
 }
 
 /// The calls that multiply one block.
@@ -109,8 +111,8 @@ impl Tiles {
             match self {
                 Self::Outer(patches) => {
                     for patch in patches {
-                        let Some(Patch { kernel, grid, offsets }) = patch else { break };
-                        kernel(grid, a.add(offsets[0]), b.add(offsets[1]), c.add(offsets[2]), alpha, beta);
+                        let Some(Patch { kernel, grid, corner }) = patch else { break };
+                        kernel(grid, a.add(corner.a), b.add(corner.b), c.add(corner.c), alpha, beta);
                     }
                 }
                 Self::Dot(tile, grid) => (tile.run)(grid, a, b, c, alpha, beta),
@@ -126,16 +128,21 @@ fn patches(blocking: &Blocking, extent: Extent, a: Strides, c_row: usize) -> [Op
         Weights::AsStored if schedule.pack_b => (width, extent.depth * width),
         Weights::AsStored => (shape.b.row, width),
     };
-    let steps_ahead = |steps: usize| Reading::Ahead { a: steps.wrapping_mul(a.column), b: steps.wrapping_mul(b_step) };
-    let whole_vectors = match schedule.prefetch {
-        Prefetch::Off => Reading::Plain,
-        Prefetch::Near => steps_ahead(NEAR),
-        Prefetch::Block => steps_ahead(extent.depth),
+    // Distances that are only prefetched or stepped back over may wrap around.
+    let bytes = |elements: [usize; 3]| {
+        let [a, b, c] = elements.map(|count| count.wrapping_mul(shape.sum_bytes()));
+        Offsets { a, b, c }
+    };
+    let steps = |count: usize| [count.wrapping_mul(a.column), count.wrapping_mul(b_step), 0];
+    let ahead = bytes(match schedule.prefetch {
+        Prefetch::Off | Prefetch::Near => steps(NEAR),
+        Prefetch::Block => steps(extent.depth),
         Prefetch::Across => {
             let tiles = (4 * CACHE_LINE).div_ceil(width * shape.sum_bytes());
-            Reading::Ahead { a: schedule.rows.wrapping_mul(a.row), b: tiles * b_panel }
+            [schedule.rows.wrapping_mul(a.row), tiles * b_panel, 0]
         }
-    };
+    });
+    let (row, a_step) = (bytes([a.row, b_step, c_row]), bytes(steps(1)).a);
 
     // Heights differ by one at most: a last tile of a row or two would wait on the latency of its few sums.
     let down = extent.rows.div_ceil(schedule.rows);
@@ -151,18 +158,31 @@ fn patches(blocking: &Blocking, extent: Extent, a: Strides, c_row: usize) -> [Op
             if down == 0 || across == 0 {
                 continue;
             }
-            let down = Sweep { tiles: down, a: height * a.row, b: 0, c: height * c_row };
-            let across = Sweep { tiles: across, a: 0, b: b_panel, c: width };
-            let is_down_slow = across.tiles > 1 && (schedule.hold == Hold::A || down.tiles == 1);
-            let (slow, fast) = if is_down_slow { (down, across) } else { (across, down) };
-            let reading = match columns % kernels.lanes {
-                0 => whole_vectors,
-                lanes => Reading::Partial(lanes),
-            };
+            let is_by_rows = across > 1 && (schedule.hold == Hold::A || down == 1);
+            let (below, beside) = ([a.row, 0, c_row].map(|row| row.wrapping_mul(height)), [0, b_panel, width]);
+            let [(runs, run), (tiles, tile)] =
+                if is_by_rows { [(down, below), (across, beside)] } else { [(across, beside), (down, below)] };
+            let next_run = bytes(from_fn(|operand| run[operand].wrapping_sub((tiles - 1) * tile[operand])));
+            let last_lanes = columns % kernels.lanes;
+            let instances = &kernels.outer[columns.div_ceil(kernels.lanes) - 1][height - 1];
             patches[count] = Some(Patch {
-                kernel: kernels.outer[columns.div_ceil(kernels.lanes) - 1][height - 1],
-                grid: Grid { depth: extent.depth, a_row: a.row, a_step: a.column, b_step, c_row, slow, fast, reading },
-                offsets: [top * a.row, panel * b_panel, top * c_row + panel * width].map(|at| at * shape.sum_bytes()),
+                kernel: match (last_lanes, schedule.prefetch) {
+                    (0, Prefetch::Off) => instances.plain,
+                    (0, _) => instances.prefetching,
+                    _ => instances.partial,
+                },
+                grid: Grid {
+                    depth: extent.depth,
+                    row,
+                    a_step,
+                    runs,
+                    tiles,
+                    next_tile: bytes(tile),
+                    next_run,
+                    ahead,
+                    last_lanes,
+                },
+                corner: bytes([top * a.row, panel * b_panel, top * c_row + panel * width]),
             });
             count += 1;
         }

@@ -11,8 +11,8 @@ use crate::family::shape::Strides;
 use crate::family::tasks::{Cut, Task};
 use crate::pool::fork_join;
 
-/// Fewer bytes of parts than this are added by the caller sooner than another thread could begin.
-const SHARED_PARTS_BYTES: usize = 24 << 10;
+/// Fewer partial sums than this are added by the caller sooner than another thread could begin.
+const SHARED_SUMS: usize = 6_000;
 
 /// The calls for a matrix that is a single block, worked out once.
 #[derive(Clone, Debug)]
@@ -39,6 +39,7 @@ impl Whole {
 /// One call of a plan, with A and B in the order in which the schedule takes them.
 ///
 /// Whoever makes one vouches for the pointers, as [`Plan::run_in`] says; its methods stay within them.
+#[derive(Clone, Copy)]
 pub(super) struct Run<'a> {
     pub plan: &'a Plan,
     pub call: Call,
@@ -59,13 +60,13 @@ struct Workspace {
 impl Run<'_> {
     /// Computes every task. Which thread does which has no effect on the result.
     pub unsafe fn all(&self, threads: usize) {
-        let tasks = &self.plan.blocking.tasks;
-        let (count, next) = (tasks.count(), AtomicUsize::new(threads));
-        fork_join(threads, &move |thread| {
-            let mut index = thread;
+        let (run, next) = (*self, &AtomicUsize::new(threads));
+        fork_join(threads, move |thread| {
+            let tasks = &run.plan.blocking.tasks;
+            let (count, mut index) = (tasks.count(), thread);
             while index < count {
                 // SAFETY: each index below the count is drawn once, and each thread has a workspace of its own.
-                unsafe { self.task(&tasks.get(index), self.workspace(thread)) };
+                unsafe { run.task(&tasks.get(index), run.workspace(thread)) };
                 index = if count > threads { next.fetch_add(1, Ordering::Relaxed) } else { count };
             }
         });
@@ -154,7 +155,7 @@ impl Run<'_> {
     fn parts(&self, region: &Region, part: usize) -> Sums {
         let blocking = &self.plan.blocking;
         let (shape, row) = (&blocking.shape, blocking.padded(blocking.shape.n));
-        let strides = Strides { row, column: 1, matrix: shape.batch * shape.m * row };
+        let strides = Strides { row, column: 1, matrix: blocking.part_stride() };
         let first = strides.offset(part, region.matrix * shape.m + region.rows.start, region.columns.start);
         Sums {
             first: self.scratch.wrapping_add(first * shape.sum_bytes()),
@@ -165,10 +166,10 @@ impl Run<'_> {
 
     unsafe fn add_parts(&self, threads: usize) {
         let Blocking { shape, kernels, .. } = &self.plan.blocking;
-        let threads = if self.plan.scratch.parts < SHARED_PARTS_BYTES { 1 } else { threads };
+        let threads = if self.plan.blocking.sums_in_parts() < SHARED_SUMS { 1 } else { threads };
         let rows = Cut::whole(shape.m, 1).into_parts(threads);
         let columns = Cut::whole(shape.n, kernels.lanes).into_parts(threads / rows.parts);
-        fork_join(rows.parts * columns.parts, &|share| {
+        fork_join(rows.parts * columns.parts, |share| {
             for matrix in 0..shape.batch {
                 let region =
                     Region { matrix, rows: rows.range(share % rows.parts), columns: columns.range(share / rows.parts) };

@@ -13,7 +13,7 @@ use self::block::{Corners, Extent, Packing, Tiles};
 use self::driver::{Run, Whole};
 use self::scratch::{Memory, with_scratch};
 use crate::device::Processor;
-use crate::family::blocking::{Blocking, Weights};
+use crate::family::blocking::{Blocking, PAGE, Weights};
 use crate::family::schedule::Schedule;
 use crate::family::starts;
 
@@ -45,7 +45,10 @@ struct ScratchSizes {
 
 impl ScratchSizes {
     fn per_thread(&self) -> usize {
-        self.a + self.b + self.staged
+        match self.a + self.b + self.staged {
+            0 => 0,
+            bytes => bytes + PAGE,
+        }
     }
 
     fn total(&self, threads: usize) -> usize {

@@ -15,11 +15,15 @@ macro_rules! kernels {
         pub(super) mod $module {
             use super::*;
             use crate::outer::Corner;
-            use crate::{DotGrid, DotTile, Finish, Grid, Kernels, Pack};
+            use crate::{DotGrid, DotTile, Finish, Grid, Kernels, OuterTile, Pack};
 
             pub(crate) static KERNELS: Kernels = Kernels {
                 lanes: <$vector>::LANES,
-                outer: &[$(&[$(outer::<$height, $width>),+]),+],
+                outer: &[$(&[$(OuterTile {
+                    plain: outer::<$height, $width, false, false>,
+                    prefetching: outer::<$height, $width, false, true>,
+                    partial: outer::<$height, $width, true, false>,
+                }),+]),+],
                 dot: &[$(DotTile { columns: $columns, run: dot::<$rows, $columns> }),+],
                 copy: pack::<false>,
                 transpose: pack::<true>,
@@ -29,11 +33,11 @@ macro_rules! kernels {
             };
 
             $(#[$features])?
-            unsafe fn outer<const R: usize, const W: usize>(
+            unsafe fn outer<const R: usize, const W: usize, const PARTIAL: bool, const AHEAD: bool>(
                 grid: &Grid, a: *const u8, b: *const u8, c: *mut u8, alpha: f64, beta: f64,
             ) {
                 let corner = Corner { a: a.cast(), b: b.cast(), c: c.cast() };
-                crate::outer::multiply::<$vector, R, W>(grid, corner, [alpha, beta]);
+                crate::outer::multiply::<$vector, R, W, PARTIAL, AHEAD>(grid, corner, [alpha, beta]);
             }
 
             $(#[$features])?
@@ -112,6 +116,8 @@ macro_rules! arithmetic {
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+#[cfg(target_arch = "x86_64")]
+mod avx512vl;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod portable;
@@ -125,13 +131,15 @@ pub enum Isa {
     Neon,
     /// 256-bit vectors with FMA.
     Avx2,
+    /// 256-bit vectors with AVX-512's registers and masks.
+    Avx512Vl,
     /// 512-bit vectors.
     Avx512,
 }
 
 impl Isa {
     /// Every instruction set, narrowest first.
-    pub const ALL: [Self; 4] = [Self::Portable, Self::Neon, Self::Avx2, Self::Avx512];
+    pub const ALL: [Self; 5] = [Self::Portable, Self::Neon, Self::Avx2, Self::Avx512Vl, Self::Avx512];
 
     /// The name in configurations.
     pub const fn name(self) -> &'static str {
@@ -139,6 +147,7 @@ impl Isa {
             Self::Portable => "portable",
             Self::Neon => "neon",
             Self::Avx2 => "avx2",
+            Self::Avx512Vl => "avx512vl",
             Self::Avx512 => "avx512",
         }
     }
@@ -156,7 +165,7 @@ impl Isa {
                 is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c")
             }
             #[cfg(target_arch = "x86_64")]
-            Self::Avx512 => {
+            Self::Avx512Vl | Self::Avx512 => {
                 Self::Avx2.is_available() && is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512vl")
             }
             #[cfg(target_arch = "aarch64")]
@@ -171,6 +180,8 @@ impl Isa {
             Self::Portable => (&portable::single::KERNELS, &portable::double::KERNELS),
             #[cfg(target_arch = "x86_64")]
             Self::Avx2 => (&avx2::single::KERNELS, &avx2::double::KERNELS),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512Vl => (&avx512vl::single::KERNELS, &avx512vl::double::KERNELS),
             #[cfg(target_arch = "x86_64")]
             Self::Avx512 => (&avx512::single::KERNELS, &avx512::double::KERNELS),
             #[cfg(target_arch = "aarch64")]
