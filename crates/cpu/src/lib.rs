@@ -15,7 +15,7 @@ mod plan;
 mod pool;
 mod system;
 
-pub use backend::{backend, vendor_at, vendors};
+pub use backend::{backend, vendor_at, vendor_version, vendors};
 pub use device::{devices, instruction_sets};
-pub use family::{FAMILY_VERSION, default_config, space};
+pub use family::{FAMILY_VERSION, default_config, rules, space};
 pub use plan::{Call, PackedPlan, Plan};

@@ -16,7 +16,7 @@ use kernsmith_core::{
 
 use self::cblas::Routine;
 use self::vendor::Blas;
-pub use self::vendor::{vendor_at, vendors};
+pub use self::vendor::{vendor_at, vendor_version, vendors};
 use crate::device::Processor;
 use crate::{Call, Plan, default_config};
 
@@ -94,7 +94,7 @@ impl Backend for Cpu {
     }
 
     fn vendor_version(&self) -> Option<String> {
-        self.blas.as_ref().map(|blas| blas.version().unwrap_or_else(|| "unknown".into()))
+        self.blas.as_ref().map(Blas::version_or_unknown)
     }
 
     fn limits(&mut self) -> Result<Limits, Failure> {

@@ -50,6 +50,11 @@ pub fn vendor_at(path: &Path) -> Option<Vendor> {
     Some(Vendor { name: named_in(&file).or_else(|| named_in(&folder)).unwrap_or("BLAS").into(), path: path.to_owned() })
 }
 
+/// Loads a library, and returns the version that a race against it records.
+pub fn vendor_version(vendor: &Vendor) -> Option<String> {
+    Some(Blas::load(vendor).ok()?.version_or_unknown())
+}
+
 /// A loaded library. It is never unloaded, since its threads may outlive any call.
 pub(super) struct Blas {
     library: &'static Library,
@@ -95,7 +100,11 @@ impl Blas {
         self.suffix == "64_" || self.version().is_some_and(|version| version.contains("USE64BITINT"))
     }
 
-    pub fn version(&self) -> Option<String> {
+    pub fn version_or_unknown(&self) -> String {
+        self.version().unwrap_or_else(|| "unknown".into())
+    }
+
+    fn version(&self) -> Option<String> {
         type Text = unsafe extern "C" fn() -> *const c_char;
         // SAFETY: these are the functions' documented types, and their strings are terminated.
         unsafe {

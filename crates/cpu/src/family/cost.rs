@@ -84,7 +84,8 @@ pub(crate) fn estimate(gemm: &Gemm, blocking: &Blocking, processor: &Processor) 
     // Reads overlap arithmetic, but never wholly.
     let overlapped = arithmetic.max(waiting) + 0.3 * arithmetic.min(waiting);
     let blocks = model.n_blocks * model.k_blocks * (model.m / blocking.mc as f64).ceil();
-    let matrix = overlapped + model.packing() + model.finishing() + BLOCK_CYCLES * (blocks - 0.9);
+    let matrix =
+        overlapped + model.sharing_rows() + model.packing() + model.finishing() + BLOCK_CYCLES * (blocks - 0.9);
 
     let waves = tasks.count() as f64 / schedule.threads as f64;
     let matrices = waves.ceil() * tasks.batch.longest() as f64;
@@ -161,7 +162,7 @@ impl<'a> Model<'a> {
             let issue = (rows * vectors / rates.fmas).max(loads).max(FMA_LATENCY) + 0.08 * loads;
             let refill = a_cycles + if down > 1.0 { vectors * self.lanes * self.size / b_rate } else { 0.0 };
             let step = issue.max(refill) + 0.15 * issue.min(refill);
-            self.k * step + self.k_blocks * (TILE_CYCLES + 0.7 * rows * vectors / rates.stores)
+            self.k * step + self.k_blocks * (TILE_CYCLES + (0.4 + 0.15 * vectors) * rows * vectors / rates.stores)
         };
         let (whole, edge) = ((vectors / schedule.vectors as f64).floor(), vectors % schedule.vectors as f64);
         let masks = if vectors * self.lanes > self.n { self.k_blocks * rows * 2.0 + 0.2 * self.k } else { 0.0 };
@@ -201,7 +202,11 @@ impl<'a> Model<'a> {
         // Lines that are each read a little at a time are more streams than the hardware follows.
         let scatter = |stride: usize, piece: usize| {
             let is_scattered = stride > 4 * piece && self.k.min(kc as f64) > STREAMS && self.home < self.rates.l2;
-            if is_scattered { 3.0 } else { 1.0 }
+            if is_scattered {
+                3.0 * (4.0 * CACHE_LINE as f64 / (piece as f64 * self.size)).clamp(1.0, 2.0)
+            } else {
+                1.0
+            }
         };
         let is_outer = schedule.tile == Tile::Outer;
         let a_scatter = if is_outer && shape.a.column > 1 { scatter(shape.a.column, 16) } else { 1.0 };
@@ -238,7 +243,7 @@ impl<'a> Model<'a> {
         } else {
             lines * (3.0 + vectors * (0.5 + 1.0 / self.rates.stores))
         };
-        let bytes = lines * (length * self.blocking.shape.input.bytes() as f64 + CACHE_LINE as f64);
+        let bytes = lines * (length * self.blocking.shape.input.bytes() as f64 + 2.0 * CACHE_LINE as f64);
         let moving = bytes / self.home + lines * length * self.size / self.rate_within(lines * length);
         2.0 * TILE_CYCLES + work.max(moving) + 0.5 * work.min(moving)
     }
@@ -253,6 +258,13 @@ impl<'a> Model<'a> {
         let a = if schedule.pack_a { a * m_blocks } else { 0.0 };
         let b = if schedule.pack_b { b * (self.m / *band as f64).ceil() } else { 0.0 };
         self.n_blocks * self.k_blocks * (a + b)
+    }
+
+    /// Where threads write pieces of one line of C, the hardware's prefetches take each other's ends away.
+    fn sharing_rows(&self) -> f64 {
+        let Blocking { shape, tasks, target, .. } = self.blocking;
+        let (pieces, lines) = if shape.c.column == 1 { (tasks.n.parts, self.m) } else { (tasks.m.parts, self.n) };
+        if pieces > 1 && *target != Target::Parts { 0.6 * self.rates.fork * lines } else { 0.0 }
     }
 
     fn finishing(&self) -> f64 {

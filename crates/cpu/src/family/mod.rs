@@ -49,6 +49,11 @@ pub fn default_config(gemm: &Gemm, device: &Device) -> Option<Config> {
     starts::ranked(gemm, &Processor::of(device)?, Weights::AsStored).first().map(|schedule| schedule.to_config())
 }
 
+/// The legality and cost of configurations for a canonical product, without the work of laying out its [`space`].
+pub fn rules(gemm: &Gemm, device: &Device) -> Option<impl Rules + use<>> {
+    Some(Judge { gemm: *gemm, processor: Processor::of(device)? })
+}
+
 /// The best schedules, taking turns among designs that a change of one parameter does not turn into each other.
 fn varied<'a>(ranked: impl Iterator<Item = &'a Schedule>) -> Vec<Config> {
     let design = |s: &Schedule| (s.swap, s.pack_b, s.hold, s.threads == 1);

@@ -113,22 +113,29 @@ fn blockings(shape: &Shape, processor: &Processor, tile: Schedule, weights: Weig
     if tile.tile == Tile::Dot {
         for kc in [tile.kc, kc((l1 / 2 / m.min(16)).max(256))] {
             let nc = if tile.pack_b { nc((l1 / 2 / kc).max(4 * m)) } else { tile.nc };
-            blockings.push(Schedule { kc, nc, ..tile });
+            blockings.push(Schedule {
+                kc,
+                nc,
+                prefetch: if m <= 5 { when_far(Prefetch::Across) } else { Prefetch::Off },
+                ..tile
+            });
         }
     } else {
         // A block of B fills half the second cache, and strips of A go past it.
         let deep = kc((l2 / 2 / n).max(l2.isqrt()));
         let pack_b = weights == Weights::AsStored;
         let swept = Schedule { hold: Hold::A, kc: deep, nc: nc(l2 / 2 / deep.min(k)), pack_b, ..tile };
-        let swept = Schedule { prefetch: when_far(Prefetch::Near), ..swept };
+        let swept = Schedule { prefetch: if k > 64 { when_far(Prefetch::Near) } else { Prefetch::Off }, ..swept };
         blockings.push(swept);
         if shape.a.column > 1 {
             blockings.push(Schedule { pack_a: true, ..swept });
         }
         if !tile.pack_b || !pack_b {
-            blockings.push(Schedule { pack_b: false, ..swept });
+            let is_wide = pack_b && n > 256 && k > 64;
+            let prefetch = if is_wide { when_far(Prefetch::Across) } else { swept.prefetch };
+            blockings.push(Schedule { pack_b: false, prefetch, ..swept });
             // A narrow B is read in blocks that fit the first cache.
-            if !is_near && n <= 128 {
+            if !is_near && n <= 128 && k > 64 {
                 let prefetch = Prefetch::Block;
                 blockings.push(Schedule { kc: kc((l1 / 2 / n).max(32)), pack_b: false, prefetch, ..swept });
             }

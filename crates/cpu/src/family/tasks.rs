@@ -92,7 +92,8 @@ impl Tasks {
     fn burden(&self) -> f64 {
         let [m, n, k] = [self.m, self.n, self.k].map(|cut| cut.longest() as f64);
         let passes_over_c = if self.k.parts > 1 { 4.0 } else { 1.0 };
-        m * n * k + 8.0 * (m * k + 2.0 * k * n + passes_over_c * m * n)
+        let shared_rows = if self.n.parts > 1 { 256.0 * m } else { 0.0 };
+        m * n * k + 8.0 * (m * k + 2.0 * k * n + passes_over_c * m * n + shared_rows)
     }
 
     pub fn count(&self) -> usize {
