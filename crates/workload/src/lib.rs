@@ -16,6 +16,8 @@ mod profile;
 mod read;
 mod tensor;
 mod text;
+mod torch;
+mod trace;
 
 pub use analysis::{Activity, By, Candidate, Change, Diff, Group, Side, Summary, Totals, Tuning, Untuned, Verdict};
 pub use error::Error;

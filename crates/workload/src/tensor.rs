@@ -30,6 +30,11 @@ pub enum Element {
     C32,
     C64,
     C128,
+    /// Known only by its width, as are the next three: the kernels that join tensors do not tell types apart.
+    Bits8,
+    Bits16,
+    Bits32,
+    Bits64,
 }
 
 impl Element {
@@ -56,6 +61,10 @@ impl Element {
             Self::C32 => "complex32",
             Self::C64 => "complex64",
             Self::C128 => "complex128",
+            Self::Bits8 => "bits8",
+            Self::Bits16 => "bits16",
+            Self::Bits32 => "bits32",
+            Self::Bits64 => "bits64",
         }
     }
 
@@ -63,10 +72,10 @@ impl Element {
     pub const fn bytes(self) -> f64 {
         match self {
             Self::I4 | Self::U4 | Self::F4 => 0.5,
-            Self::Bool | Self::I8 | Self::U8 | Self::F8 => 1.0,
-            Self::I16 | Self::U16 | Self::F16 | Self::Bf16 => 2.0,
-            Self::I32 | Self::U32 | Self::F32 | Self::C32 => 4.0,
-            Self::I64 | Self::U64 | Self::F64 | Self::C64 => 8.0,
+            Self::Bool | Self::I8 | Self::U8 | Self::F8 | Self::Bits8 => 1.0,
+            Self::I16 | Self::U16 | Self::F16 | Self::Bf16 | Self::Bits16 => 2.0,
+            Self::I32 | Self::U32 | Self::F32 | Self::C32 | Self::Bits32 => 4.0,
+            Self::I64 | Self::U64 | Self::F64 | Self::C64 | Self::Bits64 => 8.0,
             Self::C128 => 16.0,
         }
     }

@@ -63,7 +63,7 @@ pub(crate) struct Conv {
     output: Vec<u64>,
     transposed: bool,
     /// Traces from before 2023 do not record it.
-    pub window: Option<Window>,
+    window: Option<Window>,
     pub pass: ConvPass,
     pub element: Option<Element>,
 }
@@ -82,6 +82,14 @@ impl Conv {
             pass: ConvPass::Forward,
             element,
         })
+    }
+
+    pub fn with_window(self, window: Option<Window>) -> Self {
+        Self { window, ..self }
+    }
+
+    pub fn in_pass(self, pass: ConvPass) -> Self {
+        Self { pass, ..self }
     }
 
     pub fn output(&self) -> &[u64] {

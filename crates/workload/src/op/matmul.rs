@@ -132,6 +132,31 @@ impl MatMul {
         Some((product, shape))
     }
 
+    /// `matmul` of operands whose last two axes may each be stored the other way round.
+    pub fn transposable(mut operands: [Operand; 2], transposed: [bool; 2]) -> Option<(Self, Vec<u64>)> {
+        for (operand, _) in operands.iter_mut().zip(transposed).filter(|&(_, transposed)| transposed) {
+            operand.shape.last_chunk_mut::<2>()?.reverse();
+        }
+        let (mut product, shape) = Self::broadcasting(&operands[0], &operands[1])?;
+        [product.a.trans, product.b.trans] = transposed.map(|transposed| if transposed { Trans::T } else { Trans::N });
+        // Transposed matrices do not stack into a taller one.
+        if let (true, [_, .., rows, _]) = (transposed[0] && product.batch == 1, operands[0].shape.as_slice()) {
+            (product.batch, product.m) = (product.m.checked_div(*rows)?, *rows);
+            (product.b.batch_stride, product.naming) = (Some(0), Naming::Batched);
+        }
+        Some((product, shape))
+    }
+
+    /// A recurrent layer, in which each row of `sequence` meets each weight once.
+    pub fn recurrent(sequence: &Operand, weights: &[&Operand]) -> Option<Self> {
+        let gates = *weights.first()?.shape.first()?;
+        let elements = weights.iter().map(|weight| volume(&weight.shape)).fold(0, u64::saturating_add);
+        Some(Self::fused(
+            [volume(sequence.shape.split_last()?.1), gates, elements.checked_div(gates)?],
+            sequence.element,
+        ))
+    }
+
     /// A linear layer: the input's last axis against a weight of one row for each output feature.
     pub fn linear(input: &Operand, weight: &Operand) -> Option<Self> {
         let ((&k, rows), &[n, depth]) = (input.shape.split_last()?, weight.shape.as_slice()) else { return None };
@@ -139,10 +164,9 @@ impl MatMul {
         (depth == k).then_some(Self { b: Storage::TRANSPOSED, b_element: weight.element, ..product })
     }
 
-    /// All the products of one direction of a recurrent layer, over `tokens` steps of single sequences.
-    pub fn recurrent(tokens: u64, gate_weights: [&[u64]; 2], element: Option<Element>) -> Option<Self> {
-        let [&[.., gates, inputs], &[.., _, hidden]] = gate_weights else { return None };
-        Some(Self { stands_alone: false, ..Self::new([tokens, gates, inputs.saturating_add(hidden)], element) })
+    /// The sum of the products inside a fused op, such as a recurrent layer.
+    pub fn fused(sizes: [u64; 3], element: Option<Element>) -> Self {
+        Self { stands_alone: false, ..Self::new(sizes, element) }
     }
 
     /// The products that give the gradients of A and of B, each stored as its operand is.

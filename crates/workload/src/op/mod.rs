@@ -139,6 +139,30 @@ impl Op {
     }
 }
 
+impl From<MatMul> for Op {
+    fn from(op: MatMul) -> Self {
+        Self::MatMul(op)
+    }
+}
+
+impl From<Conv> for Op {
+    fn from(op: Conv) -> Self {
+        Self::Conv(op)
+    }
+}
+
+impl From<Attention> for Op {
+    fn from(op: Attention) -> Self {
+        Self::Attention(op)
+    }
+}
+
+impl From<Streaming> for Op {
+    fn from(op: Streaming) -> Self {
+        Self::Streaming(op)
+    }
+}
+
 /// PyProf's keyed Params: `M=512,N=64,K=256,fp16,`.
 #[derive(Default)]
 struct Keyed(String);

@@ -1,9 +1,24 @@
 //! Files into profiles. A file's kind is told from its content, never from its name.
 
-use std::io::Read;
-use std::path::Path;
+mod dict;
+mod kineto;
+mod literal;
+mod mace;
+mod marker;
+mod model;
+mod onnx;
+mod source;
+mod sqlite;
+mod wire;
 
-use crate::{Error, Format, Profile};
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use source::Source;
+
+use crate::text::percent;
+use crate::{Error, Family, Format, Profile, RowKind, printable};
 
 /// What reading needs besides the file.
 #[derive(Clone, Debug, Default)]
@@ -22,16 +37,177 @@ pub fn parse_dim(text: &str) -> Result<(String, u64), String> {
 }
 
 /// The kind of trace or model that a file or a folder of ranks holds, from its first bytes.
-pub fn recognise(_path: &Path) -> Option<Format> {
-    None
+pub fn recognise(path: &Path) -> Option<Format> {
+    if path.is_dir() {
+        return rank_files(path).ok()?.first().and_then(|file| recognise(file));
+    }
+    // Looking into a pipe would take bytes out of it.
+    let source = Source::open(File::open(path.is_file().then_some(path)?).ok()?).ok()?;
+    match sniff(source.head())? {
+        Format::Nsight if !source.is_transformed() => sqlite::recognise(path),
+        format => Some(format),
+    }
 }
 
 /// Reads a trace, a model, or a folder with a trace for each rank.
-pub fn read(_path: &Path, _options: &Options) -> Result<Profile, Error> {
-    Err(Error::OtherKind("the file is of an unknown kind".to_owned()))
+pub fn read(path: &Path, options: &Options) -> Result<Profile, Error> {
+    let profile = if path.is_dir() { read_ranks(path, options) } else { read_file(path, options) };
+    profile.map(with_advice).map_err(|error| in_file(path, error))
 }
 
 /// Reads a trace or a model from a pipe or from memory.
-pub fn read_stream(_stream: impl Read, _options: &Options) -> Result<Profile, Error> {
-    Err(Error::OtherKind("the file is of an unknown kind".to_owned()))
+pub fn read_stream(stream: impl Read, options: &Options) -> Result<Profile, Error> {
+    read_source(Source::open(stream)?, None, options).map(with_advice)
+}
+
+fn in_file(path: &Path, error: Error) -> Error {
+    match error {
+        Error::InFile { .. } => error,
+        _ => Error::InFile { path: printable(&path.to_string_lossy()).into_owned(), source: Box::new(error) },
+    }
+}
+
+/// Any SQLite file is `Nsight` until it is opened.
+fn sniff(head: &[u8]) -> Option<Format> {
+    let tests: [(Format, fn(&[u8]) -> bool); 5] = [
+        (Format::Nsight, sqlite::resembles),
+        (Format::Onnx, onnx::resembles),
+        (Format::Mace, mace::resembles),
+        (Format::PyProf, dict::resembles),
+        (Format::PyTorch, kineto::resembles),
+    ];
+    tests.into_iter().find_map(|(format, resembles)| resembles(head).then_some(format))
+}
+
+fn read_file(path: &Path, options: &Options) -> Result<Profile, Error> {
+    let source = Source::open(File::open(path)?)?;
+    let in_place = path.is_file() && !source.is_transformed();
+    read_source(source, in_place.then_some(path), options)
+}
+
+/// `path` is a file with the same bytes as the source, for the formats that are not read from front to back.
+fn read_source(mut source: Source<'_>, path: Option<&Path>, options: &Options) -> Result<Profile, Error> {
+    // Metadata of any length may come before a trace's events.
+    let is_object = source.head().trim_ascii_start().starts_with(b"{");
+    let format = sniff(source.head()).or(is_object.then_some(Format::PyTorch));
+    let mut profile = match (format.ok_or_else(|| other_kind(source.head()))?, path) {
+        (Format::PyTorch, _) => kineto::read(&mut source)?,
+        (Format::PyProf, _) => dict::read(&mut source)?,
+        (format, Some(path)) => read_seekable(format, path, options)?,
+        (format, None) => {
+            let mut copy = tempfile::NamedTempFile::new()?;
+            io::copy(&mut source, &mut copy)?;
+            read_seekable(format, copy.path(), options)?
+        }
+    };
+    if source.ended_early() {
+        profile.warnings.push("the compressed data is cut short or damaged; what came before that was read".to_owned());
+    }
+    Ok(profile)
+}
+
+fn read_seekable(format: Format, path: &Path, options: &Options) -> Result<Profile, Error> {
+    if format == Format::Nsight {
+        return sqlite::read(path);
+    }
+    // SAFETY: the map is only read, and only until this function returns. Like every tool that maps its input, this
+    // relies on no other process rewriting the file meanwhile. Mapping is what leaves the weights unread.
+    let bytes = unsafe { memmap2::Mmap::map(&File::open(path)?) }?;
+    if format == Format::Onnx { onnx::read(&bytes, options) } else { mace::read(&bytes) }
+}
+
+fn other_kind(head: &[u8]) -> Error {
+    let what = match head.trim_ascii_start() {
+        [] => "the input is empty",
+        [b'P', b'K', 3, 4, ..] => "this is a zip archive, such as a PyTorch checkpoint, which has no graph to read",
+        text if text.starts_with(b"NVIDIA Tegra Profiler") => {
+            "this is an Nsight Systems report: export it with `nsys export --type sqlite`"
+        }
+        text if text.starts_with(b"version https://git-lfs") => "this is a Git LFS pointer: run `git lfs pull`",
+        _ => "this is not a trace or a model",
+    };
+    Error::OtherKind(what.to_owned())
+}
+
+/// The traces in a folder, by name.
+fn rank_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    files.retain(|file| {
+        file.is_file() && recognise(file).is_some_and(|format| !matches!(format, Format::Onnx | Format::Mace))
+    });
+    // Shorter first, so that `rank-2` comes before `rank-10`.
+    files.sort_by(|a, b| (a.as_os_str().len(), a).cmp(&(b.as_os_str().len(), b)));
+    Ok(files)
+}
+
+fn read_ranks(folder: &Path, options: &Options) -> Result<Profile, Error> {
+    let mut merged: Option<Profile> = None;
+    let mut unreadable = Vec::new();
+    let mut calls = 0;
+    for (position, file) in (0..).zip(rank_files(folder)?) {
+        let mut profile = match read_file(&file, options) {
+            Ok(profile) => profile,
+            Err(error) => {
+                unreadable.push(in_file(&file, error));
+                continue;
+            }
+        };
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        profile.warnings.iter_mut().for_each(|warning| *warning = format!("{}: {warning}", printable(&name)));
+        for row in &mut profile.rows {
+            row.rank.get_or_insert(position);
+            row.call += calls;
+        }
+        calls = profile.rows.iter().map(|row| row.call + 1).max().unwrap_or(calls);
+        match &mut merged {
+            None => merged = Some(profile),
+            Some(merged) => {
+                if profile.peaks != merged.peaks {
+                    merged.warnings.push(format!(
+                        "{}: its device is not the first rank's, whose peaks are used",
+                        printable(&name)
+                    ));
+                }
+                merged.rows.append(&mut profile.rows);
+                merged.warnings.append(&mut profile.warnings);
+                merged.steps += profile.steps;
+            }
+        }
+    }
+    let Some(mut merged) = merged else {
+        return Err(unreadable.pop().unwrap_or_else(|| Error::OtherKind("the folder holds no trace".to_owned())));
+    };
+    merged.rows.sort_by_key(|row| row.rank);
+    merged.warnings.extend(unreadable.iter().map(|error| format!("left out {error}")));
+    Ok(merged)
+}
+
+/// Adds what to do about a trace that lacks what costs are made from.
+fn with_advice(mut profile: Profile) -> Profile {
+    if profile.graph.is_some() {
+        return profile;
+    }
+    let computing = || profile.rows.iter().filter(|row| matches!(row.kind, RowKind::Kernel | RowKind::Op));
+    let time = |row: &crate::Row| row.time_ns.unwrap_or(0) as f64;
+    let mut advice = Vec::new();
+    if computing().next().is_none() {
+        advice.push("the trace has no kernels and no ops".to_owned());
+    } else if computing().all(|row| row.work.is_none() || row.family == Family::View) {
+        let how = match profile.format {
+            Format::PyTorch => "record it with torch.profiler.profile(record_shapes=True, with_stack=True)",
+            _ => "record it under torch.autograd.profiler.emit_nvtx(record_shapes=True)",
+        };
+        advice.push(format!("the trace has no shapes, so FLOPs, bytes and problems are unknown: {how}"));
+    }
+    let orphaned: f64 = computing().filter(|row| row.op.is_empty()).map(time).sum();
+    let share = orphaned / computing().map(time).sum::<f64>();
+    if share >= 0.25 {
+        advice.push(format!(
+            "{} of the kernel time has no op, as in a replayed CUDA or HIP graph: trace a step without graphs, \
+             with CPU activity on, to see its shapes",
+            percent(share)
+        ));
+    }
+    profile.warnings.append(&mut advice);
+    profile
 }

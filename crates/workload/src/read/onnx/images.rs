@@ -1,0 +1,130 @@
+//! The operators on channels-first images: convolution, pooling and resampling.
+
+use super::fact::Fact;
+use super::site::{Site, sizes};
+use crate::op::{Conv, Op, Window};
+use crate::{AttributeValue, Element};
+
+fn per_axis(site: &Site<'_>, name: &str, length: usize, default: u64) -> Option<Vec<u64>> {
+    let given = site.ints(name).filter(|list| !list.is_empty());
+    given.map_or(Some(vec![default; length]), sizes).filter(|list| list.len() == length)
+}
+
+fn pads_to_same(site: &Site<'_>) -> bool {
+    site.text("auto_pad").is_some_and(|mode| mode.starts_with("SAME"))
+}
+
+fn window(site: &Site<'_>, image: &[u64], filter: &[u64]) -> Option<Window> {
+    let axes = image.len();
+    let pads = per_axis(site, "pads", 2 * axes, 0)?;
+    let mut window = Window {
+        padding: (0..axes).map(|axis| [pads[axis], pads[axis + axes]]).collect(),
+        stride: per_axis(site, "strides", axes, 1)?,
+        dilation: per_axis(site, "dilations", axes, 1)?,
+    };
+    for (axis, &size) in image.iter().enumerate().filter(|_| pads_to_same(site)) {
+        let (_, stride, reach) = window.along(axis, filter)?;
+        let total = (size.div_ceil(stride).checked_sub(1)? * stride).checked_add(reach)?.saturating_sub(size);
+        let before = if site.text("auto_pad") == Some("SAME_LOWER") { total.div_ceil(2) } else { total / 2 };
+        window.padding[axis] = [before, total - before];
+    }
+    Some(window)
+}
+
+pub(super) fn conv(site: &Site<'_>) -> Option<(Vec<Op>, Vec<Fact>)> {
+    let (input, shape) = (site.input(0)?, site.shape(0)?);
+    let weight = site.shape(if site.op() == "QLinearConv" { 3 } else { 1 })?;
+    let (image, filter) = (shape.get(2..)?, weight.get(2..)?);
+    let window = window(site, image, filter)?;
+    let transposed = site.op() == "ConvTranspose";
+    let result = match site.ints("output_shape").filter(|shape| !shape.is_empty()) {
+        _ if !transposed => window.positions(image, filter, false)?,
+        Some(wanted) => sizes(wanted.get(wanted.len().checked_sub(image.len())?..)?.to_vec())?,
+        None if pads_to_same(site) => {
+            image.iter().zip(&window.stride).map(|(size, stride)| size.saturating_mul(*stride)).collect()
+        }
+        None => window.spread(image, filter, &per_axis(site, "output_padding", image.len(), 0)?)?,
+    };
+    let channels = if transposed { weight[1].checked_mul(site.size("group").unwrap_or(1))? } else { weight[0] };
+    let output = [&[shape[0], channels], result.as_slice()].concat();
+    let conv = Conv::new([shape, weight, &output], transposed, input.element)?.with_window(Some(window));
+    let element = match site.op() {
+        "ConvInteger" => Some(Element::I32),
+        "QLinearConv" => site.input(7).unwrap_or(input).element,
+        _ => input.element,
+    };
+    Some((vec![conv.into()], vec![Fact::new(element, output)]))
+}
+
+pub(super) fn pool(site: &Site<'_>) -> Option<Vec<Fact>> {
+    let ((batch, image), filter) = (site.shape(0)?.split_at_checked(2)?, sizes(site.ints("kernel_shape")?)?);
+    let result = window(site, image, &filter)?.positions(image, &filter, site.flag("ceil_mode"))?;
+    let values = site.input(0)?.shaped([batch, &result].concat());
+    Some(vec![values.clone(), values.typed(Some(Element::I64))])
+}
+
+pub(super) fn global_pool(site: &Site<'_>) -> Option<Vec<Fact>> {
+    let shape = site.shape(0)?;
+    let channels = if site.flag("channels_last") { shape.len().checked_sub(1)? } else { 1 };
+    let kept = (0..shape.len()).map(|axis| if axis == 0 || axis == channels { shape[axis] } else { 1 });
+    Some(vec![site.input(0)?.shaped(kept.collect())])
+}
+
+/// The inputs that make one result.
+pub(super) fn interpolation_taps(site: &Site<'_>, default_mode: &str) -> Option<f64> {
+    let mode = site.text("mode").unwrap_or(default_mode);
+    let along_an_axis = match mode {
+        "nearest" => 1.0,
+        "cubic" | "bicubic" => 4.0,
+        _ => 2.0,
+    };
+    Some(f64::powi(along_an_axis, site.shape(0)?.len().checked_sub(2)? as i32))
+}
+
+pub(super) fn resize(site: &Site<'_>) -> Option<Vec<Fact>> {
+    let mut shape = site.shape(0)?.to_vec();
+    let axes = site.axes(usize::MAX, shape.len(), 0..shape.len())?;
+    if let Some(wanted) = site.input(3).filter(|sizes| sizes.elements() != Some(0)) {
+        let wanted = sizes(wanted.integers()?).filter(|wanted| wanted.len() == axes.len())?;
+        let ratios = axes.iter().zip(&wanted).map(|(&axis, &size)| size as f64 / shape[axis] as f64);
+        let common = match site.text("keep_aspect_ratio_policy") {
+            Some("not_larger") => ratios.reduce(f64::min),
+            Some("not_smaller") => ratios.reduce(f64::max),
+            _ => None,
+        };
+        for (&axis, size) in axes.iter().zip(wanted) {
+            shape[axis] = common.map_or(size, |ratio| (shape[axis] as f64 * ratio).round() as u64);
+        }
+    } else {
+        // The scales are an attribute, then the second input, and from opset 11 the third.
+        let scales = match site.plain("scales") {
+            Some(AttributeValue::Floats(scales)) => scales,
+            _ => site.input(2).or(site.input(1))?.values.as_ref()?,
+        };
+        for (place, &axis) in axes.iter().enumerate() {
+            shape[axis] = (shape[axis] as f32 * *scales.get(place)? as f32) as u64;
+        }
+    }
+    Some(vec![site.input(0)?.shaped(shape)])
+}
+
+/// GridSample and RoiAlign.
+pub(super) fn sample(site: &Site<'_>) -> Option<Vec<Fact>> {
+    let (&channels, (&count, places)) = (site.shape(0)?.get(1)?, site.shape(1)?.split_first()?);
+    let image = match site.op() {
+        "RoiAlign" => ["output_height", "output_width"].map(|name| site.size(name).unwrap_or(1)).to_vec(),
+        _ => places.split_last()?.1.to_vec(),
+    };
+    Some(vec![site.input(0)?.shaped([vec![count, channels], image].concat())])
+}
+
+/// DepthToSpace and SpaceToDepth.
+pub(super) fn rearrange(site: &Site<'_>) -> Option<Vec<Fact>> {
+    let (&[batch, channels, height, width], block) = (site.shape(0)?, site.size("blocksize")?) else { return None };
+    let area = block.checked_mul(block).filter(|&area| area > 0)?;
+    let shape = match site.op() {
+        "DepthToSpace" => vec![batch, channels / area, height.checked_mul(block)?, width.checked_mul(block)?],
+        _ => vec![batch, channels.checked_mul(area)?, height / block, width / block],
+    };
+    Some(vec![site.input(0)?.shaped(shape)])
+}

@@ -1,0 +1,109 @@
+//! ONNX models. The weights are never read, so external data need not exist.
+//!
+//! Symbolic sizes are bound first, and shapes are then worked out as plain numbers, node by node. The values of small
+//! tensors are carried along, since exporters compute shapes with ordinary nodes.
+
+mod arithmetic;
+mod dims;
+mod fact;
+mod images;
+mod layout;
+mod operators;
+mod order;
+mod products;
+mod proto;
+mod run;
+mod site;
+mod tensor_proto;
+
+use dims::Dims;
+use fact::Fact;
+use proto::{ModelProto, NodeProto};
+use run::{Runner, Scope};
+
+use super::Options;
+use super::model::Builder;
+use super::wire::{Field, leading_fields};
+use crate::{Attribute, Error, Format, Profile, Quantisation, Role, Text};
+
+/// A model starts with its IR version, and has a graph or an opset after a few short fields.
+pub(super) fn resembles(head: &[u8]) -> bool {
+    let mut fields = leading_fields(head);
+    matches!(fields.next(), Some((1, Field::Varint(1..=99))))
+        && matches!(
+            fields.find(|field| !matches!(field, (2..=4 | 6, Field::Bytes(_)) | (5, Field::Varint(_)))),
+            Some((7 | 8, Field::Bytes(_)))
+        )
+}
+
+pub(super) fn read(bytes: &[u8], options: &Options) -> Result<Profile, Error> {
+    let model = ModelProto::decode(bytes)?;
+    let graph =
+        model.graph.as_ref().ok_or_else(|| Error::Damaged("the model has no graph; it may be truncated".to_owned()))?;
+    let mut builder = Builder::default();
+    let mut scope = Scope::of(graph, None);
+    for (name, fact) in &graph.initializers {
+        builder.define(fact.tensor(name, Role::Weight));
+    }
+    // Old files list their weights among the inputs as well.
+    let inputs: Vec<_> = graph.inputs.iter().filter(|input| builder.find(&input.name).is_none()).collect();
+    let (dims, warnings) = Dims::bind(&inputs, &options.dims);
+    for input in inputs {
+        let fact = dims.declared(input);
+        let tensor = builder.define(fact.tensor(&input.name, Role::Input));
+        builder.graph.inputs.push(tensor);
+        scope.set(&input.name, fact);
+    }
+    builder.graph.dims.clone_from(&dims.of_inputs);
+
+    let mut runner = Runner::new(&model, dims);
+    for proto in &graph.nodes {
+        let mut rows = Vec::new();
+        let mut node = runner.run(proto, &mut scope, None, &mut rows)?;
+        let captured = proto.captured().into_iter().filter_map(|name| builder.find(name)).collect::<Vec<_>>();
+        node.inputs = proto
+            .inputs
+            .iter()
+            .filter(|name| !name.is_empty())
+            .map(|name| builder.tensor(name))
+            .chain(captured)
+            .collect();
+        node.attributes = (proto.attributes.iter())
+            .map(|(name, value)| Attribute { name: name.to_string(), value: value.shown() })
+            .collect();
+        let outputs = proto.outputs.iter().filter(|name| !name.is_empty());
+        let outputs = outputs.map(|name| scope.get(name).unwrap_or(&Fact::UNKNOWN).tensor(name, Role::Activation));
+        builder.add_node(node, outputs.collect(), rows);
+        for (name, quantisation) in quantised(proto, &scope) {
+            let tensor = builder.tensor(name);
+            builder.graph.tensors[tensor].quantisation = Some(quantisation);
+        }
+    }
+    builder.graph.outputs = graph.outputs.iter().map(|output| builder.tensor(&output.name)).collect();
+    builder.graph.name = graph.name.to_string();
+    builder.graph.properties.clone_from(&model.properties);
+    Ok(builder.finish(Format::Onnx, warnings))
+}
+
+/// ONNX keeps a tensor's scale and zero point with the nodes that use it.
+fn quantised<'a>(node: &'a NodeProto, scope: &Scope<'_>) -> Vec<(&'a Text, Quantisation)> {
+    let (input, output) = (|position: usize| node.inputs.get(position), node.outputs.first());
+    let scales = match &*node.op {
+        "QuantizeLinear" => vec![(output, 1)],
+        "DequantizeLinear" => vec![(input(0), 1)],
+        "QLinearConv" | "QLinearMatMul" | "QLinearAdd" | "QLinearMul" => {
+            vec![(input(0), 1), (input(3), 4), (output, 6)]
+        }
+        _ => Vec::new(),
+    };
+    let scalar = |position: usize| scope.get(input(position)?)?.scalar();
+    let quantisation = |scale: usize| Quantisation {
+        scale: scalar(scale),
+        zero_point: if input(scale + 1).is_some() { scalar(scale + 1).map(|zero| zero as i64) } else { Some(0) },
+        ..Quantisation::default()
+    };
+    scales
+        .into_iter()
+        .filter_map(|(name, scale)| Some((name.filter(|name| !name.is_empty())?, quantisation(scale))))
+        .collect()
+}

@@ -1,0 +1,174 @@
+//! The operators that multiply matrices.
+
+use std::collections::BTreeMap;
+
+use kernsmith_core::Epilogue;
+
+use super::fact::Fact;
+use super::site::{Site, sizes};
+use crate::Element;
+use crate::op::{Addend, Attention, MatMul, Naming, Op};
+use crate::tensor::volume;
+
+type Product = Option<(Vec<Op>, Vec<Fact>)>;
+
+fn finished(product: MatMul, shape: Vec<u64>) -> Product {
+    let output = Fact::new(product.out, shape);
+    Some((vec![product.into()], vec![output]))
+}
+
+fn transposable(site: &Site<'_>, b: usize) -> Option<(MatMul, Vec<u64>)> {
+    MatMul::transposable([site.operand(0)?, site.operand(b)?], [site.flag("transA"), site.flag("transB")])
+}
+
+pub(super) fn matmul(site: &Site<'_>) -> Product {
+    if site.flag("transBatchA") || site.flag("transBatchB") {
+        return None;
+    }
+    let (mut product, shape) = transposable(site, if site.op() == "QLinearMatMul" { 3 } else { 1 })?;
+    product.out = match site.op() {
+        "MatMulInteger" => Some(Element::I32),
+        "MatMulIntegerToFloat" => site.input(2)?.element,
+        "QLinearMatMul" => site.input(7)?.element,
+        _ => product.out,
+    };
+    finished(product, shape)
+}
+
+pub(super) fn gemm(site: &Site<'_>) -> Product {
+    if site.op() == "QGemm" {
+        let (product, shape) = transposable(site, 3)?;
+        return finished(
+            MatMul { out: site.input(8).map_or(Some(Element::F32), |zero| zero.element), ..product },
+            shape,
+        );
+    }
+    let (mut product, shape) = transposable(site, 1)?;
+    let beta = site.float("beta").unwrap_or(1.0);
+    if site.input(2).is_some() && beta != 0.0 {
+        let is_bias =
+            beta == 1.0 && site.shape(2).is_some_and(|addend| addend == [product.n] || addend == [1, product.n]);
+        let epilogue = if site.text("activation") == Some("Relu") { Epilogue::BiasRelu } else { Epilogue::Bias };
+        product.addend = if is_bias { Addend::Epilogue(epilogue) } else { Addend::Result };
+    }
+    finished(product, shape)
+}
+
+/// Weights of a few bits each, whose shape is in the attributes.
+pub(super) fn packed_matmul(site: &Site<'_>) -> Product {
+    let element = if site.int("bits") == Some(8) { Element::U8 } else { Element::U4 };
+    let weight = crate::tensor::Operand::new([site.size("K")?, site.size("N")?], Some(element));
+    let (product, shape) = MatMul::broadcasting(&site.operand(0)?, &weight)?;
+    finished(product, shape)
+}
+
+/// Two operands. A label is a batch, a row, a column or a sum, by where it appears.
+pub(super) fn einsum(site: &Site<'_>) -> Product {
+    let equation = site.text("equation")?.replace(' ', "");
+    let (terms, result) = equation.split_once("->").map_or((&*equation, None), |(terms, result)| (terms, Some(result)));
+    let (a, b) = terms.split_once(',')?;
+    // The axes under an ellipsis get negative labels, counted from its end.
+    let labels = |term: &str, hidden: usize| -> Vec<i64> {
+        let (before, after) = term.split_once("...").unwrap_or((term, ""));
+        let hidden = if term.contains("...") { -(hidden as i64)..0 } else { 0..0 };
+        before.bytes().map(i64::from).chain(hidden).chain(after.bytes().map(i64::from)).collect()
+    };
+    let hidden = |term: &str, shape: &[u64]| shape.len().checked_sub(term.replace("...", "").len());
+    let (a_shape, b_shape) = (site.shape(0)?, site.shape(1)?);
+    let (a_hidden, b_hidden) = (hidden(a, a_shape)?, hidden(b, b_shape)?);
+    let (a, b) = (labels(a, a_hidden), labels(b, b_hidden));
+    let mut lengths = BTreeMap::new();
+    for (&label, &size) in a.iter().zip(a_shape).chain(b.iter().zip(b_shape)) {
+        lengths.entry(label).and_modify(|known: &mut u64| *known = size.max(*known)).or_insert(size);
+    }
+    let result = match result {
+        Some(result) => labels(result, a_hidden.max(b_hidden)),
+        None => lengths.keys().copied().filter(|label| *label < 0 || a.contains(label) != b.contains(label)).collect(),
+    };
+    let extent = |places: [bool; 3]| {
+        let here = lengths.iter().filter(|(label, _)| [&a, &b, &result].map(|term| term.contains(label)) == places);
+        volume(&here.map(|(_, &size)| size).collect::<Vec<_>>())
+    };
+    let (batch, depth) = (extent([true; 3]), extent([true, true, false]));
+    let product = MatMul {
+        batch,
+        naming: if batch > 1 { Naming::Batched } else { Naming::Sizes },
+        layout_assumed: true,
+        stands_alone: depth > 1,
+        ..MatMul::new([extent([true, false, true]), extent([false, true, true]), depth], site.input(0)?.element)
+    };
+    finished(product, result.iter().map(|label| lengths.get(label).copied()).collect::<Option<_>>()?)
+}
+
+pub(super) fn recurrent(site: &Site<'_>) -> Product {
+    let (&[outer, inner, _], &[directions, gates, features], &[_, _, hidden]) =
+        (site.shape(0)?, site.shape(1)?, site.shape(2)?)
+    else {
+        return None;
+    };
+    let input = site.input(0)?;
+    let product = MatMul::fused([volume(&[outer, inner]), gates, features.saturating_add(hidden)], input.element);
+    let (all, last) = match site.flag("layout") {
+        true => (vec![outer, inner, directions, hidden], vec![outer, directions, hidden]),
+        false => (vec![outer, directions, inner, hidden], vec![directions, inner, hidden]),
+    };
+    let product = MatMul { batch: directions, naming: Naming::Batched, ..product };
+    Some((vec![product.into()], vec![input.shaped(all), input.shaped(last.clone()), input.shaped(last)]))
+}
+
+/// The standard Attention and ONNX Runtime's MultiHeadAttention and GroupQueryAttention. Q, K and V have heads
+/// first or side by side, and the keys follow those of a cache.
+pub(super) fn attention(site: &Site<'_>) -> Product {
+    let (input, query) = (site.input(0)?, site.shape(0)?);
+    let heads = site.size("q_num_heads").or(site.size("num_heads"));
+    let kv_heads = site.size("kv_num_heads").or(heads);
+    let heads_first = |shape: &[u64], heads: Option<u64>| match *shape {
+        [batch, length, width] => Some([batch, heads?, length, width.checked_div(heads?)?]),
+        _ => shape.try_into().ok(),
+    };
+    let [q, k, v] = match (site.input(1), query) {
+        (Some(_), _) => {
+            [heads_first(query, heads)?, heads_first(site.shape(1)?, kv_heads)?, heads_first(site.shape(2)?, kv_heads)?]
+        }
+        // All three are packed into the first input.
+        (None, &[batch, length, width]) => {
+            let size = width.checked_div(heads?.checked_add(kv_heads?.checked_mul(2)?)?)?;
+            [heads?, kv_heads?, kv_heads?].map(|heads| [batch, heads, length, size])
+        }
+        (None, _) => return None,
+    };
+    let cache = match site.op() {
+        "GroupQueryAttention" => 3,
+        "Attention" => 4,
+        _ => 6,
+    };
+    let past = site.input(cache).map_or(Some(0), |cache| cache.shape.as_ref()?.get(2).copied())?;
+    let [k, v] = [k, v].map(|[batch, heads, length, size]| [batch, heads, length.saturating_add(past), size]);
+    let result =
+        if query.len() == 3 { vec![q[0], q[2], q[1].saturating_mul(v[3])] } else { vec![q[0], q[1], q[2], v[3]] };
+    let attention = Attention::heads_first([&q, &k, &v], input.element)?;
+    Some((vec![attention.into()], [result, k.to_vec(), v.to_vec()].map(|shape| input.shaped(shape)).into()))
+}
+
+/// ONNX Runtime's Attention, which also projects its input to Q, K and V.
+pub(super) fn projected_attention(site: &Site<'_>) -> Product {
+    let (&[batch, length, features], &[_, width], heads) = (site.shape(0)?, site.shape(1)?, site.size("num_heads")?)
+    else {
+        return None;
+    };
+    let [query, _, value] =
+        site.ints("qkv_hidden_sizes").map_or(Some([width / 3; 3]), |widths| sizes(widths)?.try_into().ok())?;
+    let past = site.input(4).map_or(Some(0), |cache| cache.shape.as_ref()?.get(3).copied())?;
+    let (input, keys) = (site.input(0)?, length.saturating_add(past));
+    let (head_size, value_size) = (query.checked_div(heads)?, value / heads);
+    let attention = Attention::heads_first(
+        [&[batch, heads, length, head_size], &[batch, heads, keys, head_size], &[value_size]],
+        input.element,
+    )?;
+    let projection = MatMul {
+        addend: Addend::Epilogue(Epilogue::Bias),
+        ..MatMul::new([volume(&[batch, length]), width, features], input.element)
+    };
+    let outputs = vec![input.shaped(vec![batch, length, value]), input.shaped(vec![2, batch, heads, keys, head_size])];
+    Some((vec![projection.into(), attention.into()], outputs))
+}

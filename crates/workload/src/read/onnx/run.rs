@@ -1,0 +1,189 @@
+//! Works through nodes, into functions and into the branches that constants select.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::dims::Dims;
+use super::fact::Fact;
+use super::operators::Operator;
+use super::proto::{Attr, FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfo};
+use super::site::Site;
+use crate::error::MAX_NESTING;
+use crate::op::Streaming;
+use crate::read::model::row;
+use crate::{Error, Family, Node, Row, Text};
+
+/// Functions that call functions can describe any number of nodes in a few bytes.
+const MAX_INNER_NODES: usize = 1_000_000;
+
+/// The values of one graph or function body.
+pub(super) struct Scope<'a> {
+    facts: HashMap<Text, Fact>,
+    declared: HashMap<&'a str, &'a ValueInfo>,
+    outer: Option<&'a Scope<'a>>,
+    bound: &'a [(Text, Attr)],
+}
+
+impl<'a> Scope<'a> {
+    pub fn of(graph: &'a GraphProto, outer: Option<&'a Scope<'a>>) -> Self {
+        Self {
+            facts: graph.initializers.iter().cloned().collect(),
+            declared: graph.value_info.iter().chain(&graph.outputs).map(|info| (&*info.name, info)).collect(),
+            outer,
+            bound: outer.map_or(&[], |outer| outer.bound),
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Fact> {
+        self.facts.get(name).or_else(|| self.outer?.get(name))
+    }
+
+    pub fn set(&mut self, name: &Text, fact: Fact) {
+        self.facts.insert(name.clone(), fact);
+    }
+
+    fn site<'s>(&'s self, node: &'s NodeProto) -> Site<'s> {
+        const UNKNOWN: &Fact = &Fact::UNKNOWN;
+        let inputs = node.inputs.iter().map(|name| (!name.is_empty()).then(|| self.get(name).unwrap_or(UNKNOWN)));
+        Site { node, inputs: inputs.collect(), bound: self.bound }
+    }
+}
+
+pub(super) struct Runner<'a> {
+    functions: HashMap<[&'a str; 3], &'a FunctionProto>,
+    dims: Dims,
+    depth: usize,
+    inner_nodes: usize,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(model: &'a ModelProto, dims: Dims) -> Self {
+        let functions =
+            model.functions.iter().map(|function| ([&*function.domain, &function.name, &function.overload], function));
+        Self { functions: functions.collect(), dims, depth: 0, inner_nodes: 0 }
+    }
+
+    /// Defines a node's outputs in the scope, and appends its rows. `caller` is the node whose body it is in.
+    pub fn run(
+        &mut self,
+        proto: &NodeProto,
+        scope: &mut Scope<'_>,
+        caller: Option<&Node>,
+        rows: &mut Vec<Row>,
+    ) -> Result<Node, Error> {
+        let site = scope.site(proto);
+        let function = self.functions.get(&[&*proto.domain, &proto.op, &proto.overload]).copied();
+        let operator = Operator::of(&site).filter(|_| function.is_none());
+        let mut node = Node {
+            name: if proto.name.is_empty() { proto.outputs.first().unwrap_or(&proto.name) } else { &proto.name }
+                .clone(),
+            op: proto.op.clone(),
+            domain: if proto.domain.is_empty() { "ai.onnx".into() } else { proto.domain.clone() },
+            family: operator.map_or(Family::Unknown, Operator::family),
+            module: match caller {
+                Some(caller) if function.is_some() || proto.module.is_empty() => Arc::clone(&caller.module),
+                _ => proto.module.as_slice().into(),
+            },
+            ..Node::default()
+        };
+
+        let own_row = rows.len();
+        rows.push(Row::default());
+        let mut outputs = match (function, operator) {
+            (Some(function), _) => self.call(function, &site, &node, rows)?,
+            (_, Some(operator)) => operator.outputs(&site).unwrap_or_default(),
+            _ if &*proto.op == "If" => self.branch(&site, scope, &node, rows)?,
+            _ => Vec::new(),
+        };
+        outputs.resize(proto.outputs.len(), Fact::UNKNOWN);
+        for (name, fact) in proto.outputs.iter().zip(&mut outputs) {
+            if let Some(info) = scope.declared.get(&**name) {
+                self.complete(fact, info);
+            }
+        }
+        let mut ops = if rows.len() > own_row + 1 {
+            // Its cost is in the rows that follow.
+            node.family = Family::View;
+            vec![Streaming::view(&[]).into()]
+        } else {
+            operator.map(|operator| operator.ops(&site, &outputs)).unwrap_or_default()
+        }
+        .into_iter();
+        rows[own_row] = row(&node, ops.next());
+        rows.extend(ops.map(|op| row(&node, Some(op))));
+        for (name, fact) in proto.outputs.iter().zip(outputs).filter(|(name, _)| !name.is_empty()) {
+            scope.set(name, fact);
+        }
+        Ok(node)
+    }
+
+    /// What could not be worked out is taken from the file's declaration.
+    fn complete(&mut self, fact: &mut Fact, info: &ValueInfo) {
+        match &fact.shape {
+            Some(shape) => self.dims.learn(info, shape),
+            None => fact.shape = self.dims.declared(info).shape,
+        }
+        fact.element = fact.element.or(info.element);
+    }
+
+    fn call(
+        &mut self,
+        function: &FunctionProto,
+        site: &Site<'_>,
+        caller: &Node,
+        rows: &mut Vec<Row>,
+    ) -> Result<Vec<Fact>, Error> {
+        let given =
+            site.node.attributes.iter().filter_map(|(name, _)| Some((name.clone(), site.attribute(name)?.clone())));
+        let bound: Vec<_> = given.chain(function.defaults.iter().cloned()).collect();
+        let mut scope = Scope { bound: &bound, ..Scope::of(&function.body, None) };
+        for (input, fact) in function.body.inputs.iter().zip(&site.inputs) {
+            scope.facts.extend(fact.map(|fact| (input.name.clone(), fact.clone())));
+        }
+        self.body(&function.body, scope, caller, rows)
+    }
+
+    /// With a condition known only at run time, the cost is unknown, and so are the shapes that the branches differ in.
+    fn branch(
+        &mut self,
+        site: &Site<'_>,
+        scope: &Scope<'_>,
+        caller: &Node,
+        rows: &mut Vec<Row>,
+    ) -> Result<Vec<Fact>, Error> {
+        let mut take = |name: &str, rows: &mut Vec<Row>| match site.attribute(name) {
+            Some(Attr::Graph(graph)) => self.body(graph, Scope::of(graph, Some(scope)), caller, rows),
+            _ => Ok(Vec::new()),
+        };
+        if let Some(condition) = site.input(0).and_then(Fact::scalar) {
+            return take(if condition == 0.0 { "else_branch" } else { "then_branch" }, rows);
+        }
+        let both = take("then_branch", &mut Vec::new())?.into_iter().zip(take("else_branch", &mut Vec::new())?);
+        Ok(both.map(|(a, b)| if a.shape == b.shape { &a } else { &Fact::UNKNOWN }.typed(a.element)).collect())
+    }
+
+    fn body(
+        &mut self,
+        graph: &GraphProto,
+        mut scope: Scope<'_>,
+        caller: &Node,
+        rows: &mut Vec<Row>,
+    ) -> Result<Vec<Fact>, Error> {
+        self.depth += 1;
+        self.inner_nodes += graph.nodes.len();
+        if self.depth > MAX_NESTING {
+            return Err(Error::too_deep());
+        }
+        if self.inner_nodes > MAX_INNER_NODES {
+            return Err(Error::Limit(format!(
+                "the model's functions expand to more than the limit of {MAX_INNER_NODES} nodes"
+            )));
+        }
+        for node in &graph.nodes {
+            self.run(node, &mut scope, Some(caller), rows)?;
+        }
+        self.depth -= 1;
+        Ok(graph.outputs.iter().map(|output| scope.get(&output.name).cloned().unwrap_or(Fact::UNKNOWN)).collect())
+    }
+}

@@ -1,0 +1,180 @@
+//! A trace as recorded: ranges on the host's threads, launch calls, and what ran on the GPU.
+//!
+//! A range is a few numbers and the position of its [`Signature`], which all equal ranges share. So a long trace takes
+//! much less memory than its file.
+
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use super::nest::Nest;
+use super::{KernelName, cpu_rows, gpu_rows};
+use crate::torch::Call;
+use crate::{Error, Family, Format, Profile, RowKind, Text};
+
+/// A profiler's number for an event, with the process within which it is unique.
+pub(crate) type Id = (u32, i64);
+
+/// What a range on a host thread is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Role {
+    /// One iteration of the profiled loop.
+    Step,
+    /// A range that the user named.
+    Annotation,
+    /// A module, or a range named `layer:`.
+    Layer,
+    /// One Python function.
+    Frame,
+    /// PyProf's record of the whole Python stack.
+    Stack,
+    /// PyProf's description of the module whose marker follows.
+    Description,
+    /// PyProf's record of a Python call and its arguments.
+    Marker,
+    /// A node of autograd's backward graph.
+    Autograd,
+    /// An op of the dispatcher.
+    Op,
+}
+
+impl Role {
+    /// The role of a range of PyTorch's, by its name; `otherwise` is what its category suggests.
+    pub fn of(name: &str, otherwise: Self) -> Self {
+        let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+        let is_node = stem.ends_with("Backward") || (stem.ends_with("backward") && !name.contains("::"));
+        if name.starts_with("ProfilerStep") {
+            Self::Step
+        } else if name.starts_with("layer:") || name.starts_with("nn.Module: ") {
+            Self::Layer
+        } else if name.starts_with("Optimizer.") || name.starts_with("enumerate(DataLoader)") {
+            Self::Annotation
+        } else if otherwise == Self::Op
+            && (is_node || name.starts_with("autograd::engine") || name.ends_with("AccumulateGrad"))
+        {
+            Self::Autograd
+        } else if otherwise == Self::Annotation
+            && name.contains(':')
+            && Call::dispatched(name, Vec::new()).family() == Family::Collective
+        {
+            Self::Op
+        } else {
+            otherwise
+        }
+    }
+
+    pub(super) fn is_op(self) -> bool {
+        matches!(self, Self::Op | Self::Autograd)
+    }
+}
+
+/// All that equal ranges have in common.
+pub(crate) struct Signature {
+    pub role: Role,
+    /// Its `op` is the range's name, whatever the role.
+    pub call: Call,
+    /// As `file:line`, outermost first: a frame's own, or the whole stack where a range records it.
+    pub frames: Vec<Text>,
+}
+
+impl Signature {
+    pub fn named(role: Role, name: &str) -> Self {
+        let name = ["layer:", "nn.Module: "].iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name);
+        Self { role, call: Call::dispatched(name, Vec::new()), frames: Vec::new() }
+    }
+}
+
+/// A range on a host thread.
+#[derive(Clone, Copy)]
+pub(crate) struct Span {
+    pub start: i64,
+    pub end: i64,
+    pub thread: u32,
+    pub signature: u32,
+    /// Autograd's sequence number.
+    pub seq: Option<u32>,
+    /// The number by which its kernels refer to it.
+    pub external_id: Option<u32>,
+    /// Its position in the file.
+    pub order: u32,
+}
+
+/// A call of the runtime or the driver.
+pub(crate) struct Launch {
+    pub correlation: Id,
+    pub start: i64,
+    pub thread: u32,
+    pub order: u32,
+}
+
+/// A kernel, copy or memset.
+pub(crate) struct Activity {
+    pub kind: RowKind,
+    pub name: Rc<KernelName>,
+    pub start: i64,
+    pub time: u64,
+    pub correlation: Option<Id>,
+    pub external_id: Option<u32>,
+    pub device: Option<u32>,
+    pub stream: Option<i64>,
+    pub grid: Option<[u32; 3]>,
+    pub block: Option<[u32; 3]>,
+    pub bytes: Option<u64>,
+    pub order: u32,
+}
+
+/// One end of an arrow from a forward op to its backward node.
+pub(crate) struct Flow {
+    pub id: i64,
+    pub is_start: bool,
+    pub time: i64,
+    pub thread: u32,
+    pub order: u32,
+}
+
+#[derive(Default)]
+pub(crate) struct Timeline {
+    pub spans: Vec<Span>,
+    pub launches: Vec<Launch>,
+    pub activities: Vec<Activity>,
+    pub flows: Vec<Flow>,
+    pub(super) signatures: Vec<Signature>,
+    signature_positions: HashMap<Box<str>, u32>,
+    /// Each thread's process and number.
+    pub(super) threads: Vec<Id>,
+    thread_positions: HashMap<Id, u32>,
+}
+
+impl Timeline {
+    /// A profiler that misses an event's start or end reports a duration of decades. No real one is over a day.
+    pub fn is_possible(duration_ns: i64) -> bool {
+        (0..=24 * 3600 * 1_000_000_000).contains(&duration_ns)
+    }
+
+    pub fn thread(&mut self, id: Id) -> u32 {
+        *self.thread_positions.entry(id).or_insert_with(|| {
+            self.threads.push(id);
+            self.threads.len() as u32 - 1
+        })
+    }
+
+    /// The position of the signature with this key. `parse` runs only the first time.
+    pub fn signature(&mut self, key: &str, parse: impl FnOnce() -> Result<Signature, Error>) -> Result<u32, Error> {
+        if let Some(&position) = self.signature_positions.get(key) {
+            return Ok(position);
+        }
+        let position = self.signatures.len() as u32;
+        self.signatures.push(parse()?);
+        self.signature_positions.insert(key.into(), position);
+        Ok(position)
+    }
+
+    /// Rows of kernels, or of ops if nothing ran on a GPU.
+    pub fn into_profile(mut self, format: Format) -> Result<Profile, Error> {
+        let activities = std::mem::take(&mut self.activities);
+        let nest = Nest::new(self)?;
+        let steps = (0..nest.len()).filter(|&span| nest.role(span) == Role::Step).count() as u64;
+        let rows = if activities.is_empty() { cpu_rows::rows(&nest) } else { gpu_rows::rows(&nest, activities) };
+        Ok(Profile { steps: steps.max(1), ..Profile::new(format, rows) })
+    }
+}
