@@ -6,6 +6,7 @@ mod diff;
 mod error;
 mod features;
 mod inputs;
+mod level;
 mod output;
 mod profile;
 mod progress;

@@ -35,7 +35,7 @@ pub fn print(results: &Results, inputs: &Inputs, extra: impl Serialize, globals:
 pub fn status(results: &Results) -> Status {
     if results.interrupted {
         Status::Interrupted
-    } else if results.results.iter().all(ResultRow::is_ok) {
+    } else if results.results.iter().all(|row| row.is_ok() || row.status == "predicted") {
         Status::Done
     } else {
         Status::Failed

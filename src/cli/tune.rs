@@ -4,8 +4,10 @@ use std::ffi::OsString;
 use std::num::NonZero;
 use std::time::Duration;
 
+use kernsmith_tune::learn::Levels;
+
 use super::inputs::InputArgs;
-use super::{Error, Globals, Status, output, progress, results, slurm};
+use super::{Error, Globals, Status, level, output, progress, results, slurm};
 use crate::tuning::{self, Effort};
 
 #[derive(clap::Args)]
@@ -15,6 +17,9 @@ pub struct Args {
     /// The time for everything, such as 90s or 10m. Finished searches go on only under a larger one [default: 30s]
     #[arg(long, value_name = "TIME", value_parser = parse_budget)]
     pub budget: Option<Duration>,
+    /// Tunes the device with no input, for shapes never seen: simple, intermediate, full, or as blas1=simple,blas3=full
+    #[arg(long, conflicts_with_all = ["inputs", "fix", "shard", "slurm"])]
+    pub level: Option<Levels>,
     /// Searches afresh, whatever is stored
     #[arg(long)]
     pub retune: bool,
@@ -48,6 +53,9 @@ impl Args {
 }
 
 pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
+    if let Some(levels) = args.level {
+        return level::run(levels, &args.inputs.target(globals), &args.effort(), globals);
+    }
     let inputs = args.inputs.read()?;
     let target = args.inputs.target(globals);
     let results = match args.slurm {

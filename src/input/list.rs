@@ -1,8 +1,8 @@
 //! A list of problem strings or geometry strings, one a line.
 
-use kernsmith_core::Problem;
+use kernsmith_tune::learn::parse_problems;
 
-use super::{InputError, Inputs};
+use super::{InputError, Inputs, Row};
 
 pub(super) fn read(name: &str, text: &str, inputs: &mut Inputs) -> Result<(), InputError> {
     for (index, line) in text.lines().enumerate() {
@@ -12,12 +12,12 @@ pub(super) fn read(name: &str, text: &str, inputs: &mut Inputs) -> Result<(), In
         if entry.is_empty() {
             continue;
         }
-        let problem = entry.parse::<Problem>().map_err(|error| {
+        let problems = parse_problems(entry).map_err(|error| {
             let might_be_table = !entry.contains(':') && entry.contains([',', ';', '\t']);
             let hint = if might_be_table { "; a CSV needs a header with the columns m, n and k" } else { "" };
             InputError::at_line(name, index + 1, format!("{error}{hint}"))
         })?;
-        inputs.rows.push(problem.into());
+        inputs.rows.extend(problems.into_iter().map(Row::from));
     }
     Ok(())
 }

@@ -8,6 +8,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use kernsmith_core::{DeviceId, Problem};
+use kernsmith_tune::learn::parse_problems;
 use kernsmith_workload::Profile;
 use serde::Serialize;
 
@@ -91,7 +92,7 @@ impl Inputs {
             } else if path == "-" || path.exists() {
                 inputs.add_text(&path.display().to_string(), &read_text(path)?)?;
             } else {
-                inputs.rows.push(problem_argument(&path.to_string_lossy())?.into());
+                inputs.rows.extend(problem_argument(&path.to_string_lossy())?.into_iter().map(Row::from));
             }
         }
         Ok(inputs)
@@ -132,9 +133,9 @@ impl Inputs {
 }
 
 /// Reads an argument that names no file.
-fn problem_argument(text: &str) -> Result<Problem, InputError> {
+fn problem_argument(text: &str) -> Result<Vec<Problem>, InputError> {
     let looks_like_path = text.contains(['/', '\\']) || (!text.contains(':') && text.contains('.'));
-    text.parse().map_err(|error| match looks_like_path {
+    parse_problems(text).map_err(|error| match looks_like_path {
         true => InputError::at(text, "there is no such file"),
         false if text.contains([':', '_']) => InputError::at(text, error),
         false => InputError::at(text, "there is no such file, and a problem is written like gemm:128x768x3072"),

@@ -4,6 +4,8 @@
 
 pub mod backends;
 mod check;
+mod learning;
+mod level;
 mod placement;
 mod results;
 mod run;
@@ -21,6 +23,7 @@ use kernsmith_tune::store::StoreError;
 use kernsmith_tune::worker::{self, Launch};
 
 pub use check::{Checked, Verdict, check};
+pub use level::{Studied, courses, study};
 pub use results::{DeviceSummary, Origin, ResultRow, Results, Served, VendorTime};
 pub use run::{bench, tune};
 pub use shard::Shard;

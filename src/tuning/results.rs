@@ -106,7 +106,7 @@ pub struct ResultRow {
     pub calls: f64,
     /// The device, if it is on this machine.
     pub device: Option<DeviceId>,
-    /// `ok`, `out_of_budget`, `interrupted`, or the kind of failure.
+    /// `ok`, `out_of_budget`, `interrupted`, `predicted` (left to the predictor), or the kind of failure.
     pub status: String,
     /// Why the status is not `ok`.
     pub detail: Option<String>,
@@ -150,6 +150,7 @@ impl ResultRow {
             Err(Shortfall::Failed(failure)) => (failure.kind.name(), Some(failure.detail.clone())),
             Err(Shortfall::OutOfBudget(why)) => ("out_of_budget", Some(why.clone())),
             Err(Shortfall::Interrupted) => ("interrupted", None),
+            Err(Shortfall::Predicted) => ("predicted", None),
         };
         let mut failures = BTreeMap::new();
         finding.failures.iter().for_each(|(_, failure)| *failures.entry(failure.kind.to_string()).or_default() += 1);

@@ -6,19 +6,36 @@ use std::{panic, thread};
 
 use kernsmith_core::plan::{DeviceKey, DevicePlan, Location, Plan};
 use kernsmith_core::{Config, DeviceId};
+use kernsmith_tune::learn::Adviser;
 use kernsmith_tune::session::{Assignment, Finding, Options, Rig, Session};
 use kernsmith_tune::store::Store;
 
 use super::placement::{Group, place};
 use super::shard::split;
-use super::{DEFAULT_BUDGET, Effort, Event, Observer, Origin, ResultRow, Results, Target, TuningError, store_path};
+use super::{
+    DEFAULT_BUDGET, Effort, Event, Observer, Origin, ResultRow, Results, Served, Target, TuningError, learning,
+    store_path,
+};
 use crate::input::Row;
 
 /// What one device found for one assignment.
 struct Placed {
     device: DeviceId,
     finding: Finding,
+    source: Source,
+}
+
+/// Where a configuration comes from.
+#[derive(Clone, Copy)]
+struct Source {
     origin: Origin,
+    /// The predictor's verdict, which a program gets whatever a race would say.
+    verdict: Option<Served>,
+}
+
+impl Source {
+    const TUNED: Self = Self { origin: Origin::Tuned, verdict: None };
+    const DEFAULT: Self = Self { origin: Origin::Default, verdict: None };
 }
 
 /// Searches, verifies and stores, then publishes the plan file.
@@ -44,8 +61,8 @@ pub fn tune(rows: &[Row], target: &Target, effort: &Effort, observer: &Observer)
         on_each_device(group, target, Some(options.budget), observer, &|rig, assignments| {
             let store = Store::open(&path)?;
             store.prepare_for_writing()?;
-            let findings = Session::new(rig, &store, observer)?.tune(assignments, &options)?;
-            Ok(findings.into_iter().map(|finding| (finding, Origin::Tuned)).collect())
+            let findings = learning::tune(rig, &store, assignments, &options, observer)?;
+            Ok(findings.into_iter().map(|finding| (finding, Source::TUNED)).collect())
         })
     };
     let placed: Result<Vec<_>, _> = groups.iter().map(tune_group).collect();
@@ -79,29 +96,36 @@ pub fn bench(rows: &[Row], target: &Target, observer: &Observer) -> Result<Resul
     let bench_group = |group: &Group| {
         on_each_device(group, target, None, observer, &|rig, mut assignments| {
             let section = plan.device(&rig.device);
-            let mut origins = Vec::new();
+            let adviser = learning::adviser(section, &rig.device);
+            let mut sources = Vec::new();
             for assignment in &mut assignments {
-                let choice = section.and_then(|section| choose(section, assignment));
-                origins.push(choice.as_ref().map_or(Origin::Default, |(_, origin)| *origin));
+                let choice =
+                    section.and_then(|section| tuned(section, assignment)).or_else(|| predicted(&adviser, assignment));
+                sources.push(choice.as_ref().map_or(Source::DEFAULT, |(_, source)| *source));
                 assignment.suggestions.extend(choice.map(|(config, _)| config));
             }
             let findings = Session::new(rig, &open()?, observer)?.bench(assignments)?;
-            Ok(findings.into_iter().zip(origins).collect())
+            Ok(findings.into_iter().zip(sources).collect())
         })
     };
     let placed = groups.iter().map(bench_group).collect::<Result<Vec<_>, _>>()?;
     Ok(collect(rows, &groups, &placed, start, observer))
 }
 
-/// What a plan would serve for a problem, unless that is the default.
-fn choose(section: &DevicePlan, assignment: &Assignment) -> Option<(Config, Origin)> {
+fn tuned(section: &DevicePlan, assignment: &Assignment) -> Option<(Config, Source)> {
     let entry = section.entries.get(&assignment.problem)?;
     let family = assignment.space.family_of(&entry.config)?;
     (family.version == entry.family_version && family.contains(&entry.config))
-        .then(|| (entry.config.clone(), Origin::Tuned))
+        .then(|| (entry.config.clone(), Source::TUNED))
 }
 
-type Work<'a> = dyn Fn(Rig, Vec<Assignment>) -> Result<Vec<(Finding, Origin)>, TuningError> + Sync + 'a;
+fn predicted(adviser: &Adviser, assignment: &Assignment) -> Option<(Config, Source)> {
+    let choice = adviser.choose(&assignment.problem, &assignment.space).filter(|_| !assignment.restricted)?;
+    let verdict = Some(if choice.beats_vendor { Served::Generated } else { Served::Vendor });
+    Some((choice.config, Source { origin: Origin::Predicted, verdict }))
+}
+
+type Work<'a> = dyn Fn(Rig, Vec<Assignment>) -> Result<Vec<(Finding, Source)>, TuningError> + Sync + 'a;
 
 /// Splits a group's assignments among its devices, which work at the same time.
 fn on_each_device(
@@ -129,8 +153,8 @@ fn on_each_device(
 
     let mut findings: Vec<_> = findings.into_iter().map(Vec::into_iter).collect();
     let placed = group.assignments.iter().map(part_of).map(|part| {
-        let (finding, origin) = findings[part].next().expect("a session has a finding for each assignment");
-        Placed { device: group.devices[part].id, finding, origin }
+        let (finding, source) = findings[part].next().expect("a session has a finding for each assignment");
+        Placed { device: group.devices[part].id, finding, source }
     });
     Ok(placed.collect())
 }
@@ -139,8 +163,10 @@ fn collect(rows: &[Row], groups: &[Group], placed: &[Vec<Placed>], start: Instan
     let mut results = Vec::new();
     for (group, placed) in groups.iter().zip(placed) {
         results.extend(group.rows.iter().map(|&(row, assignment)| {
-            let Placed { device, finding, origin } = &placed[assignment];
-            (row, ResultRow::new(&rows[row], Some(*device), finding, *origin))
+            let Placed { device, finding, source } = &placed[assignment];
+            let result = ResultRow::new(&rows[row], Some(*device), finding, source.origin);
+            let served = source.verdict.filter(|_| result.vendor.is_some()).or(result.served);
+            (row, ResultRow { served, ..result })
         }));
     }
     results.sort_by_key(|(row, _)| *row);

@@ -1,5 +1,7 @@
 //! The choice among one kind of problem's verified configurations.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Forest, Kind, Place, Prediction, Ranker, Shape, Variant};
@@ -21,6 +23,8 @@ pub struct Member {
     pub encoding: Vec<f32>,
     /// The variants for which it passed on edge shapes.
     pub variants: Vec<Variant>,
+    /// The keys of the kernels that it ran there, which a plan file carries.
+    pub binaries: BTreeSet<String>,
 }
 
 /// A tuned shape.

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
+use crate::problem::Blas;
 use crate::{DType, Gemm, Layout, Math, Problem};
 
 /// What problems must have in common to share a model.
@@ -17,7 +18,7 @@ pub struct Kind {
     pub math: Math,
 }
 
-/// What, within a kind, selects different code in a kernel: the transposes, the output type and the epilogue.
+/// What, within a kind, selects different code in a kernel: transposes, increments, the output type and the epilogue.
 /// A configuration is verified for each variant apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Variant([u8; 4]);
@@ -59,7 +60,24 @@ struct Outline {
 
 impl Outline {
     fn of(problem: &Problem) -> Option<Self> {
-        problem.as_gemm().map(Self::of_gemm)
+        match problem {
+            Problem::Gemm(gemm) => Some(Self::of_gemm(gemm)),
+            Problem::Blas(blas) => Some(Self::of_blas(blas)),
+            // Two expressions or jobs of one size can be wholly different work.
+            Problem::Expr(_) | Problem::Job(_) => None,
+        }
+    }
+
+    fn of_blas(blas: &Blas) -> Self {
+        let ld = if blas.routine.has_matrix() { blas.lda } else { 0 };
+        let lines = Layout { lines: blas.m, length: blas.n, ld, batch: 1, stride: 0 };
+        let (lines, base) = (alignment(lines, blas.dtype, blas.align), blas.align.trailing_zeros());
+        Self {
+            sizes: [blas.m, blas.n, 1, 1],
+            alignments: [lines, base, base],
+            variant: Variant([blas.trans as u8, u8::from(blas.incx != 1 || blas.incy != 1), 0, 0]),
+            reads_output: !blas.beta_zero,
+        }
     }
 
     fn of_gemm(gemm: &Gemm) -> Self {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kernsmith_core::predict::{Predictor, Ranker, Shape};
-use kernsmith_core::{Config, Estimate, Param, Problem, Rules, Space, Value};
+use kernsmith_core::{Config, Estimate, Problem, Rules, Space};
 
 use super::lesson::SpaceRules;
 use super::portfolio::LESSONS_TO_GENERALISE;
@@ -25,7 +25,6 @@ pub struct Choice {
 }
 
 /// What a store knows that bears on a new problem.
-#[derive(Default)]
 pub struct Adviser {
     predictor: Predictor,
     winners: Vec<(Shape, Config)>,
@@ -33,6 +32,11 @@ pub struct Adviser {
 }
 
 impl Adviser {
+    /// An adviser that knows no winners yet.
+    pub fn new(predictor: Predictor) -> Self {
+        Self { predictor, winners: Vec::new(), foreign_winners: Vec::new() }
+    }
+
     /// Replaces the predictor.
     pub fn set_predictor(&mut self, predictor: Predictor) {
         self.predictor = predictor;
@@ -52,14 +56,16 @@ impl Adviser {
     pub fn choose(&self, problem: &Problem, space: &Space) -> Option<Choice> {
         let prediction = self.predictor.choose(problem, &SpaceRules(space))?;
         let is_current = space.family_of(prediction.config)?.version == prediction.family_version;
-        is_current.then(|| Choice { config: prediction.config.clone(), beats_vendor: prediction.beats_vendor })
+        let config = SpaceRules(space).nearest(prediction.config).filter(|_| is_current)?;
+        Some(Choice { config, beats_vendor: prediction.beats_vendor })
     }
 
     /// Members of the space that are worth trying first, the most promising first.
     pub fn suggestions(&self, problem: &Problem, space: &Space) -> Vec<Config> {
         let Some(shape) = Shape::of(problem) else { return Vec::new() };
         let ranked = self.predictor.model(&shape).map_or(Vec::new(), |model| model.rank(&shape, &SpaceRules(space)));
-        let predicted = ranked.iter().take(PREDICTED).map(|ranked| ranked.member.config.clone());
+        let predicted =
+            ranked.iter().take(PREDICTED).filter_map(|ranked| SpaceRules(space).nearest(&ranked.member.config));
         let nearest = nearest_winners(&self.winners, &shape, space).take(NEAREST);
         let foreign = nearest_winners(&self.foreign_winners, &shape, space).take(FOREIGN);
         let mut suggestions = Vec::new();
@@ -98,22 +104,7 @@ fn nearest_winners<'a>(
     let mut near: Vec<_> =
         related.map(|(other, config)| (distance(other), config)).filter(|it| it.0 <= FURTHEST_WINNER).collect();
     near.sort_by(|a, b| a.0.total_cmp(&b.0));
-    near.into_iter().filter_map(|(_, config)| adapt(config, space))
-}
-
-/// The configuration with each number moved to the nearest that the space offers, if that is legal.
-fn adapt(config: &Config, space: &Space) -> Option<Config> {
-    let family = space.family_of(config)?;
-    let nearest = |param: &Param| {
-        let wanted = config.get(&param.name).or_else(|| family.starts.first()?.get(&param.name))?;
-        let gap = |value: &Value| match (value, wanted) {
-            (Value::Int(value), Value::Int(wanted)) => value.abs_diff(*wanted),
-            _ => u64::from(value != wanted),
-        };
-        (0..param.values.len()).min_by_key(|&index| gap(&param.values[index]))
-    };
-    let indices: Vec<_> = family.params.iter().map(nearest).collect::<Option<_>>()?;
-    Some(family.config_at(&indices)).filter(|config| family.rules.is_legal(config))
+    near.into_iter().filter_map(|(_, config)| SpaceRules(space).nearest(config))
 }
 
 struct Informed {

@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use kernsmith_core::predict::Shape;
+use kernsmith_core::problem::{Blas, Routine};
 use kernsmith_core::{DType, DeviceKind, Epilogue, Gemm, Math, Problem, Trans};
 
 /// Each problem is the loneliest of this many draws, which leaves no large gaps and does not crowd the corners.
@@ -101,23 +102,23 @@ impl Curriculum {
         gemm.tight().into()
     }
 
-    fn draw(&mut self) -> Option<Problem> {
+    fn draw(&mut self) -> Problem {
+        use Routine::{Asum, Axpy, Copy, Dot, Gemv, Ger, Iamax, Nrm2, Scal, Swap};
         let (types, turn) = (self.types(), self.shapes.len());
         let (dtype, math) = types[turn % types.len()];
-        let (turn, bounds, unit) = (turn / types.len(), self.bounds(), [1, 8][self.rng.usize(..2)]);
-        let text = match self.class {
-            Class::Products => return Some(self.product((dtype, math))),
+        let (turn, bounds, ragged) = (turn / types.len(), self.bounds(), self.rng.usize(..2));
+        match self.class {
+            Class::Products => self.product((dtype, math)),
             Class::MatrixVector => {
-                let [m, n] = [(); 2].map(|()| 4 * self.size(bounds.size / 2.0, unit) - unit % 8);
-                let (op, keys) = [("gemv", ",trans=N"), ("gemv", ",trans=T"), ("ger", "")][turn % 3];
-                format!("{op}:{m}x{n}{keys}")
+                let [m, n] = [(); 2].map(|()| 8 * self.size(bounds.size / 4.0, 1) - ragged);
+                let (routine, trans) = [(Gemv, Trans::N), (Gemv, Trans::T), (Ger, Trans::N)][turn % 3];
+                Problem::Blas(Blas { trans, ..Blas::new(routine, m, n, dtype) })
             }
             Class::Vectors => {
-                let op = ["axpy", "dot", "nrm2", "scal", "copy", "swap", "asum", "iamax"][turn % 8];
-                format!("{op}:{}", 128 * self.size(bounds.bytes / 1024.0, 1) - unit % 8)
+                let routine = [Axpy, Dot, Nrm2, Scal, Copy, Swap, Asum, Iamax][turn % 8];
+                Problem::Blas(Blas::new(routine, 1, 128 * self.size(bounds.bytes / 1024.0, 1) - ragged, dtype))
             }
-        };
-        format!("{text},dtype={dtype}").parse().ok()
+        }
     }
 }
 
@@ -129,7 +130,7 @@ impl Iterator for Curriculum {
         let least_flops = if self.class == Class::Products { bounds.least_flops } else { 0.0 };
         let mut drawn = Vec::new();
         while drawn.len() < DRAWS {
-            let problem = self.draw()?.canonical(self.device);
+            let problem = self.draw().canonical(self.device);
             let shape = Shape::of(&problem)?;
             let kin = self.shapes.iter().filter(|other| other.kind == shape.kind);
             let loneliness = kin.map(|other| other.place.squared_distance(&shape.place)).fold(f32::INFINITY, f32::min);

@@ -7,9 +7,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kernsmith_core::predict::{Predictor, Shape};
-use kernsmith_core::{Config, DeviceKind, Gemm, Problem, Space};
+use kernsmith_core::problem::{Blas, Routine};
+use kernsmith_core::{Config, DeviceKind, Gemm, Problem, Rules, Space};
 
-use super::lesson::Lesson;
+use super::lesson::{Lesson, SpaceRules};
 
 /// m, n, k and the batch. Small, so that hundreds of members are checked in seconds.
 const EDGES: [[usize; 4]; 8] = [
@@ -55,11 +56,15 @@ pub fn edge_checks(
 
         let is_new = |member: &_| !serving(verified, shape).any(|known| known == *member);
         for (config, _) in serving(predictor, shape).filter(is_new) {
-            let legal = edges.iter().filter_map(|forms| forms.iter().find(|(space, _)| space.contains(config)));
+            let legal =
+                edges.iter().filter_map(|forms| forms.iter().find(|(space, _)| SpaceRules(space).is_legal(config)));
             let mut problems: Vec<_> = legal.map(|(_, problem)| problem.clone()).collect();
             // A member that is legal only for large problems is also checked on the least that it is known to take.
             if problems.len() < 2 {
-                let own = lessons.iter().filter(|lesson| lesson.space.contains(config)).map(|lesson| &lesson.problem);
+                let own = lessons
+                    .iter()
+                    .filter(|lesson| SpaceRules(&lesson.space).is_legal(config))
+                    .map(|lesson| &lesson.problem);
                 problems.extend(own.min_by(|a, b| a.flops().total_cmp(&b.flops())).cloned());
             }
             for problem in problems {
@@ -96,21 +101,38 @@ pub fn keep_verified(predictor: &mut Predictor, not_passed: &[EdgeCheck]) {
 }
 
 /// One edge in forms that ask less and less of a kernel. A member is checked on the first that is legal for it.
-fn forms(example: &Problem, [m, n, k, batch]: [usize; 4], index: usize) -> Vec<Problem> {
-    let Some(example) = example.as_gemm() else { return Vec::new() };
+fn forms(example: &Problem, sizes: [usize; 4], index: usize) -> Vec<Problem> {
+    let mut forms = match example {
+        Problem::Gemm(gemm) => product_forms(gemm, sizes, index % 4 < 2).map(Problem::Gemm).to_vec(),
+        Problem::Blas(blas) => routine_forms(blas, sizes, index % 4 < 2).map(Problem::Blas).to_vec(),
+        _ => return Vec::new(),
+    };
+    // Aligned operands take other paths, so on every other edge they come first.
+    if index % 2 == 1 {
+        forms.rotate_left(2);
+    }
+    forms
+}
+
+fn routine_forms(example: &Blas, [m, n, k, _]: [usize; 4], beta_zero: bool) -> [Blas; 4] {
+    let Blas { routine, dtype, trans, incx, incy, .. } = *example;
+    let (m, n) = if routine.has_matrix() { (m, n.max(k)) } else { (1, (m * n).max(n * k)) };
+    let beta_zero = beta_zero || routine != Routine::Gemv;
+    let sized = |n| Blas { trans, incx, incy, beta_zero, ..Blas::new(routine, m, n, dtype) };
+    let padded = |unit| Blas { lda: if routine.has_matrix() { (n + 2).next_multiple_of(unit) } else { n }, ..sized(n) };
+    let backwards = if incx == 1 && incy == 1 { incx } else { -3 };
+    [Blas { align: dtype.bytes(), incx: backwards, ..padded(1) }, sized(n), padded(8), sized(n.next_multiple_of(8))]
+}
+
+fn product_forms(example: &Gemm, [m, n, k, batch]: [usize; 4], beta_zero: bool) -> [Gemm; 5] {
     let sized = |unit: usize| {
         let [m, n, k] = [m, n, k].map(|size| if size == 1 { 1 } else { size.next_multiple_of(unit) });
-        Gemm { m, n, k, batch, beta_zero: index % 4 < 2, align: Gemm::FULL_ALIGN, ..*example }.tight()
+        Gemm { m, n, k, batch, beta_zero, align: Gemm::FULL_ALIGN, ..*example }.tight()
     };
     let padded = |gemm: Gemm, unit: usize| {
         let [lda, ldb, ldc] = [gemm.lda, gemm.ldb, gemm.ldc].map(|ld| (ld + 2).next_multiple_of(unit));
         Gemm { lda, ldb, ldc, ..gemm }.with_tight_strides()
     };
     let misaligned = Gemm { align: example.out.bytes(), ..padded(sized(1), 1) };
-    let mut forms = vec![misaligned, sized(1), padded(sized(1), 8), sized(8), sized(64)];
-    // Aligned operands take other paths, so on every other edge they come first.
-    if index % 2 == 1 {
-        forms.rotate_left(2);
-    }
-    forms.into_iter().map(Problem::from).collect()
+    [misaligned, sized(1), padded(sized(1), 8), sized(8), sized(64)]
 }

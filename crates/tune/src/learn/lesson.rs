@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use kernsmith_core::predict::{Kind, Shape};
-use kernsmith_core::{Config, Estimate, FailureKind, Outcome, Problem, Rules, Space};
+use kernsmith_core::{Config, Estimate, FailureKind, Outcome, Param, Problem, Rules, Space, Value};
 
 /// A problem with all that was measured of it on one device.
 #[derive(Clone)]
@@ -47,9 +47,9 @@ impl Lesson {
         Some(Self { problem, shape, space, regrets, advantage: vendor_us.map(over_best).filter(|it| it.is_finite()) })
     }
 
-    /// The problem.
-    pub fn problem(&self) -> &Problem {
-        &self.problem
+    /// The regret of a configuration, if it was measured under any spelling.
+    pub(super) fn regret(&self, config: &Config) -> Option<f32> {
+        self.regrets.get(config).or_else(|| self.regrets.get(&SpaceRules(&self.space).spelling(config)?)).copied()
     }
 
     /// The measured configurations with their regrets, fastest first.
@@ -67,12 +67,42 @@ pub(super) fn by_kind(lessons: &[Lesson]) -> BTreeMap<&Kind, Vec<&Lesson>> {
     kinds
 }
 
-/// The rules of all of a space's families at once.
+/// The rules of all of a space's families at once, as serving applies them.
 pub(super) struct SpaceRules<'a>(pub &'a Space);
+
+impl SpaceRules<'_> {
+    /// The member of the space that does what this configuration does.
+    ///
+    /// A space may list only the block sizes that make a difference to its problem. A larger one, from the winner of a
+    /// larger problem, is still legal and served: it is another spelling of the largest listed.
+    pub fn spelling(&self, config: &Config) -> Option<Config> {
+        let family = self.0.family_of(config).filter(|family| family.rules.is_legal(config))?;
+        if family.indices_of(config).is_some() {
+            return Some(config.clone());
+        }
+        let estimate = family.rules.estimate(config)?;
+        self.nearest(config).filter(|nearest| family.rules.estimate(nearest) == Some(estimate))
+    }
+
+    /// The configuration with each number moved to the nearest that the space lists, if that is legal.
+    pub fn nearest(&self, config: &Config) -> Option<Config> {
+        let family = self.0.family_of(config)?;
+        let nearest = |param: &Param| {
+            let wanted = config.get(&param.name).or_else(|| family.starts.first()?.get(&param.name))?;
+            let gap = |value: &Value| match (value, wanted) {
+                (Value::Int(value), Value::Int(wanted)) => value.abs_diff(*wanted),
+                _ => u64::from(value != wanted),
+            };
+            (0..param.values.len()).min_by_key(|&index| gap(&param.values[index]))
+        };
+        let indices: Vec<_> = family.params.iter().map(nearest).collect::<Option<_>>()?;
+        Some(family.config_at(&indices)).filter(|config| family.rules.is_legal(config))
+    }
+}
 
 impl Rules for SpaceRules<'_> {
     fn is_legal(&self, config: &Config) -> bool {
-        self.0.contains(config)
+        self.0.family_of(config).is_some_and(|family| family.rules.is_legal(config))
     }
 
     fn estimate(&self, config: &Config) -> Option<Estimate> {

@@ -79,7 +79,7 @@ pub struct Course {
 }
 
 /// The share of a course's time that goes into training, cross-validation and edge checks.
-const CLOSING_SHARE: f64 = 0.2;
+pub const CLOSING_SHARE: f64 = 0.2;
 
 impl Levels {
     /// The course for a device. It depends only on the kind of device and its memory, so it can be resumed.
@@ -107,7 +107,7 @@ impl Levels {
 /// How many problems a level has, and how many evaluations the cheapest get.
 fn extent(class: Class, level: Level) -> (usize, usize) {
     let extents = match class {
-        Class::Vectors => [(16, 6), (64, 10), (320, 24)],
+        Class::Vectors => [(32, 5), (96, 10), (320, 24)],
         Class::MatrixVector => [(12, 8), (64, 16), (320, 40)],
         Class::Products => [(72, 24), (520, 44), (1600, 100)],
     };

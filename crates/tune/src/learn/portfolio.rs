@@ -1,6 +1,7 @@
 //! Choosing the few configurations that serve a whole kind of problem, and building its model.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::{panic, thread};
 
 use kernsmith_core::predict::{Anchor, Member, Model, Predictor, Ranker};
 use kernsmith_core::{Config, Rules, Value};
@@ -10,7 +11,7 @@ use super::ranking::{WORST_REGRET, train_ranker};
 use super::verdict;
 
 /// Every member is verified and, on a GPU, compiled and shipped, once for each variant that uses it.
-const MOST_MEMBERS: usize = 96;
+const MOST_MEMBERS: usize = 128;
 /// Each lesson nominates this many of its fastest configurations.
 const NOMINEES: usize = 3;
 /// A variant gets the members that are among this many best for one of its lessons.
@@ -29,12 +30,21 @@ const EXACT: &str = "exact";
 
 /// Trains a predictor. Its members are still to be [verified](super::edge_checks).
 pub fn train(lessons: &[Lesson], software: &str) -> Predictor {
-    let models = by_kind(lessons).into_values().map(|lessons| train_model(&lessons));
-    Predictor { software: software.to_owned(), models: models.filter(|model| !model.members.is_empty()).collect() }
+    let kinds: Vec<_> = by_kind(lessons).into_values().collect();
+    let models = train_models(&kinds).into_iter().filter(|model| !model.members.is_empty());
+    Predictor { software: software.to_owned(), models: models.collect() }
+}
+
+/// Trains a model on each set of lessons, all at once.
+pub fn train_models(sets: &[Vec<&Lesson>]) -> Vec<Model> {
+    thread::scope(|scope| {
+        let threads: Vec<_> = sets.iter().map(|lessons| scope.spawn(|| train_model(lessons))).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic))).collect()
+    })
 }
 
 /// Trains on some lessons of one kind.
-pub fn train_model(lessons: &[&Lesson]) -> Model {
+fn train_model(lessons: &[&Lesson]) -> Model {
     let lessons: Vec<_> = lessons.iter().copied().step_by(lessons.len().div_ceil(MOST_LESSONS)).collect();
     let ranker = train_ranker(&lessons);
     let nominees = nominees(&lessons, &ranker);
@@ -80,6 +90,7 @@ fn nominees(lessons: &[&Lesson], ranker: &Ranker) -> Vec<Member> {
         family_version,
         encoding: ranker.vocabulary.encode(config),
         variants: Vec::new(),
+        binaries: BTreeSet::new(),
     };
     versions.into_iter().map(member).collect()
 }
@@ -98,7 +109,7 @@ fn regrets_of(nominees: &[Member], lesson: &Lesson, ranker: &Ranker) -> Vec<Opti
         let rows = batch.iter().map(|&index| (rules.estimate(&nominees[index].config), &nominees[index].encoding[..]));
         for (&index, score) in batch.iter().zip(ranker.score_batch(&lesson.shape, rows)) {
             let predicted = (score - score_of_best).max(0.0) + UNMEASURED_REGRET;
-            regrets[index] = Some(lesson.regrets.get(&nominees[index].config).copied().unwrap_or(predicted));
+            regrets[index] = Some(lesson.regret(&nominees[index].config).unwrap_or(predicted));
         }
     }
     regrets

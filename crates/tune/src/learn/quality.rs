@@ -1,13 +1,11 @@
 //! How well a model chooses for shapes that it was not trained on.
 
-use std::fmt;
-
 use kernsmith_core::predict::Model;
 use kernsmith_core::{Config, Math, Problem};
 use serde::Serialize;
 
 use super::lesson::{Lesson, SpaceRules, by_kind};
-use super::portfolio::train_model;
+use super::portfolio::train_models;
 use super::ranking::WORST_REGRET;
 
 const FOLDS: usize = 4;
@@ -35,24 +33,6 @@ pub struct Quality {
     pub tuned_over_vendor: Option<f64>,
 }
 
-impl fmt::Display for Quality {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (kind, shapes) = (&self.kind, self.shapes - self.unmeasured);
-        let (predicted, default) = (100.0 * self.predicted, 100.0 * self.default);
-        write!(
-            f,
-            "{kind}: on {shapes} held-out shapes, predicted plans reach {predicted:.0}% of the best speed found"
-        )?;
-        write!(f, " (defaults: {default:.0}%)")?;
-        if let (Some(served), Some(worst), Some(tuned)) =
-            (self.served_over_vendor, self.worst_over_vendor, self.tuned_over_vendor)
-        {
-            write!(f, "; what is served is {served:.2}x the vendor, at worst {worst:.2}x (tuned: {tuned:.2}x)")?;
-        }
-        Ok(())
-    }
-}
-
 /// What a model that never saw a problem chooses for it.
 #[derive(Clone, Debug)]
 pub struct HeldOut {
@@ -69,9 +49,9 @@ pub struct HeldOut {
 pub fn hold_out(lessons: &[Lesson]) -> Vec<HeldOut> {
     let mut held_out = Vec::new();
     for lessons in by_kind(lessons).into_values().filter(|lessons| lessons.len() >= LEAST_LESSONS) {
-        for fold in 0..FOLDS {
-            let rest = lessons.iter().enumerate().filter(|(index, _)| index % FOLDS != fold);
-            let model = train_model(&rest.map(|(_, &lesson)| lesson).collect::<Vec<_>>());
+        let without =
+            |fold| (0..lessons.len()).filter(|index| index % FOLDS != fold).map(|index| lessons[index]).collect();
+        for (fold, model) in train_models(&(0..FOLDS).map(without).collect::<Vec<_>>()).into_iter().enumerate() {
             held_out.extend(lessons.iter().skip(fold).step_by(FOLDS).map(|lesson| predict(&model, lesson)));
         }
     }
@@ -83,7 +63,10 @@ fn predict(model: &Model, lesson: &Lesson) -> HeldOut {
     let ranked = model.rank(&lesson.shape, &rules).into_iter().map(|it| &it.member.config);
     HeldOut {
         problem: lesson.problem.clone(),
-        configs: ranked.chain(lesson.space.default_config()).cloned().collect(),
+        configs: ranked
+            .filter_map(|config| rules.nearest(config))
+            .chain(lesson.space.default_config().cloned())
+            .collect(),
         beats_vendor: model.choose(&lesson.shape, &rules).is_some_and(|prediction| prediction.beats_vendor),
     }
 }

@@ -7,19 +7,19 @@ use kernsmith_core::{Problem, ProblemError};
 /// A range is tuned at no more points than this; with several sizes that vary, at about this many in all.
 const MOST_POINTS: usize = 32;
 /// A workload with no more problems than this has them all tuned.
-const MOST_TUNED_IN_FULL: usize = 64;
+const MOST_TUNED_IN_FULL: usize = 400;
 /// In a larger one, a problem is left to the predictor if a tuned one is this close, which is a factor of 1.3 in one
 /// small size, unless it has this share of all the arithmetic.
 const CLOSE: f32 = 0.4;
 const HEAVY_SHARE: f64 = 0.01;
 
-/// The points at which to tune a problem with ranges for sizes, such as `gemm:1..512x4096x4096` or `batch=1..64`.
-///
-/// Ranges include both ends. `None` if the text is not a problem with a range.
-pub fn expand_range(text: &str) -> Option<Result<Vec<Problem>, ProblemError>> {
-    let (op, rest) = text.split_once(':')?;
-    let is_problem = op.trim().len() > 1 && op.trim().chars().all(|it| it.is_ascii_alphanumeric());
-    (is_problem && rest.contains("..") && !rest.contains(['/', '\\'])).then(|| expand(op, rest))
+/// Reads one problem or, if it has ranges such as `gemm:1..512x4096x4096` or `batch=1..64`, the points at which to
+/// tune it. Ranges include both ends.
+pub fn parse_problems(text: &str) -> Result<Vec<Problem>, ProblemError> {
+    match text.split_once(':') {
+        Some((op, rest)) if rest.contains("..") && op.trim() != "job" => expand(op, rest),
+        _ => Ok(vec![text.parse()?]),
+    }
 }
 
 fn expand(op: &str, rest: &str) -> Result<Vec<Problem>, ProblemError> {

@@ -1,8 +1,9 @@
 //! Training the trees that order configurations on a shape.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use fastrand::Rng;
 use kernsmith_core::predict::{Ranker, Vocabulary};
 use kernsmith_core::{Config, Rules, Value};
 
@@ -23,14 +24,17 @@ const LONGEST_PULL: f32 = 0.4;
 /// Only differences within a lesson are fitted. A shape's overall speed would take most of the trees to learn, and
 /// has no bearing on which configuration wins.
 pub fn train_ranker(lessons: &[&Lesson]) -> Ranker {
-    let vocabulary = vocabulary(lessons);
+    let (vocabulary, values, mut rng) = (vocabulary(lessons), values(lessons), Rng::with_seed(0));
     let (mut rows, mut regrets, mut spans) = (Vec::new(), Vec::new(), Vec::new());
     for lesson in lessons {
         let (ranking, first) = (lesson.ranking(), rows.len());
         let (fastest, rest) = ranking.split_at(ranking.len().min(MOST_ROWS / 2));
         for (config, regret) in fastest.iter().chain(rest.iter().step_by(rest.len().div_ceil(MOST_ROWS / 2).max(1))) {
             let estimate = SpaceRules(&lesson.space).estimate(config);
-            rows.push(Ranker::row(&lesson.shape, estimate, &vocabulary.encode(config)).collect::<Vec<_>>());
+            rows.push(
+                Ranker::row(&lesson.shape, estimate, &vocabulary.encode(&respelled(config, lesson, &values, &mut rng)))
+                    .collect::<Vec<_>>(),
+            );
             regrets.push(regret.min(WORST_REGRET));
         }
         spans.push(first..rows.len());
@@ -55,6 +59,31 @@ pub fn train_ranker(lessons: &[&Lesson]) -> Ranker {
         spans.iter().flat_map(|span| pulls(&scores[span.clone()], &regrets[span.clone()])).collect()
     });
     Ranker { vocabulary, trust, forest }
+}
+
+/// Every value that each parameter takes for any lesson.
+fn values<'a>(lessons: &[&'a Lesson]) -> BTreeMap<&'a str, BTreeSet<&'a Value>> {
+    let mut values = BTreeMap::<_, BTreeSet<_>>::new();
+    for param in lessons.iter().flat_map(|lesson| &lesson.space.families).flat_map(|family| &family.params) {
+        values.entry(&*param.name).or_default().extend(&param.values);
+    }
+    values
+}
+
+/// A random [spelling](SpaceRules::spelling) of a configuration. The trees are asked about all of them, and would
+/// otherwise never see a large block on a small problem.
+fn respelled(config: &Config, lesson: &Lesson, values: &BTreeMap<&str, BTreeSet<&Value>>, rng: &mut Rng) -> Config {
+    let mut spelled = config.clone();
+    let params = lesson.space.family_of(config).into_iter().flat_map(|family| &family.params);
+    for param in params.filter(|param| config.get(&param.name) == param.values.last()) {
+        let larger: Vec<_> = values[&*param.name].iter().filter(|&&value| Some(value) >= param.values.last()).collect();
+        let Some(&&value) = rng.choice(&larger).filter(|_| larger.len() > 1) else { continue };
+        let other = spelled.clone().with(param.name.clone(), value.clone());
+        if SpaceRules(&lesson.space).spelling(&other).as_ref() == Some(config) {
+            spelled = other;
+        }
+    }
+    spelled
 }
 
 fn vocabulary(lessons: &[&Lesson]) -> Vocabulary {

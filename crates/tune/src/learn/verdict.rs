@@ -22,7 +22,7 @@ pub fn train(model: &mut Model, lessons: &[&Lesson]) {
     let (mut rows, mut advantages) = (Vec::new(), Vec::new());
     for (anchor, lesson) in lessons.iter().enumerate() {
         let ranked = model.rank(&lesson.shape, &SpaceRules(&lesson.space));
-        let measured = ranked.iter().take(LIKELY_CHOICES).filter_map(|it| lesson.regrets.get(&it.member.config));
+        let measured = ranked.iter().take(LIKELY_CHOICES).filter_map(|it| lesson.regret(&it.member.config));
         let regrets: Vec<_> = measured.collect();
         let Some(advantage) = lesson.advantage.filter(|_| !regrets.is_empty()) else { continue };
         // The first choice counts for half.

@@ -4,8 +4,10 @@ mod crew;
 mod event;
 mod race;
 mod schedule;
+mod study;
 mod survey;
 mod task;
+mod training;
 mod trials;
 mod vendors;
 
@@ -16,6 +18,7 @@ use kernsmith_core::plan::DeviceKey;
 use kernsmith_core::{Config, Device, DeviceKind, Failure, Limits, Problem, Space, Vendor};
 
 pub use event::{Event, Observer, Stage};
+pub use study::Study;
 
 use crate::store::{Store, StoreError, Winner};
 use crate::worker::{Clock, Halt, Launch};
@@ -92,6 +95,8 @@ pub enum Shortfall {
     OutOfBudget(String),
     /// The user stopped the run first.
     Interrupted,
+    /// It lies so near to a tuned problem of a large workload that it is left to the predictor.
+    Predicted,
 }
 
 /// What became of one assignment.

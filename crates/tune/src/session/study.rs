@@ -1,0 +1,173 @@
+//! Working through a level's course.
+//!
+//! Unlike a workload, a course has no problem that matters for itself. So each gets a fixed number of evaluations and
+//! one race, and starts from a predictor trained on those before it: what is measured is then mostly what the
+//! predictor would have chosen, which is where its mistakes are found and mended.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::time::Duration;
+
+use kernsmith_core::{Config, DeviceKind};
+use serde::Serialize;
+
+use super::crew::Side;
+use super::task::Task;
+use super::training::{SpaceOf, kind_of};
+use super::{Assignment, Event, Options, Session, SessionError, Stage};
+use crate::learn::{self, Adviser, CLOSING_SHARE, Course, Exercise, Lesson, Quality};
+use crate::worker::Halt;
+
+/// A course has hundreds of races, and none of them need be as sure as a workload's.
+const RACE_ALLOWANCE: Duration = Duration::from_millis(40);
+/// The predictor that advises is trained again whenever the lessons have grown by this ratio.
+const RETRAINING_RATIO: f64 = 1.5;
+const FIRST_TRAINING: usize = 24;
+/// How many of a held-out prediction's best are measured.
+const REVISITED: usize = 2;
+
+/// What came of a course.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Study {
+    /// The problems that the device can compute.
+    pub problems: usize,
+    /// Those that are finished, in this run or an earlier one.
+    pub finished: usize,
+    /// Those for which no configuration worked.
+    pub failed: usize,
+    /// The configurations tried in this run.
+    pub evaluations: usize,
+    /// The predictor's cross-validated quality.
+    pub quality: Vec<Quality>,
+}
+
+/// A problem in hand, with the batch that is being compiled for it.
+struct Pupil {
+    task: Task,
+    evaluations: usize,
+    batch: Vec<Config>,
+}
+
+impl Session<'_> {
+    /// Tunes what is left of a course within the budget, then trains, verifies and stores the predictor.
+    ///
+    /// The caller [publishes](crate::store::Store::publish) the plan.
+    pub fn study(&mut self, course: &Course, space_of: SpaceOf, options: &Options) -> Result<Study, SessionError> {
+        // A course counts evaluations, so a search that an earlier budget finished may still have to go on.
+        self.options = Options { named_budget: Some(Duration::MAX), ..options.clone() };
+        self.race_allowance = RACE_ALLOWANCE;
+        let mut study = Study::default();
+        let ended = self.prepare(Vec::new()).and_then(|()| {
+            self.clock.cut_off_at(Some(options.budget));
+            self.work_through(course, space_of, &mut study)?;
+            self.close(course, space_of, &mut study)
+        });
+        self.clock.cut_off_at(None);
+        match ended {
+            Ok(()) | Err(SessionError::Halt(Halt::Cancelled | Halt::OutOfTime)) => Ok(study),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn work_through(&mut self, course: &Course, space_of: SpaceOf, study: &mut Study) -> Result<(), SessionError> {
+        // On a GPU several problems take turns, so that the others' batches compile while one is timed.
+        let (in_hand, batch_size) = if self.key.kind == DeviceKind::Cpu { (1, 1) } else { (6, 8) };
+        let mut exercises = course.exercises.iter();
+        let (mut adviser, mut lessons, mut next_training) = (self.adviser()?, Vec::new(), FIRST_TRAINING);
+        let mut pupils = VecDeque::new();
+        study.problems = course.exercises.len();
+        while self.clock.elapsed() < self.options.budget.mul_f64(1.0 - CLOSING_SHARE) {
+            let newcomer = if pupils.len() < in_hand { exercises.next() } else { None };
+            let mut pupil = match newcomer {
+                Some(exercise) => self.enrol(exercise, space_of, &adviser)?,
+                None => match pupils.pop_front() {
+                    Some(pupil) => pupil,
+                    None => break,
+                },
+            };
+            let Pupil { task, evaluations, batch } = &mut pupil;
+            if !batch.is_empty() {
+                let stage = Stage::Survey { done: study.finished + study.failed, total: study.problems };
+                self.tell(Event::Working { problem: &task.problem, stage });
+                if lessons.len() >= next_training {
+                    adviser.set_predictor(learn::train(&lessons, &self.rig.device.software));
+                    next_training = (lessons.len() as f64 * RETRAINING_RATIO) as usize;
+                }
+                self.evaluate_all(task, batch)?;
+                study.evaluations += batch.len();
+            }
+            let is_unfinished = !batch.is_empty() || task.winner.is_none();
+            let left = if task.shortfall.is_some() { 0 } else { evaluations.saturating_sub(task.evaluations) };
+            *batch = task.search.propose(left.min(batch_size));
+            if !batch.is_empty() {
+                let wanted = batch.iter().map(|config| (task.problem.clone(), config.clone()));
+                self.crew.turn(Side::Ours).compile_ahead(wanted.collect())?;
+                pupils.push_back(pupil);
+                continue;
+            }
+            if is_unfinished && task.shortfall.is_none() && self.race(task)?.is_err() {
+                task.winner = None;
+            }
+            match &task.winner {
+                Some(winner) => {
+                    study.finished += 1;
+                    adviser.add_winner(&task.problem, winner.config.clone());
+                    lessons.extend(self.lesson(&task.problem, winner, space_of(&task.problem))?);
+                }
+                None if task.space.families.is_empty() => study.problems -= 1,
+                None => study.failed += 1,
+            }
+        }
+        Ok(())
+    }
+
+    fn enrol(&self, exercise: &Exercise, space_of: SpaceOf, adviser: &Adviser) -> Result<Pupil, SessionError> {
+        let Exercise { problem, evaluations } = exercise;
+        let space = space_of(problem);
+        // The default is the yardstick, and each family's best guess lets in what the predictor has not met yet.
+        let guesses = space.families.iter().filter_map(|family| family.starts.first().cloned());
+        let mut suggestions: Vec<_> = space.default_config().cloned().into_iter().collect();
+        suggestions.extend(adviser.suggestions(problem, &space).into_iter().chain(guesses));
+        let assignment = Assignment { suggestions, ..Assignment::new(problem.clone(), adviser.inform(problem, space)) };
+        let mut task = self.resume(assignment)?;
+        task.refuse_if_impossible(&self.rig.device);
+        Ok(Pupil { task, evaluations: self.options.max_evaluations.unwrap_or(*evaluations), batch: Vec::new() })
+    }
+
+    fn evaluate_all(&mut self, task: &mut Task, configs: &[Config]) -> Result<(), SessionError> {
+        if let Err(failure) = self.crew.turn(Side::Ours).open(&task.problem)? {
+            task.give_up(super::Shortfall::Failed(failure));
+            return Ok(());
+        }
+        configs.iter().try_for_each(|config| self.evaluate(task, config))
+    }
+
+    /// Cross-validates, measuring the held-out choices, and leaves a predictor trained on everything.
+    fn close(&mut self, course: &Course, space_of: SpaceOf, study: &mut Study) -> Result<(), SessionError> {
+        let kinds: BTreeSet<_> = course.exercises.iter().filter_map(|exercise| kind_of(&exercise.problem)).collect();
+        let held_out = learn::hold_out(&self.lessons(self.winners_of(&kinds)?, space_of)?);
+        let mut revisits = Vec::new();
+        for choice in &held_out {
+            let task = self.resume(Assignment::new(choice.problem.clone(), space_of(&choice.problem)))?;
+            let is_new = |config: &&Config| !task.search.has_tried(config);
+            let configs: Vec<_> = choice.configs.iter().take(REVISITED).filter(is_new).cloned().collect();
+            self.crew
+                .turn(Side::Ours)
+                .compile_ahead(configs.iter().map(|it| (task.problem.clone(), it.clone())).collect())?;
+            revisits.extend((!configs.is_empty()).then_some((task, configs)));
+        }
+        let until = self.clock.elapsed() + self.remaining() / 4;
+        for (mut task, configs) in revisits {
+            if self.clock.elapsed() < until {
+                self.tell(Event::Working { problem: &task.problem, stage: Stage::Search });
+                self.evaluate_all(&mut task, &configs)?;
+                study.evaluations += configs.len();
+            }
+        }
+
+        let lessons: Vec<Lesson> = self.lessons(self.winners_of(&kinds)?, space_of)?;
+        study.quality = learn::quality(&held_out, &lessons);
+        // A course without its predictor was for nothing, so the checks may run a little over.
+        let deadline = self.options.budget.mul_f64(1.15);
+        self.verify_and_store(learn::train(&lessons, &self.rig.device.software), &lessons, space_of, deadline)
+    }
+}

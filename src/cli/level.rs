@@ -1,0 +1,77 @@
+//! `kernsmith tune --level`.
+
+use std::time::Duration;
+
+use kernsmith_tune::learn::Levels;
+use serde::Serialize;
+
+use super::output::{self, counted, print_line};
+use super::{Error, Globals, Status, progress};
+use crate::tuning::{self, Effort, Studied, Target};
+
+pub fn run(levels: Levels, target: &Target, effort: &Effort, globals: &Globals) -> Result<Status, Error> {
+    #[derive(Serialize)]
+    struct Json<'a> {
+        levels: &'a [Studied],
+    }
+    let courses = tuning::courses(levels, target)?;
+    let effort = Effort { budget: effort.budget.map(|budget| budget / courses.len() as u32), ..effort.clone() };
+    let mut levels = Vec::new();
+    for (device, course) in &courses {
+        let estimate = Duration::from_secs(course.estimate.as_secs().next_multiple_of(10));
+        output::say(format!(
+            "This level takes about {} on {}, less what is stored.",
+            humantime::format_duration(estimate),
+            device.id
+        ));
+        let studied = progress::watch(|observer| tuning::study(device, course, target, &effort, observer))?;
+        if !globals.json {
+            print(&studied)?;
+        }
+        levels.push(studied);
+        if levels.iter().any(|it| it.interrupted) {
+            output::say("Interrupted. Every measurement is stored, and the same command resumes.");
+            break;
+        }
+    }
+    if globals.json {
+        output::print_json(&Json { levels: &levels })?;
+    }
+    Ok(if levels.iter().any(|it| it.interrupted) {
+        Status::Interrupted
+    } else if levels.iter().any(|it| it.study.failed > 0) {
+        Status::Failed
+    } else {
+        Status::Done
+    })
+}
+
+fn print(Studied { device, study, elapsed_s, interrupted, .. }: &Studied) -> std::io::Result<()> {
+    let (problems, evaluations) = (counted(study.problems, "problem"), counted(study.evaluations, "evaluation"));
+    print_line(format!(
+        "{}: {} of {problems} are tuned, after {evaluations} in {elapsed_s:.0} s",
+        device.id, study.finished
+    ))?;
+    if study.failed > 0 {
+        output::say(format!(
+            "error: nothing worked on {}; `store list --all` has the logs",
+            counted(study.failed, "problem")
+        ));
+    }
+    if study.finished + study.failed < study.problems && !interrupted {
+        output::say("The time ran out first. The same command goes on from here.");
+    }
+    if study.quality.is_empty() {
+        return Ok(());
+    }
+    print_line("\nThe predictor on shapes held out of its training, as geometric means:")?;
+    let rows = study.quality.iter().map(|it| {
+        let shares = [it.predicted, it.default].map(|share| format!("{:.0}%", 100.0 * share));
+        let ratios = [it.served_over_vendor, it.worst_over_vendor, it.tuned_over_vendor]
+            .map(|ratio| ratio.map_or_else(|| "-".to_owned(), |ratio| format!("{ratio:.2}x")));
+        [it.kind.clone(), (it.shapes - it.unmeasured).to_string()].into_iter().chain(shares).chain(ratios).collect()
+    });
+    let header =
+        ["model", ">shapes", ">predicted/best", ">default/best", ">served/vendor", ">at worst", ">tuned/vendor"];
+    output::print_table(&header, rows)
+}

@@ -1,0 +1,77 @@
+//! `tune --level`: teaching the predictor a device, with no workload.
+
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use kernsmith_core::Device;
+use kernsmith_tune::learn::{Course, Levels};
+use kernsmith_tune::session::{Options, Rig, Session, Study};
+use kernsmith_tune::store::Store;
+use serde::Serialize;
+
+use super::placement::{check_vendor_names, vendors};
+use super::{DeviceSummary, Effort, Event, Observer, Target, TuningError, backends, store_path};
+
+/// With no budget, a course that takes this many times its estimate is left for another run to finish.
+const PATIENCE: u32 = 3;
+
+/// What a level did on one device.
+#[derive(Clone, Debug, Serialize)]
+pub struct Studied {
+    /// The device.
+    pub device: DeviceSummary,
+    /// What it was expected to take from an empty store.
+    pub estimate_s: f64,
+    /// What it took.
+    pub elapsed_s: f64,
+    /// Whether it was cancelled.
+    pub interrupted: bool,
+    /// How far it got, and how good the predictor is.
+    #[serde(flatten)]
+    pub study: Study,
+}
+
+/// The course of each device that the target names.
+pub fn courses(levels: Levels, target: &Target) -> Result<Vec<(Device, Course)>, TuningError> {
+    let ids = if target.devices.is_empty() { vec![None] } else { target.devices.iter().copied().map(Some).collect() };
+    let devices = ids.into_iter().map(|id| backends::device(id, target.threads)).collect::<Result<Vec<_>, _>>()?;
+    check_vendor_names(&target.vendors, devices.iter().map(|device| device.id.kind()))?;
+    Ok(devices.into_iter().map(|device| (device.clone(), levels.course(&device))).collect())
+}
+
+/// Works through a course, then publishes the plan file with the predictor.
+pub fn study(
+    device: &Device,
+    course: &Course,
+    target: &Target,
+    effort: &Effort,
+    observer: &Observer,
+) -> Result<Studied, TuningError> {
+    let start = Instant::now();
+    let store = Store::open(&store_path(target.store.as_deref())?)?;
+    store.prepare_for_writing()?;
+    let vendors = vendors(device.id.kind(), &target.vendors, std::iter::empty(), observer);
+    let problems = course.exercises.len();
+    (observer.on_event)(Event::Started { device, vendors: &vendors, problems, budget: None });
+
+    let options = Options {
+        budget: effort.budget.unwrap_or(PATIENCE * course.estimate),
+        named_budget: effort.budget,
+        retune: effort.retune,
+        max_evaluations: effort.max_evaluations,
+        allow_unrepeatable: effort.allow_unrepeatable,
+        seed: effort.seed,
+    };
+    let mut session = Session::new(Rig::new(target.launch(), device.clone(), vendors), &store, observer)?;
+    let study = session.study(course, &|problem| backends::space(problem, device), &options);
+    let published = store.publish();
+    let study = study?;
+    published?;
+    Ok(Studied {
+        device: device.into(),
+        estimate_s: course.estimate.as_secs_f64(),
+        elapsed_s: start.elapsed().as_secs_f64(),
+        interrupted: observer.cancel.load(Ordering::Relaxed),
+        study,
+    })
+}
