@@ -1,0 +1,11 @@
+//! The commands that tune and keep results, driven as a user drives them.
+
+mod bench;
+mod inputs;
+#[cfg(target_os = "linux")]
+mod interruptions;
+#[cfg(target_os = "linux")]
+mod slurm;
+mod store;
+mod tune;
+mod user;

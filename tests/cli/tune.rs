@@ -1,0 +1,126 @@
+use std::process::Stdio;
+
+use kernsmith_core::plan::Plan;
+
+use crate::user::{QUICK, Ran, User, column, list, skip};
+
+#[test]
+fn each_row_has_a_result_in_input_order_and_twins_are_tuned_once() {
+    let user = User::new();
+    let problems =
+        ["gemm:24x40x16,trans=NT", "gemm:0x5x5", "gemm:40x24x16,order=col,trans=TN", "gemm:7x9x0,dtype=f64,beta=1"];
+    let results = user.tune(&problems.join(" "));
+    assert_eq!(column(&results, "problem"), problems);
+    assert_eq!(column(&results, "status"), ["ok"; 4]);
+    for key in ["class", "config", "origin", "time_us", "vendor", "floor_us", "served", "evaluations", "spread"] {
+        assert!(results[0].get(key).is_some(), "{key}");
+    }
+    assert!(results[0]["vendor"].is_null() && results[0]["untuned_us"].is_number());
+    assert_eq!(results[0]["time_us"], results[2]["time_us"]);
+    assert_eq!(Plan::read(&user.path("store.db.plan")).unwrap().devices[0].entries.len(), 3);
+
+    let before = user.measurements("");
+    let again = user.tune(&problems.join(" "));
+    assert!(again.iter().all(|row| row["reused"] == true));
+    assert_eq!(user.measurements(""), before);
+}
+
+#[test]
+fn the_table_has_means_by_class_and_says_what_it_compares_with() {
+    let user = User::new();
+    user.write("in.csv", "class,m,n,k,colour\nthin,2,40,40,red\n\u{1b}[2Jsquare,16,16,16,blue\n");
+    let ran =
+        user.run(&format!("tune in.csv {QUICK}")).expect(0).says("no vendor library").says("ignored columns: `colour`");
+    let starts: Vec<_> = ran.stdout.lines().filter_map(|line| line.split_whitespace().next()).collect();
+    assert_eq!(starts, ["problem", "gemm:2x40x40", "gemm:16x16x16", "class", "thin", r"\u{1b}[2Jsquare", "all"]);
+}
+
+#[test]
+fn a_vendor_that_is_found_is_raced() {
+    let user = User::new();
+    let Some(vendor) = list(&user.json("devices")["devices"][0], "vendors").into_iter().next() else {
+        return skip("no BLAS library is installed");
+    };
+    let mut command = user.command("tune gemm:32x32x32 --device cpu --evaluations 2 --budget 10m --json --vendor");
+    let row =
+        &Ran::from(command.arg(vendor["path"].as_str().unwrap()).output().unwrap()).expect(0).json()["results"][0];
+    assert_eq!(row["vendor"]["name"], vendor["name"]);
+    assert!(row["vendor"]["time_us"].as_f64().unwrap() <= row["vendor"]["default_us"].as_f64().unwrap());
+}
+
+#[test]
+fn impossible_problems_are_reported_and_the_rest_go_on() {
+    let words = format!("tune gemm:1000000x1000000x1000000 gemm:8x8x8,dtype=bf16 gemm:8x8x8 {QUICK} --json");
+    let ran = User::new().run(&words).expect(1).says("its operands take");
+    assert_eq!(column(&list(&ran.json(), "results"), "status"), ["too_big", "unsupported", "ok"]);
+}
+
+#[test]
+fn mistakes_exit_with_2_and_make_no_store() {
+    let user = User::new();
+    user.write("bad.csv", "m,n,k\n1,2,3\n\n4,five,6\n");
+    user.write("bad.txt", "# shapes\ngemm:1x2x3\ngemm:1x2\n");
+    user.write("empty.csv", "m,n,k\n");
+    for (words, message) in [
+        ("bad.csv", "bad.csv, line 4: field `n`: expected a whole number"),
+        ("bad.txt", "bad.txt, line 3: field `sizes`"),
+        ("empty.csv", "holds no problems"),
+        ("missing.csv", "no such file"),
+        ("gemm:8x8x8,lda=2", "field `lda`: expected at least 8"),
+        ("gemm:8x8x8 --device cuda:99", "there is no device cuda:99"),
+        ("gemm:8x8x8 --vendor nobody", "--vendor nobody"),
+        ("gemm:8x8x8 --fix colour=red", "no kernel has a parameter `colour`"),
+        ("gemm:8x8x8 --budget soon", "such as 90s"),
+        ("gemm:8x8x8 --shard 0/2", "I from 1 to N"),
+    ] {
+        user.run(&format!("tune {words}")).expect(2).says(message);
+        assert!(!user.path("store.db").exists(), "{words}");
+    }
+}
+
+#[test]
+fn a_pinned_parameter_holds() {
+    let results = User::new().tune("gemm:32x32x32 --fix kernel=dot");
+    assert!(column(&results, "config")[0].starts_with("kernel=dot,"));
+}
+
+#[test]
+fn a_call_log_names_the_device_and_threads_and_what_cannot_be_tuned() {
+    let user = User::new();
+    user.write(
+        "log.csv",
+        "op,m,n,k,calls,device,threads,unsupported\ngemm,8,8,8,50,cpu,1,\nsyrk,,8,8,7,cpu,1,no kernel\n",
+    );
+    let json = user.json("tune log.csv --vendor none --evaluations 1 --budget 10m");
+    assert_eq!((&json["devices"][0]["id"], &json["devices"][0]["threads"]), (&"cpu".into(), &1.into()));
+    assert_eq!((&json["results"][0]["calls"], &json["untuned"][0]["calls"]), (&50.0.into(), &7.0.into()));
+}
+
+#[test]
+fn shards_cover_every_row_once() {
+    let user = User::new();
+    let problems = ["gemm:4x4x4", "gemm:5x4x4", "gemm:6x4x4", "gemm:7x4x4", "gemm:8x4x4"];
+    let shards = [1, 2, 3].map(|shard| user.tune(&format!("{} --shard {shard}/3", problems.join(" "))));
+    assert_eq!(shards.each_ref().map(Vec::len), [2, 2, 1]);
+    let all = shards.concat();
+    let mut covered = column(&all, "problem");
+    covered.sort_unstable();
+    assert_eq!(covered, problems);
+}
+
+#[test]
+fn a_closed_pipe_is_no_error() {
+    for words in ["devices", "devices --json", "completions bash"] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let output = User::new().command(words).stdout(writer).stderr(Stdio::piped()).output().unwrap();
+        assert_eq!(Ran::from(output).expect(0).stderr, "");
+    }
+}
+
+#[test]
+fn selftest_counts_what_passed_by_family() {
+    let json = User::new().json("selftest --device cpu --cases 6 --max-size 20 --dtype f32 --kernel dot");
+    assert_eq!(json["passed"].as_object().unwrap().keys().collect::<Vec<_>>(), ["dot"]);
+    assert!(list(&json, "violations").is_empty());
+}
