@@ -57,18 +57,18 @@ impl Header {
     /// The first line in which some delimiter parts two known names, or that names a `problem` column.
     pub(super) fn find(text: &str) -> Option<Self> {
         text.lines().take(MAX_PREAMBLE_LINES).enumerate().find_map(|(preamble, line)| {
-            let split = |delimiter| {
-                let cells = records(line, delimiter).next()?.ok()?;
-                let columns = cells.iter().map(clean).map(|name| (name.to_owned(), Column::named(name))).collect();
-                Some(Self { preamble, delimiter, columns })
+            let known = |delimiter: u8| {
+                let columns = line.split(char::from(delimiter)).map(|name| Column::named(clean(name.trim())));
+                columns.filter(|column| *column != Column::Ignored).collect::<Vec<_>>()
             };
-            let header = DELIMITERS.into_iter().rev().filter_map(split).max_by_key(Self::known_columns)?;
-            (header.known_columns() >= 2 || header.has(Column::Problem)).then_some(header)
+            let delimiter = DELIMITERS.into_iter().rev().max_by_key(|&delimiter| known(delimiter).len())?;
+            if line.trim_start().starts_with("# ") || !matches!(known(delimiter)[..], [Column::Problem] | [_, _, ..]) {
+                return None;
+            }
+            let cells = records(line, delimiter).next()?.ok()?;
+            let columns = cells.iter().map(clean).map(|name| (name.to_owned(), Column::named(name))).collect();
+            Some(Self { preamble, delimiter, columns })
         })
-    }
-
-    fn known_columns(&self) -> usize {
-        self.columns.iter().filter(|(_, column)| *column != Column::Ignored).count()
     }
 
     fn has(&self, wanted: Column) -> bool {

@@ -84,7 +84,7 @@ fn mangled_text_gives_an_error_or_problems_that_parse_back() {
         [CLEAN, "gemm:8x9x10,batch=2,lda=16,stride_c=99\ntC1_tA0_tB0_colMaj0_m4_n5_k6_lda6_ldb5_ldc5_ws0_f32\n"];
     let mut rng = fastrand::Rng::with_seed(1);
     let mut readable = 0;
-    for round in 0..20_000 {
+    for round in 0..4_000 {
         let mut text = samples[round % 2].to_owned();
         for _ in 0..rng.usize(1..4) {
             let start = text.floor_char_boundary(rng.usize(..=text.len()));

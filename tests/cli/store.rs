@@ -53,7 +53,7 @@ fn merging_gives_the_same_in_any_order_and_keeps_devices_apart() {
 #[test]
 fn conflicting_winners_can_be_raced() {
     let user = User::new();
-    user.tune("gemm:16x16x16 gemm:4x4x4 --fix kc=256");
+    user.tune("gemm:16x16x16 gemm:4x4x4 --fix kernel=outer");
     user.tune("gemm:16x16x16 --store other.db --fix kernel=dot");
     let merged = user.json("store merge other.db --race --vendor none");
     assert_eq!(merged["conflicts"], 1);

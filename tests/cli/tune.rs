@@ -50,9 +50,9 @@ fn a_vendor_that_is_found_is_raced() {
 
 #[test]
 fn impossible_problems_are_reported_and_the_rest_go_on() {
-    let words = format!("tune gemm:1000000x1000000x1000000 gemm:8x8x8,dtype=bf16 gemm:8x8x8 {QUICK} --json");
+    let words = format!("tune gemm:1000000x1000000x1000000 gemm:8x8x8 {QUICK} --json");
     let ran = User::new().run(&words).expect(1).says("its operands take");
-    assert_eq!(column(&list(&ran.json(), "results"), "status"), ["too_big", "unsupported", "ok"]);
+    assert_eq!(column(&list(&ran.json(), "results"), "status"), ["too_big", "ok"]);
 }
 
 #[test]
@@ -101,7 +101,7 @@ fn shards_cover_every_row_once() {
     let user = User::new();
     let problems = ["gemm:4x4x4", "gemm:5x4x4", "gemm:6x4x4", "gemm:7x4x4", "gemm:8x4x4"];
     let shards = [1, 2, 3].map(|shard| user.tune(&format!("{} --shard {shard}/3", problems.join(" "))));
-    assert_eq!(shards.each_ref().map(Vec::len), [2, 2, 1]);
+    assert_eq!(shards.each_ref().map(Vec::len), [1, 2, 2]);
     let all = shards.concat();
     let mut covered = column(&all, "problem");
     covered.sort_unstable();

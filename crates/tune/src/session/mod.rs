@@ -3,6 +3,7 @@
 mod crew;
 mod event;
 mod race;
+mod rounds;
 mod schedule;
 mod study;
 mod survey;

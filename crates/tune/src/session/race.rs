@@ -4,7 +4,7 @@
 use std::slice;
 use std::time::Duration;
 
-use kernsmith_core::{Artefact, Candidate, Config, DeviceKind, Failure, FailureKind, Outcome, Timing};
+use kernsmith_core::{Artefact, Candidate, Config, Failure, FailureKind, Outcome, Timing};
 
 use super::crew::{Side, build_of};
 use super::task::Task;
@@ -12,14 +12,10 @@ use super::{Event, Session, SessionError};
 use crate::store::{self, Measurement, Showing, VendorResult, Winner};
 
 /// What a race costs when the budget leaves room.
-pub(super) const FULL_ALLOWANCE: Duration = Duration::from_millis(400);
+pub(super) const FULL_ALLOWANCE: Duration = Duration::from_millis(300);
 /// Our fastest configurations race, if they are within [`CLOSE`] of the best.
 const FINALISTS: usize = 3;
 const CLOSE: f64 = 1.08;
-const MAX_ROUNDS: usize = 21;
-/// Fewer rounds than this give no spread. Rounds that are [`CHEAP_ROUND_US`] or shorter get two more.
-const MIN_ROUNDS: usize = 3;
-const CHEAP_ROUND_US: f64 = 30_000.0;
 
 /// A candidate in a race.
 #[derive(Clone, Debug)]
@@ -34,7 +30,7 @@ impl Entrant {
         Self { side, config, expected_us }
     }
 
-    fn candidate(&self) -> Candidate {
+    pub fn candidate(&self) -> Candidate {
         match self.side {
             Side::Ours => Candidate::Generated(self.config.clone()),
             Side::Vendor(_) => Candidate::Vendor(self.config.clone()),
@@ -103,40 +99,6 @@ impl Session<'_> {
         let ours = task.passed.iter().enumerate().filter(|(rank, (config, timing))| is_in(*rank, config, timing));
         let ours = ours.map(|(_, (config, timing))| Entrant::new(Side::Ours, config.clone(), timing.time_us));
         ours.chain(rivals.iter().cloned()).collect()
-    }
-
-    fn run_rounds(&mut self, task: &Task, entrants: &[Entrant]) -> Result<Vec<Outcome>, SessionError> {
-        // A processor shares its cores with the system, so its turns must be longer to be as steady.
-        let span_us = if self.key.kind == DeviceKind::Cpu { 2_000.0 } else { 1_000.0 };
-        // A turn warms up for as long as it then times.
-        let round_us: f64 = entrants.iter().map(|entrant| 2.0 * entrant.expected_us.max(span_us)).sum();
-        let least = if round_us <= CHEAP_ROUND_US { MIN_ROUNDS + 2 } else { MIN_ROUNDS };
-        let rounds = ((self.race_allowance.as_secs_f64() * 1e6 / round_us) as usize).clamp(least, MAX_ROUNDS);
-
-        let mut samples: Vec<Result<Vec<f64>, Failure>> = vec![Ok(Vec::new()); entrants.len()];
-        for round in 0..rounds {
-            // Every other round runs backwards, so that no one always follows the same rival.
-            for turn in 0..entrants.len() {
-                let index = if round % 2 == 0 { turn } else { entrants.len() - 1 - turn };
-                let (entrant, Ok(so_far)) = (&entrants[index], &mut samples[index]) else { continue };
-                let deadline = self.deadline(task, entrant.side);
-                let worker = self.crew.turn(entrant.side);
-                match worker.sample(&task.problem, &entrant.candidate(), entrant.expected_us, span_us, deadline)? {
-                    Ok(time_us) => so_far.push(time_us),
-                    Err(failure) => samples[index] = Err(failure),
-                }
-            }
-        }
-        let floor_us = self.floor_us(&task.problem);
-        let outcome = |(entrant, samples): (&Entrant, Result<Vec<f64>, Failure>)| {
-            let timing = Timing::from_samples(&samples?).expect("a race has rounds");
-            if entrant.side == Side::Ours && timing.time_us < floor_us / 2.0 {
-                return Err(FailureKind::TooFast
-                    .because(format!("{:.3} us in a race, with a floor of {floor_us:.3} us", timing.time_us)));
-            }
-            Ok(timing)
-        };
-        Ok(entrants.iter().zip(samples).map(outcome).collect())
     }
 
     fn record_race(

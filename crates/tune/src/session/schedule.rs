@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::thread;
 use std::time::Duration;
 
-use kernsmith_core::{Config, DeviceKind};
+use kernsmith_core::{Config, DeviceKind, Timing};
 
 use super::crew::Side;
 use super::task::Task;
@@ -109,7 +109,7 @@ impl Session<'_> {
         let holder = task.passed.iter().find(|(config, _)| *config == winner.config);
         let holder_us = holder.map_or(winner.timing.time_us, |(_, timing)| timing.time_us);
         // The holder's time in the search may have been a lucky one, so any newcomer that beats its race counts too.
-        let is_newcomer_ahead = |(config, timing): &(Config, kernsmith_core::Timing)| {
+        let is_newcomer_ahead = |(config, timing): &(Config, Timing)| {
             !task.outraced.contains(config) && timing.time_us * CHALLENGE_RATIO < winner.timing.time_us
         };
         let is_challenged = (!task.outraced.contains(challenger) && timing.time_us * CHALLENGE_RATIO < holder_us)
@@ -183,12 +183,15 @@ impl Session<'_> {
         let stakes: f64 = open.iter().map(|&index| stake(index)).sum();
         let share = |index: usize| EVEN_SHARE / open.len() as f64 + (1.0 - EVEN_SHARE) * stake(index) / stakes;
         let overhead = |index: usize| tasks[index].costs.arrival + self.race_cost(&tasks[index]);
-        let lead = |index: usize| (accounts[index].charged + overhead(index)).as_secs_f64() / share(index);
+        // Counting only a part of the overhead ahead lets most problems have a first visit before any has a second.
+        let lead = |index: usize| (accounts[index].charged + overhead(index) / 4).as_secs_f64() / share(index);
         let index = open.iter().copied().min_by(|&a, &b| lead(a).total_cmp(&lead(b)))?;
 
         let length =
             seconds(schedule.total.as_secs_f64() * share(index) / VISITS).max(LEAST_VISIT_RATIO * overhead(index));
-        schedule.visit = Some((index, accounts[index].charged + length));
+        let charged = accounts[index].charged + overhead(index);
+        schedule.accounts[index].charged = charged;
+        schedule.visit = Some((index, charged + length));
         Some(index)
     }
 

@@ -15,7 +15,7 @@ const LEAST_CALLS: f64 = 20.0;
 /// The first pass tries more than one configuration a problem only while it is on course to take this share of the budget.
 const SURVEY_SHARE: f64 = 0.6;
 /// The share of a problem's even part of the budget that one race may take.
-const RACE_SHARE: f64 = 0.12;
+const RACE_SHARE: f64 = 0.06;
 /// Start-up beyond this share of the budget is not counted, or a short budget would buy nothing at all.
 const START_UP_SHARE: f64 = 0.5;
 /// Work in progress is given up at this multiple of the budget.

@@ -14,6 +14,8 @@ const MIGRATIONS: &[&str] = &[include_str!("sql/migration_1.sql")];
 pub const VERSION: u32 = MIGRATIONS.len() as u32;
 /// Marks a SQLite file as ours.
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"KSMT");
+/// Reading all of a larger store would slow the start of every run.
+const ALWAYS_CHECKED_BYTES: u64 = 8 << 20;
 const LOCK_PATIENCE: Duration = Duration::from_secs(60);
 
 impl Store {
@@ -42,6 +44,11 @@ impl Store {
     ///
     /// They still outlive this process however it ends. A power cut may lose the last few, but cannot damage the file.
     pub fn prepare_for_writing(&self) -> Result<(), StoreError> {
+        // Writing to a damaged file can only make it worse.
+        if self.path().is_some_and(|path| path.metadata().is_ok_and(|file| file.len() <= ALWAYS_CHECKED_BYTES)) {
+            self.check_integrity()?;
+        }
+        self.devices()?;
         self.write(|db| db.pragma_update(None, "application_id", APPLICATION_ID))?;
         if self.path().is_some_and(file_system::is_local) {
             // Another writer can be in the way, and the rollback journal is only slower.

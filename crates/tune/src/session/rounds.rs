@@ -1,0 +1,92 @@
+//! Timing a race's entrants in turns, for as many rounds as its result needs.
+
+use kernsmith_core::{DeviceKind, Failure, FailureKind, Outcome, Timing};
+
+use super::crew::Side;
+use super::race::Entrant;
+use super::task::Task;
+use super::{Session, SessionError};
+
+/// Fewer rounds than this give no spread. Rounds that are [`CHEAP_ROUND_US`] or shorter get two more.
+const MIN_ROUNDS: usize = 3;
+const CHEAP_ROUND_US: f64 = 30_000.0;
+const MAX_ROUNDS: usize = 31;
+/// A race ends early once the medians of its leaders are known to this share.
+const PRECISION: f64 = 0.005;
+/// A race in which we lead, but not beyond the noise, may take this many times its rounds to reach a verdict.
+const OVERTIME_RATIO: usize = 3;
+
+type Samples = Result<Vec<f64>, Failure>;
+
+impl Session<'_> {
+    pub(super) fn run_rounds(&mut self, task: &Task, entrants: &[Entrant]) -> Result<Vec<Outcome>, SessionError> {
+        // A processor shares its cores with the system, so its turns must be longer to be as steady.
+        let span_us = if self.key.kind == DeviceKind::Cpu { 2_000.0 } else { 1_000.0 };
+        // A turn warms up for as long as it then times.
+        let round_us: f64 = entrants.iter().map(|entrant| 2.0 * entrant.expected_us.max(span_us)).sum();
+        let least = if round_us <= CHEAP_ROUND_US { MIN_ROUNDS + 2 } else { MIN_ROUNDS };
+        let allowed = ((self.race_allowance.as_secs_f64() * 1e6 / round_us) as usize).max(least);
+
+        let mut samples: Vec<Samples> = vec![Ok(Vec::new()); entrants.len()];
+        for round in 1..=MAX_ROUNDS.min(OVERTIME_RATIO * allowed) {
+            // Every other round runs backwards, so that no one always follows the same rival.
+            for turn in 0..entrants.len() {
+                let index = if round % 2 == 1 { turn } else { entrants.len() - 1 - turn };
+                let (entrant, Ok(so_far)) = (&entrants[index], &mut samples[index]) else { continue };
+                let deadline = self.deadline(task, entrant.side);
+                let worker = self.crew.turn(entrant.side);
+                match worker.sample(&task.problem, &entrant.candidate(), entrant.expected_us, span_us, deadline)? {
+                    Ok(time_us) => so_far.push(time_us),
+                    Err(failure) => samples[index] = Err(failure),
+                }
+            }
+            let standings = Standings::of(entrants, &samples);
+            let has_overtime = self.options.budget.is_zero() || self.remaining().as_secs_f64() * 1e6 > 4.0 * round_us;
+            let is_over =
+                if round < allowed { standings.are_precise() } else { !(standings.are_open() && has_overtime) };
+            if round >= least && is_over {
+                break;
+            }
+        }
+
+        let floor_us = self.floor_us(&task.problem);
+        let outcome = |(entrant, samples): (&Entrant, Samples)| {
+            let timing = Timing::from_samples(&samples?).expect("a race has rounds");
+            if entrant.side == Side::Ours && timing.time_us < floor_us / 2.0 {
+                let detail = format!("{:.3} us in a race, with a floor of {floor_us:.3} us", timing.time_us);
+                return Err(FailureKind::TooFast.because(detail));
+            }
+            Ok(timing)
+        };
+        Ok(entrants.iter().zip(samples).map(outcome).collect())
+    }
+}
+
+/// The leaders of the two sides so far.
+struct Standings {
+    ours: Option<Timing>,
+    theirs: Option<Timing>,
+}
+
+impl Standings {
+    fn of(entrants: &[Entrant], samples: &[Samples]) -> Self {
+        let leader = |is_ours: bool| {
+            let side = entrants.iter().zip(samples).filter(|(entrant, _)| (entrant.side == Side::Ours) == is_ours);
+            let timings = side.filter_map(|(_, samples)| Timing::from_samples(samples.as_ref().ok()?));
+            timings.min_by(|a, b| a.time_us.total_cmp(&b.time_us))
+        };
+        Self { ours: leader(true), theirs: leader(false) }
+    }
+
+    fn are_precise(&self) -> bool {
+        self.ours.iter().chain(&self.theirs).all(|timing| timing.spread <= PRECISION * f64::from(timing.samples).sqrt())
+    }
+
+    /// Whether only noise stands between our kernel and a win.
+    fn are_open(&self) -> bool {
+        let steady = |timing: Timing| Timing { spread: 0.0, ..timing };
+        self.ours
+            .zip(self.theirs)
+            .is_some_and(|(ours, theirs)| steady(ours).beats(&steady(theirs)) && !ours.beats(&theirs))
+    }
+}
