@@ -17,7 +17,7 @@ struct Call {
     u32 tiles_m, tiles_n;
     u32 group;   // rows of tiles that are walked together, so that their operands meet in the L2
     u32 slices;  // blocks that share one tile's K; without `partials` they form a cluster
-    u32 early;   // 0: start after the kernel before; otherwise overlap with it, prefetching this many pipelines
+    u32 early;   // from 1, the next kernel may start beside this one; from 2, this one prefetches while it waits
 };
 
 // A tile's matrix in the batch, and its row and column among the tiles.
@@ -28,7 +28,9 @@ INLINE Tile locate_tile(const Call& call, u32 index) {
     const u32 batch = index / per_matrix, in_matrix = index - batch * per_matrix;
     const u32 first_row = in_matrix / per_group * call.group, in_group = in_matrix % per_group;
     const u32 rows = min(call.group, call.tiles_m - first_row);
-    return {batch, first_row + in_group % rows, in_group / rows};
+    // Every other group walks backwards, so that it starts on the part of B that the last one left in the L2.
+    const u32 column = in_matrix / per_group % 2 && call.group > 1 ? call.tiles_n - 1 - in_group / rows : in_group / rows;
+    return {batch, first_row + in_group % rows, column};
 }
 
 // The steps of DEPTH along K that one slice takes. Slices differ by at most one step.
@@ -39,6 +41,29 @@ INLINE Steps steps_of_slice(const Call& call, u32 slice) {
     const u32 steps = u32((call.k + DEPTH - 1) / DEPTH);
     const u32 each = steps / call.slices, longer = steps - each * call.slices;
     return {slice * each + min(slice, longer), each + (slice < longer)};
+}
+
+// The next kernel is let in only once this one may run, so that kernels do not pile up on the multiprocessors.
+INLINE void take_turn(const Call& call) {
+    wait_for_previous_kernel();
+    if (call.early) let_next_kernel_start();
+}
+
+// The blocks that need one panel of an operand, and the threads of this one that help to prefetch it.
+struct Sharers { u32 block, blocks, threads; };
+
+// Asks the L2 for the start of a panel of `width` rows or columns and `depth` steps of K, each part through one block.
+template <bool ALONG_K>
+INLINE void prefetch_panel(const Call& call, const In* corner, i64 ld, int width, i64 depth, Sharers sharers) {
+    if (call.early < 2 || width <= 0 || depth <= 0) return;
+    constexpr u32 SECTOR = 64 / sizeof(In);
+    const u32 ahead = u32(min(depth, i64(call.early == 2 ? 8 : 32) * SECTOR));
+    const u32 lines = ALONG_K ? width : ahead, sectors = ((ALONG_K ? ahead : width) + SECTOR - 1) / SECTOR;
+    const u32 blocks = min(sharers.blocks, 32), first = sharers.block % blocks * sharers.threads + threadIdx.x;
+#pragma unroll 1
+    for (u32 index = first; index < lines * sectors; index += blocks * sharers.threads) {
+        prefetch_to_l2(corner + index / sectors * ld + index % sectors * SECTOR);
+    }
 }
 
 INLINE Sum gelu(Sum x) {

@@ -26,11 +26,6 @@ struct BoxedPanel {
         }
     }
 
-    static INLINE void prefetch(const TensorMap& map, int start, int k, int matrix, int rank) {
-#pragma unroll
-        for (int box = 0; box < BOXES; box++) prefetch_box(map, corner(start, k, matrix, box, rank));
-    }
-
     // The descriptor of the panel at `address`, and what to add to it to move on by 16 steps of K, or by 64 rows.
     static INLINE u64 descriptor(u32 address) { return describe<LINE_BYTES>(address, ALONG_K ? 16 : BOX_BYTES); }
     static constexpr int NEXT_PIECE = (ALONG_K ? 32 : 16 * LINE_BYTES) >> 4, NEXT_ROWS = 64 * 128 >> 4;
@@ -94,10 +89,11 @@ struct ShiftedPanel {
         return {even + shift(first + k * call.lda), even + PITCH + shift(first + (k + 1) * call.lda)};
     }
 
-    static INLINE void read(u32 (&pieces)[BK / 16][4], const u8* stage, Reader reader) {
+    // Reads one half of a step.
+    static INLINE void read(u32 (&pieces)[BK / 32][4], int half, const u8* stage, Reader reader) {
 #pragma unroll
-        for (int i = 0; i < BK / 4; i++) {
-            const int row = i % 2 * 8, k = i / 2 * 8;
+        for (int i = 0; i < BK / 8; i++) {
+            const int row = i % 2 * 8, k = half * BK / 2 + i / 2 * 8;
             const u8* at = stage + (A_ALONG_K ? row * PITCH + 2 * k : k * PITCH + 2 * row);
             const u32 even = *reinterpret_cast<const u16*>(at + reader.even);
             const u32 odd = *reinterpret_cast<const u16*>(at + reader.odd);
@@ -110,4 +106,4 @@ typedef BoxedPanel<BM, A_ALONG_K, 64, PAIR_N> PanelA;
 typedef BoxedPanel<BN, B_ALONG_K, B_BOX, PAIR_M> PanelB;
 constexpr int A_BYTES = SHIFTED ? ShiftedPanel::BYTES : PanelA::BYTES;
 constexpr int STAGE_BYTES = A_BYTES + PanelB::BYTES;
-static_assert(!SHIFTED || (BM == 128 && CONSUMERS == 2 && PAIR_N == 1), "a shifted A has one warp for each shift");
+static_assert(!SHIFTED || (BM == 128 && CONSUMERS == 2 && TEAMS == 1 && PAIR_N == 1), "a shifted A has one warp for each shift");

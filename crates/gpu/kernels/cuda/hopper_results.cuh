@@ -5,9 +5,8 @@
 // PASS (columns that a warp's buffer holds at once), C_BOX and ROW_PITCH (that buffer's layout).
 
 #define STORE_STAGED 0  // through finish_staged_tile, which can add slices and transpose
-#define STORE_BOXES 1   // by the copy engine, in boxes: 16-bit rows that are 16-byte aligned
-#define STORE_ROWS 2    // by the copy engine, row by row: any alignment
-#define STORE_LANES 3   // by the warp itself, row by row: any alignment
+#define STORE_BOXES 1   // by the copy engine: 16-bit rows that start and end on 16-byte boundaries
+#define STORE_ROWS 2    // by the warp itself: any alignment
 
 constexpr int BANDS = BM / CONSUMERS / 64;
 constexpr int WARP_BUFFER_BYTES = 16 * BANDS * (STORE == STORE_BOXES ? 2 * PASS : ROW_PITCH);
@@ -47,8 +46,7 @@ INLINE Vector<T, 2> narrow_pair(f32 low, f32 high) {
     }
 }
 
-// One warp's rows of a tile, on their way through its own buffer in shared memory. No warp waits for another, and the
-// copy engine drains the buffer while the next tile is multiplied.
+// One warp's rows of a tile, on their way through its own buffer in shared memory. No warp waits for another.
 struct WarpResults {
     const Call& call;
     u8* buffer;
@@ -118,41 +116,35 @@ struct WarpResults {
         }
     }
 
-    // A row in three parts: up to the first 16-byte boundary, whole chunks, and the rest. All count bytes.
-    struct Row { u8* to; const u8* from; int head, middle, bytes; };
-
-    INLINE Row buffered_row(int own_row, int first, int columns) const {
-        Out* c = row_of_c(own_row) + first;
-        const int bytes = is_inside(own_row) ? columns * sizeof(Out) : 0, head = min(-shift(c) & 15, bytes);
-        return {reinterpret_cast<u8*>(c), buffer + own_row * ROW_PITCH + shift(c), head, (bytes - head) & ~15, bytes};
+    // Reading whether or not the value is wanted lets the reads run ahead of the writes.
+    template <typename T>
+    INLINE void move(u8* to, const u8* from, int at, int end, bool is_wanted) const {
+        const T value = *reinterpret_cast<const T*>(at < end ? from + at : buffer);
+        if (is_wanted && at < end) *reinterpret_cast<T*>(to + at) = value;
     }
 
+    // Eight lanes take a row: its whole 16-byte chunks, and the few elements before and after those.
     INLINE void drain_rows(int first) const {
-        const int columns = min(int(call.n) - column - first, min(PASS, BN - first));
-        if (columns <= 0) return;
-        if (STORE == STORE_ROWS && lane < 16 * BANDS) {
-            const Row own = buffered_row(lane, first, columns);
-            if (own.middle) store_bytes(own.to + own.head, shared_address(own.from + own.head), own.middle);
-        }
-        if (STORE == STORE_ROWS && C_ALIGN == 16 && columns * sizeof(Out) % 16 == 0) return;
-        // Sixteen lanes take a row: eight its head, and eight its tail.
-#pragma unroll 4
-        for (int own_row = lane / 16; own_row < 16 * BANDS; own_row += 2) {
-            const Row own = buffered_row(own_row, first, columns);
-            if (STORE == STORE_LANES) {
-                typedef Vector<u32, 4> Chunk;
+        typedef Vector<u32, 4> Chunk;
+        const int bytes = min(int(call.n) - column - first, min(PASS, BN - first)) * int(sizeof(Out));
+        const bool is_ragged = C_ALIGN < 16 || bytes % 16 != 0;
+        if (bytes <= 0) return;
 #pragma unroll
-                for (int start = 0; start < PASS * sizeof(Out); start += 256) {
-                    const int at = own.head + start + lane % 16 * 16;
-                    if (at < own.head + own.middle) {
-                        *reinterpret_cast<Chunk*>(own.to + at) = *reinterpret_cast<const Chunk*>(own.from + at);
-                    }
-                }
-            }
-            const bool is_tail = lane % 16 >= 8;
-            const int at = (is_tail ? own.head + own.middle : 0) + lane % 8 * sizeof(Out);
-            if (at < (is_tail ? own.bytes : own.head)) {
-                *reinterpret_cast<Out*>(own.to + at) = *reinterpret_cast<const Out*>(own.from + at);
+        for (int low_row = 0; low_row < 8; low_row += 4) {
+            // Rows eight apart are cut at the same places.
+            const int top = low_row + lane / 8;
+            Out* c = row_of_c(top) + first;
+            const int head = min(-shift(c) & 15, bytes), tail = head + ((bytes - head) & ~15);
+            const int chunk = head + lane % 8 * 16, element = lane % 8 * sizeof(Out);
+#pragma unroll
+            for (int down = 0; down < 16 * BANDS; down += 8) {
+                u8* to = reinterpret_cast<u8*>(c + row_in_tile(0, down) * call.ldc);
+                const u8* from = buffer + (top + down) * ROW_PITCH + shift(c);
+                const bool is_wanted = is_inside(top + down);
+#pragma unroll
+                for (int at = 0; at < PASS * sizeof(Out); at += 128) move<Chunk>(to, from, chunk + at, tail, is_wanted);
+                if (C_ALIGN < 16) move<Out>(to, from, element, head, is_wanted);
+                if (is_ragged) move<Out>(to, from, tail + element, bytes, is_wanted);
             }
         }
     }
@@ -161,17 +153,17 @@ struct WarpResults {
         finish_sums(sums);
 #pragma unroll
         for (int first = 0; first < BN; first += PASS) {
-            if (STORE != STORE_LANES) wait_until_stores_have_read();
+            if (STORE == STORE_BOXES) wait_until_stores_have_read();
             __syncwarp();
             fill_buffer(sums, first);
-            if (STORE != STORE_LANES) publish_to_copy_engine();
+            if (STORE == STORE_BOXES) publish_to_copy_engine();
             __syncwarp();
             if (STORE == STORE_BOXES) {
                 drain_boxes(map, first);
+                commit_stores();
             } else {
                 drain_rows(first);
             }
-            if (STORE != STORE_LANES) commit_stores();
         }
         __syncwarp();
     }

@@ -2,6 +2,13 @@
 
 struct alignas(64) TensorMap { u64 opaque[16]; };
 
+// Blocks that share an operand are neighbours in their cluster. This is the rank of the first.
+INLINE u32 first_of_pair() {
+    u32 rank;
+    asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+    return rank & ~1;
+}
+
 // Barriers
 
 INLINE void init_barrier(u32 barrier, u32 arrivals) {
@@ -31,18 +38,13 @@ INLINE void arrive_after_copies(u32 barrier) {
     asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
 }
 
-// The copy engine. Loads read zeros outside the matrix, and stores skip what lies there.
+// The copy engine. Loads read zeros outside the matrix, and stores skip the whole 16-byte chunks that lie there.
 
 struct Corner { int position, line, matrix; };
 
 INLINE void prefetch_map(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory"); }
 
-INLINE void prefetch_box(const TensorMap& map, Corner at) {
-    asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];"
-                 ::"l"(&map), "r"(at.position), "r"(at.line), "r"(at.matrix) : "memory");
-}
-
-// With BLOCKS of 2, the box lands at the same address in both blocks of the cluster, and counts on both barriers.
+// With BLOCKS of 2, the box lands at the same address in both blocks of a pair, and counts on both barriers.
 template <int BLOCKS>
 INLINE void load_box(u32 to, const TensorMap& map, Corner at, u32 barrier) {
     if constexpr (BLOCKS == 1) {
@@ -53,18 +55,13 @@ INLINE void load_box(u32 to, const TensorMap& map, Corner at, u32 barrier) {
         asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
                      " [%0], [%1, {%2, %3, %4}], [%5], %6;"
                      ::"r"(to), "l"(&map), "r"(at.position), "r"(at.line), "r"(at.matrix), "r"(barrier),
-                       "h"(u16((1 << BLOCKS) - 1)) : "memory");
+                       "h"(u16(3 << first_of_pair())) : "memory");
     }
 }
 
 INLINE void store_box(const TensorMap& map, Corner at, u32 from) {
     asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];"
                  ::"l"(&map), "r"(at.position), "r"(at.line), "r"(at.matrix), "r"(from) : "memory");
-}
-
-// Both addresses and the size are multiples of 16.
-INLINE void store_bytes(void* to, u32 from, u32 bytes) {
-    asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;" ::"l"(to), "r"(from), "r"(bytes) : "memory");
 }
 
 // Makes this thread's writes to shared memory visible to the copy engine.

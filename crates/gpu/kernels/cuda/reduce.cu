@@ -4,11 +4,11 @@
 
 extern "C" __global__ void __launch_bounds__(256) reduce(const Call call) {
     __shared__ Quad shares[256];
-    let_next_kernel_start();
     const i64 quads_in_row = (call.n + 3) / 4, quads = call.batch * call.m * quads_in_row;
     const i64 index = i64(blockIdx.x) * blockDim.x + threadIdx.x;
     const i64 line = index / quads_in_row;
     const u32 batch = u32(line / call.m);
+    let_next_kernel_start();
     wait_for_previous_kernel();
 
     Quad sums = {};

@@ -9,13 +9,13 @@ struct Repack {
 };
 
 extern "C" __global__ void __launch_bounds__(256) repack(const Repack first, const Repack second) {
-    let_next_kernel_start();
     const Repack job = blockIdx.y ? second : first;
     const i64 chunks_in_line = (job.length + 7) / 8;
     const i64 index = i64(blockIdx.x) * 256 + threadIdx.x;
     const i64 packed_line = index / chunks_in_line, position = (index - packed_line * chunks_in_line) * 8;
     const i64 matrix = job.batch > 1 ? packed_line / job.lines : 0, line = packed_line - matrix * job.lines;
     wait_for_previous_kernel();
+    let_next_kernel_start();
     if (packed_line >= job.batch * job.lines) return;
 
     // Read whole aligned words, and shift them by one element if the line starts in the middle of one.

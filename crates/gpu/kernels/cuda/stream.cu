@@ -39,15 +39,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) gemm(const Call call) {
         b[j] = call.b + batch * call.stride_b + min(block_column + warp_n * COLUMNS + j, call.n - 1) * call.ldb;
     }
 
-    if (call.early) {
-        let_next_kernel_start();
-        const int depth = min(k, int(call.early - 1) * UNROLL * STEP);
-#pragma unroll
-        for (int j = 0; j < COLUMNS; j++) {
-            for (int at = 4 * first_k; at < depth; at += 4 * STEP) prefetch_to_l2(b[j] + at);
-        }
-    }
-    wait_for_previous_kernel();
+    const In* corner = call.b + batch * call.stride_b + block_column * call.ldb;
+    prefetch_panel<true>(call, corner, call.ldb, places_before(call.n, block_column, WARPS_N * COLUMNS), k, {0, 1, THREADS});
+    take_turn(call);
 
     Sum sums[ROWS][COLUMNS] = {};
     for (int at = first_k; at < k; at += UNROLL * STEP) {

@@ -24,19 +24,17 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) gemm(const Call 
     PanelA a(call.a + tile.batch * call.stride_a, call.lda, place.row, call.m, first_k);
     PanelB b(call.b + tile.batch * call.stride_b, call.ldb, place.column, call.n, first_k);
 
-    if (call.early) {
-        let_next_kernel_start();
-        const int depth = places_before(call.k, first_k, min(steps.count, (call.early - 1) * STAGES) * BK);
-        if (depth > 0) a.prefetch(depth), b.prefetch(depth);
-    }
-    wait_for_previous_kernel();
+    const i64 depth = min(call.k - first_k, i64(steps.count) * BK);
+    prefetch_panel<A_ALONG_K>(call, a.next, a.ld, a.width, depth, {tile.n, call.tiles_n, THREADS});
+    prefetch_panel<B_ALONG_K>(call, b.next, b.ld, b.width, depth, {tile.m, call.tiles_m, THREADS});
+    take_turn(call);
 
     // Fill the pipeline. A group is committed even when it is empty, so that waiting can count groups.
     auto copy_step = [&](u32 step, int stage) {
         if (step < steps.count) {
-            const int depth = step + 1 == steps.count ? last_depth : BK;
-            a.copy_step(stages + stage * STAGE_ELEMENTS, depth);
-            b.copy_step(stages + stage * STAGE_ELEMENTS + PanelA::ELEMENTS, depth);
+            const int inside = step + 1 == steps.count ? last_depth : BK;
+            a.copy_step(stages + stage * STAGE_ELEMENTS, inside);
+            b.copy_step(stages + stage * STAGE_ELEMENTS + PanelA::ELEMENTS, inside);
         }
         commit_copies();
     };

@@ -36,15 +36,6 @@ struct Panel {
         next += ALONG_K ? BK : BK * ld;
     }
 
-    // Asks the L2 for the next `depth` elements along K.
-    INLINE void prefetch(int depth) const {
-        constexpr int SECTOR = 64 / sizeof(In);
-        const int lines = ALONG_K ? width : depth, sectors = ((ALONG_K ? depth : width) + SECTOR - 1) / SECTOR;
-        for (int index = threadIdx.x; index < lines * sectors; index += THREADS) {
-            prefetch_to_l2(next + index / sectors * ld + index % sectors * SECTOR);
-        }
-    }
-
     template <bool IS_WHOLE>
     INLINE void copy(In* to, int lines, int length) const {
         // When the threads cover whole lines, each keeps its position and only steps from line to line.

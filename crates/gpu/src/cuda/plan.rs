@@ -152,7 +152,7 @@ impl LoadedPlan {
                 ..self.call(&seen, [operands[0], operands[1], arguments.c, arguments.bias], arguments)
             };
             let launch = Launch {
-                cluster: schedule.cluster as u32,
+                cluster: schedule.cluster() as u32,
                 overlaps: self.overlaps(),
                 ..Launch::linear(schedule.blocks, schedule.threads)
             };

@@ -12,6 +12,8 @@ use crate::cuda::tensor_map::{BoxShape, TensorMap};
 /// The depth of a step: one 128-byte swizzled line.
 const BK: usize = 64;
 const WIDTHS: [usize; 20] = [8, 16, 24, 32, 48, 64, 80, 96, 104, 112, 128, 144, 160, 176, 192, 200, 208, 224, 240, 256];
+/// The (bm, consumers, teams) that tend to win.
+const CREWS: [[usize; 3]; 4] = [[64, 1, 1], [128, 2, 1], [192, 3, 1], [128, 1, 2]];
 
 /// See `STORE` in `hopper_results.cuh`.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,11 +21,9 @@ enum Store {
     Staged,
     Boxes,
     Rows,
-    Lanes,
 }
 
-const STORES: [(&str, Store); 4] =
-    [("staged", Store::Staged), ("boxes", Store::Boxes), ("rows", Store::Rows), ("lanes", Store::Lanes)];
+const STORES: [(&str, Store); 3] = [("staged", Store::Staged), ("boxes", Store::Boxes), ("rows", Store::Rows)];
 
 pub struct Hopper;
 
@@ -38,10 +38,11 @@ impl Design for Hopper {
 
     fn params(&self, spec: &CudaSpec) -> Vec<Param> {
         vec![
-            Param::sizes("bm", [64, 128, 256]),
+            Param::sizes("bm", [64, 128, 192, 256]),
             Param::sizes("bn", WIDTHS),
-            Param::sizes("consumers", [1, 2]),
-            Param::sizes("stages", [2, 3, 4, 5, 6, 8, 10, 12]),
+            Param::sizes("consumers", [1, 2, 3]),
+            Param::sizes("teams", [1, 2]),
+            Param::sizes("stages", [2, 3, 4, 5, 6, 7, 8, 10, 12]),
             Param::choices("store", &STORES.map(|(name, _)| name)),
             Param::choices("pair", &["none", "m", "n"]),
             Param::sizes("slices", slice_counts(spec)),
@@ -59,7 +60,8 @@ impl Design for Hopper {
         }
         let [bm, bn, consumers, stages, swap, shift] =
             sizes_of(config, ["bm", "bn", "consumers", "stages", "swap", "shift"])?;
-        let [slices, cluster, group, early] = sizes_of(config, ["slices", "cluster", "group", "early"])?;
+        let [teams, slices, cluster, group, early] =
+            sizes_of(config, ["teams", "slices", "cluster", "group", "early"])?;
         let store = STORES.into_iter().find(|(name, _)| Some(*name) == config.text("store"))?.1;
         let pair = ["m", "n"].map(|side| 1 + usize::from(config.text("pair") == Some(side)));
         let (swapped, shifted) = (swap == 1, shift == 1);
@@ -69,9 +71,13 @@ impl Design for Hopper {
         let can_shift = repacks[swap] && (bm, consumers, pair[1]) == (128, 2, 1);
         repacks[swap] &= !shifted;
         let fits_store = match store {
-            Store::Staged => pair == [1, 1],
-            Store::Boxes => gemm.out.bytes() == 2 && line_alignment(&gemm.c(), gemm.out, gemm.align) == 16,
-            Store::Rows | Store::Lanes => true,
+            Store::Staged => teams == 1,
+            Store::Boxes => {
+                gemm.out.bytes() == 2
+                    && gemm.n.is_multiple_of(8)
+                    && line_alignment(&gemm.c(), gemm.out, gemm.align) == 16
+            }
+            Store::Rows => true,
         };
         let needs_staging = swapped || slices > 1;
         if (shifted && !can_shift)
@@ -84,8 +90,18 @@ impl Design for Hopper {
 
         let seen = if swapped { gemm.twin() } else { *gemm };
         let tiles = [seen.m.div_ceil(bm * pair[0]), seen.n.div_ceil(bn * pair[1])];
-        let cluster = if cluster == 1 { slices } else { pair[0] * pair[1] };
-        let schedule = Schedule { cluster, tiles, group, slices, early, swapped, repacks, ..Schedule::default() };
+        let (pair_size, in_cluster) = (pair[0] * pair[1], cluster == 1);
+        let schedule = Schedule {
+            pair: pair_size,
+            in_cluster,
+            tiles,
+            group,
+            slices,
+            early,
+            swapped,
+            repacks,
+            ..Schedule::default()
+        };
         // The twin's transposes are relative to the other order, so they read the other way round.
         let along_k = [(seen.trans_a == Trans::N) != swapped, (seen.trans_b == Trans::T) != swapped];
         let kernel = HopperKernel {
@@ -94,6 +110,7 @@ impl Design for Hopper {
             bm,
             bn,
             consumers,
+            teams,
             stages,
             store,
             pair,
@@ -114,13 +131,23 @@ impl Design for Hopper {
         for (swap, (m, n)) in [(gemm.m, gemm.n), (gemm.n, gemm.m)].into_iter().enumerate() {
             // Round widths, the width that covers n in the fewest tiles, and odd ones that may fill the last wave.
             let covering = WIDTHS.into_iter().find(|&width| width * n.div_ceil(256) >= n).unwrap_or(256);
-            let widths = if swap == 1 { vec![covering] } else { vec![covering, 32, 64, 96, 128, 144, 192, 256] };
-            for (bn, (bm, consumers)) in widths.into_iter().flat_map(|bn| [(64, 1), (128, 2)].map(|rows| (bn, rows))) {
+            let widths =
+                if swap == 1 { vec![covering, 128, 256] } else { vec![covering, 32, 64, 96, 128, 160, 192, 256] };
+            for (bn, [bm, consumers, teams]) in widths.into_iter().flat_map(|bn| CREWS.map(|crew| (bn, crew))) {
                 let tiles = [m.div_ceil(bm), n.div_ceil(bn)];
                 // A group's rows of A should stay in the L2 while B streams past, or else B should.
-                let group = if tiles[0] == 1 || tiles[1] <= 8 { 1 } else { 16 };
-                let sizes =
-                    [("bm", bm), ("bn", bn), ("consumers", consumers), ("swap", swap), ("group", group), ("early", 2)];
+                let group = if tiles[0] == 1 || tiles[1] <= 8 { 1 } else { 8 };
+                // Prefetching pays only where starting up is a good part of the call.
+                let early = if gemm.bytes() < 24e6 { 2 } else { 1 };
+                let sizes = [
+                    ("bm", bm),
+                    ("bn", bn),
+                    ("consumers", consumers),
+                    ("teams", teams),
+                    ("swap", swap),
+                    ("group", group),
+                    ("early", early),
+                ];
                 let tile = config_of(self.name(), &sizes);
                 for (slices, cluster) in
                     filling_splits(tiles[0].saturating_mul(tiles[1]).saturating_mul(gemm.batch), steps, spec)
@@ -141,7 +168,7 @@ impl Hopper {
         let Some([bm, bn, slices, swap]) = sizes_of(split, ["bm", "bn", "slices", "swap"]) else { return Vec::new() };
         let is_staged = slices > 1 || swap == 1;
         let stores: &[&str] = if is_staged { &["staged"] } else { &["boxes", "rows"] };
-        let pairs: &[&str] = if is_staged || bm * bn < 128 * 128 { &["none"] } else { &["none", "m", "n"] };
+        let pairs: &[&str] = if bm * bn < 128 * 128 { &["none"] } else { &["none", "m", "n"] };
         let shifts = 0..=i64::from(input_alignments(gemm)[swap] < 16);
         let useful = gemm.k.div_ceil(BK).div_ceil(slices).max(3);
         let mut configs = Vec::new();
@@ -151,7 +178,7 @@ impl Hopper {
                 let buffer = if is_staged { 0 } else { (2 * bm * bn).min(24 << 10) };
                 let room = (spec.shared_bytes / resident - 1024).saturating_sub(buffer);
                 let most = (room / (2 * BK * (bm + bn) + 2048 * shift as usize)).min(useful);
-                let Some(stages) = [8, 6, 5, 4, 3, 2].into_iter().find(|&stages| stages <= most) else { continue };
+                let Some(stages) = [8, 7, 6, 5, 4, 3, 2].into_iter().find(|&stages| stages <= most) else { continue };
                 let stored =
                     stores.iter().map(|store| loaded.clone().with("stages", stages as i64).with("store", *store));
                 configs.extend(stored.into_iter().find(|config| self.apply(gemm, config, spec).is_some()));
@@ -166,7 +193,9 @@ struct HopperKernel {
     spec: CudaSpec,
     bm: usize,
     bn: usize,
+    /// Warpgroups in a team.
     consumers: usize,
+    teams: usize,
     stages: usize,
     store: Store,
     /// Blocks of a cluster along M and along N.
@@ -184,9 +213,9 @@ impl HopperKernel {
     fn completed(mut self, seen: &Gemm) -> Option<Self> {
         let suits = |tile: usize, size: usize, smallest: usize| tile <= smallest || tile < 2 * size.min(1 << 20);
         let has_two_tiles = |side: usize, size: usize, tile: usize| self.pair[side] == 1 || size > tile;
-        let is_legal = self.bm >= 64 * self.consumers
-            && self.bm <= 128 * self.consumers
-            && self.sums() <= 192
+        let is_legal = [64, 128].contains(&(self.bm / self.consumers))
+            && (self.teams == 1 || self.consumers == 1)
+            && self.sums() <= if self.consumers == 3 { 96 } else { 192 }
             && (suits(self.bm, seen.m, 64) || self.shifted)
             && suits(self.bn, seen.n, 32)
             && has_two_tiles(0, seen.m, self.bm)
@@ -203,7 +232,7 @@ impl HopperKernel {
 
         // The buffer takes the whole tile if it can do so without costing a resident block, or else a part of it.
         let unit = if self.store == Store::Boxes { self.c_box() } else { 8 };
-        let passes = [1, 2, 3, 4, 8].map(|passes| self.bn.div_ceil(passes).next_multiple_of(unit));
+        let passes = [1, 2, 3, 4, 6, 8].map(|passes| self.bn.div_ceil(passes).next_multiple_of(unit));
         self.pass = passes[3];
         let resident = self.resident().max(1);
         self.pass = passes
@@ -231,11 +260,15 @@ impl HopperKernel {
 
     /// Whether the producer is a whole warpgroup that gives most of its registers to the consumers.
     fn trades_registers(&self) -> bool {
-        self.consumers == 2 && (self.shifted || self.sums() > 96)
+        match self.consumers * self.teams {
+            1 => false,
+            2 => self.shifted || self.sums() > 96,
+            _ => self.sums() > 64,
+        }
     }
 
     fn threads(&self) -> usize {
-        128 * self.consumers + if self.trades_registers() { 128 } else { 32 }
+        128 * self.consumers * self.teams + if self.trades_registers() { 128 } else { 32 }
     }
 
     /// The elements in a line of B's boxes.
@@ -243,7 +276,9 @@ impl HopperKernel {
         match self.bn % 64 {
             _ if self.along_k[1] => 64,
             _ if self.bn <= 16 => 16,
-            1..=32 => 32,
+            // Narrower boxes load less, but are slow unless each starts on a multiple of its own width.
+            _ if self.bn < 32 => 32,
+            32 => 32,
             _ => 64,
         }
     }
@@ -272,8 +307,8 @@ impl HopperKernel {
         let ring = self.stages * self.stage_bytes().iter().sum::<usize>();
         match self.store {
             Store::Staged => ring.max(4 * self.staged().0 * self.staged().1),
-            Store::Boxes => ring + self.bm * 2 * pass,
-            Store::Rows | Store::Lanes => ring + self.bm * self.row_pitch(pass),
+            Store::Boxes => ring + self.teams * self.bm * 2 * pass,
+            Store::Rows => ring + self.teams * self.bm * self.row_pitch(pass),
         }
     }
 
@@ -297,30 +332,35 @@ impl Applied for HopperKernel {
     fn estimate(&self) -> Estimate {
         let [a_bytes, b_bytes] = self.stage_bytes().map(|bytes| bytes as f64);
         // One wgmma takes bn / 2 cycles on the tensor cores, and reads both its operands from shared memory.
-        let instruction = (self.bn as f64 / 2.0).max(20.0 + self.bn as f64 * 0.36);
+        let instruction = (self.bn as f64 / 2.0).max(32.0 + self.bn as f64 * 0.28);
+        let gaps = if self.shifted { 1.15 } else { 1.0 } + 0.08 / self.consumers as f64;
+        // A pair spares the L2, but each multiprocessor still takes in the whole step. Narrow boxes come in slowly.
+        let intake = if self.schedule.pair > 1 { 0.9 } else { 1.0 } * if self.b_box() < 64 { 1.15 } else { 1.0 };
         let results = (self.bm * self.bn) as f64;
         let is_aligned = line_alignment(&self.gemm.c(), self.gemm.out, self.gemm.align) == 16;
+        let turnaround_cycles = match self.store {
+            Store::Staged => 1770.0 + results / 6.0,
+            Store::Boxes => 50.0 + results / 21.0,
+            Store::Rows => 350.0 + results / if is_aligned { 24.0 } else { 14.0 },
+        };
         let tile = TileWork {
             shape: [self.bm, self.bn, BK],
-            step_cycles: (self.bm / 16) as f64 * instruction * if self.shifted { 1.1 } else { 1.0 },
-            step_bytes: a_bytes / self.pair[1] as f64 + b_bytes / self.pair[0] as f64,
-            steps_in_flight: self.stages as f64 - 0.5,
-            turnaround_cycles: match self.store {
-                Store::Staged => 2000.0 + results / 6.0,
-                Store::Boxes => 300.0 + results / 32.0,
-                Store::Rows | Store::Lanes => 600.0 + results / if is_aligned { 16.0 } else { 10.0 },
-            },
+            step_cycles: (self.bm / 16) as f64 * instruction * gaps,
+            step_bytes: (a_bytes + b_bytes) * intake,
+            steps_in_flight: (self.stages - 1) as f64,
+            turnaround_cycles: turnaround_cycles * self.teams as f64,
+            hides_turnaround: self.teams == 2,
             resident: self.resident(),
-            pair: self.pair[0] * self.pair[1],
         };
         cost::estimate(&self.gemm, &self.spec, &self.schedule, &tile)
     }
 
     fn source(&self) -> Source {
-        // The 384 threads start with 168 registers each. A producer that shifts A needs more than one that only asks
+        // The threads start with equal shares of all the registers. A producer that shifts A needs more than one that only asks
         // the copy engine.
         let (producer, consumer) = match self.trades_registers() {
             false => (0, 0),
+            true if self.consumers == 3 => (32, 160),
             true if self.shifted => (72, 216),
             true => (40, 232),
         };
@@ -329,7 +369,7 @@ impl Applied for HopperKernel {
             .include(kernel_file!("async_copy.cuh"));
         #[rustfmt::skip]
         let mut source = with_wgmma(source, self.bn, self.along_k).define_all(&[
-            ("BM", self.bm), ("CONSUMERS", self.consumers), ("STAGES", self.stages), ("THREADS", self.threads()),
+            ("BM", self.bm), ("CONSUMERS", self.consumers), ("TEAMS", self.teams), ("STAGES", self.stages), ("THREADS", self.threads()),
             ("RESIDENT", self.resident()), ("PRODUCER_REGISTERS", producer), ("CONSUMER_REGISTERS", consumer),
             ("PAIR_M", self.pair[0]), ("PAIR_N", self.pair[1]), ("B_BOX", self.b_box()),
             ("SHIFTED", self.shifted.into()), ("SWAPPED", self.schedule.swapped.into()), ("STORE", self.store as usize),
@@ -337,7 +377,7 @@ impl Applied for HopperKernel {
             ("STAGED_PITCH", self.staged().1), ("BARRIERS_AT", self.barriers_at(self.pass)),
         ]);
         source.shared_bytes = self.shared_bytes();
-        source.registers = self.trades_registers().then_some(168);
+        source.registers = self.trades_registers().then_some(65536 / self.threads() / 8 * 8);
         source
             .include(kernel_file!("hopper_operands.cuh"))
             .include(kernel_file!("hopper_results.cuh"))

@@ -16,7 +16,7 @@ pub use hopper::with_wgmma;
 pub use schedule::{Boxes, Schedule, line_alignment};
 
 /// How many configurations of a family start a search.
-const STARTS: usize = 6;
+const STARTS: usize = 12;
 
 /// A kernel design.
 trait Design: Sync {
@@ -115,7 +115,7 @@ pub fn space(problem: &Problem, device: &Device) -> Space {
     let best_us = ranked.first().map_or(0.0, |(_, starts)| starts[0].0);
     let family = |(design, starts): (&dyn Design, Vec<(f64, Config)>)| {
         // Each start costs a compile, so a family that is far behind gets only one.
-        let worthwhile = starts.iter().filter(|(time_us, _)| *time_us < 1.6 * best_us).count().max(1);
+        let worthwhile = starts.iter().filter(|(time_us, _)| *time_us < 1.35 * best_us).count().max(1);
         rules.family(design, starts.into_iter().take(worthwhile).map(|(_, config)| config).collect())
     };
     Space { families: ranked.into_iter().map(family).collect() }
@@ -150,7 +150,9 @@ fn filling_splits(tiles: usize, steps: usize, spec: &CudaSpec) -> Vec<(usize, us
         let most = (per_sm * spec.multiprocessors / tiles.max(1)).min(steps / 2);
         let fitting = |limit: usize| counts.iter().copied().rfind(|&count| count <= limit).filter(|&count| count > 1);
         splits.extend(fitting(most).map(|slices| (slices, 0)));
-        splits.extend(fitting(most.min(schedule::MAX_CLUSTER)).map(|slices| (slices, 1)));
+        // Large clusters cannot use every multiprocessor, so one slice fewer may be all that fits.
+        let in_cluster = [most, most.saturating_sub(1)].map(|limit| fitting(limit.min(schedule::MAX_CLUSTER)));
+        splits.extend(in_cluster.into_iter().flatten().map(|slices| (slices, 1)));
     }
     splits.sort_unstable();
     splits.dedup();

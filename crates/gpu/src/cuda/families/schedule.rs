@@ -16,8 +16,10 @@ pub const MAX_CLUSTER: usize = 8;
 pub struct Schedule {
     pub blocks: usize,
     pub threads: usize,
-    /// Blocks in a cluster.
-    pub cluster: usize,
+    /// 2 if pairs of blocks share an operand, else 1.
+    pub pair: usize,
+    /// Whether a tile's slices form a cluster, and add their sums there.
+    pub in_cluster: bool,
     /// Tiles, or pairs of them, along the kernel's M and N.
     pub tiles: [usize; 2],
     /// See `Call` in `call.cuh`, as for `slices` and `early`.
@@ -35,7 +37,12 @@ pub struct Schedule {
 impl Schedule {
     /// Whether the slices are added by a second kernel, rather than within a cluster.
     pub fn has_partials(&self) -> bool {
-        self.slices > 1 && self.cluster == 1
+        self.slices > 1 && !self.in_cluster
+    }
+
+    /// Blocks in a cluster.
+    pub fn cluster(&self) -> usize {
+        self.pair * if self.in_cluster { self.slices } else { 1 }
     }
 
     /// The problem as it is after repacking.
@@ -63,8 +70,8 @@ impl Schedule {
         units < 1 << 31
             && steps < 1 << 32
             && (self.slices == 1 || (is_useful_split && units <= 16 * spec.multiprocessors))
-            && (spec.capability >= 90 || (self.cluster == 1 && self.early == 0))
-            && self.cluster <= MAX_CLUSTER
+            && (spec.capability >= 90 || (self.cluster() == 1 && self.early == 0))
+            && self.cluster() <= MAX_CLUSTER
             && (self.group == 1 || self.tiles.iter().all(|&tiles| tiles > 1))
     }
 }

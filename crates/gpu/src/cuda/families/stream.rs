@@ -27,7 +27,7 @@ impl Design for Stream {
             Param::sizes("warps_n", [1, 2, 4, 8]),
             Param::sizes("warps_k", [1, 2, 4, 8, 16]),
             Param::sizes("unroll", [1, 2, 4, 8]),
-            Param::sizes("early", [0, 1, 2, 3, 5]),
+            Param::sizes("early", [0, 1, 2, 3]),
         ]
     }
 
@@ -43,8 +43,7 @@ impl Design for Stream {
         let tiles = [1, gemm.n.div_ceil(columns * warps_n)];
         let blocks = tiles[1].saturating_mul(gemm.batch);
         let threads = 32 * warps_n * warps_k;
-        let schedule =
-            Schedule { blocks, threads, cluster: 1, tiles, group: 1, slices: 1, early, ..Schedule::default() };
+        let schedule = Schedule { blocks, threads, pair: 1, tiles, group: 1, slices: 1, early, ..Schedule::default() };
         let is_legal = suits && threads <= 512 && columns * unroll <= 16 && schedule.is_sound(gemm, spec, 1);
         is_legal.then(|| {
             Box::new(StreamKernel { gemm: *gemm, spec: *spec, columns, warps_n, warps_k, unroll, schedule }) as _
@@ -94,7 +93,7 @@ impl Applied for StreamKernel {
             steps_in_flight: self.unroll as f64,
             turnaround_cycles: 300.0,
             resident: 1024 / self.schedule.threads,
-            pair: 1,
+            hides_turnaround: false,
         };
         cost::estimate(&self.gemm, &self.spec, &self.schedule, &tile)
     }

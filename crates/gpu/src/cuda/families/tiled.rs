@@ -58,8 +58,8 @@ const TILES: &[[usize; 5]] = &[
     [64, 64, 32, 32, 1], [64, 64, 32, 32, 2], [32, 128, 32, 32, 1], [128, 32, 32, 32, 1], [32, 64, 32, 32, 2],
     [64, 32, 32, 32, 2], [32, 32, 32, 32, 4], [32, 32, 16, 32, 1], [16, 128, 16, 32, 1], [16, 64, 16, 32, 2],
     [16, 32, 16, 32, 4], [128, 16, 32, 16, 1], [64, 16, 32, 16, 2], [64, 8, 32, 8, 2], [16, 16, 16, 16, 4],
-    [128, 24, 32, 24, 1], [64, 40, 32, 40, 2], [128, 48, 32, 48, 1], [48, 128, 48, 32, 1], [8, 128, 8, 32, 1],
-    [4, 128, 4, 32, 1], [4, 256, 4, 64, 1],
+    [128, 24, 32, 24, 1], [64, 40, 32, 40, 2], [128, 40, 32, 40, 1], [128, 48, 32, 48, 1], [48, 128, 48, 32, 1], [8, 128, 8, 32, 1],
+    [48, 64, 48, 32, 2], [4, 128, 4, 32, 1], [4, 256, 4, 64, 1],
 ];
 
 impl Design for Tiled {
@@ -111,7 +111,8 @@ impl Design for Tiled {
         let schedule = Schedule {
             blocks: [tiles[0], tiles[1], gemm.batch, slices].into_iter().fold(1, usize::saturating_mul),
             threads: 32 * warps_m * warps_n * warps_k,
-            cluster: if cluster == 1 { slices } else { 1 },
+            pair: 1,
+            in_cluster: cluster == 1,
             tiles,
             group,
             slices,
@@ -153,7 +154,14 @@ impl Design for Tiled {
             ]);
             for (slices, cluster) in filling_splits(count, steps, spec) {
                 let split = tile.clone().with("slices", slices as i64).with("cluster", cluster as i64);
-                configs.extend((0..=i64::from(is_unaligned)).map(|repack| split.clone().with("repack", repack)));
+                // A shorter pipeline can let one more block in.
+                for (stages, repack) in
+                    [stages, stages.min(3)].into_iter().flat_map(|stages| [(stages, 0), (stages, 1)])
+                {
+                    if repack == 0 || is_unaligned {
+                        configs.push(split.clone().with("stages", stages as i64).with("repack", repack));
+                    }
+                }
             }
         }
         configs
@@ -243,16 +251,16 @@ impl TiledKernel {
             && self.schedule.is_sound(&self.gemm, &self.spec, self.gemm.k.div_ceil(self.bk))
     }
 
-    /// Multiply-adds that a multiprocessor does in a cycle.
+    /// Multiply-adds that a multiprocessor does in one of the model's cycles. Wide types run at a higher clock.
     fn rate(&self) -> f64 {
         let generation = if self.spec.capability == 90 { 1.0 } else { 0.6 };
         match self.unit {
             Unit::Fma if self.gemm.dtype == DType::F64 && !has_fast_f64(&self.spec) => 2.0,
-            Unit::Fma if self.gemm.dtype == DType::F64 => 64.0 * generation,
-            Unit::Fma => 116.0 * generation,
-            Unit::Mma(16) => 1300.0 * generation,
-            Unit::Mma(32) => 600.0 * generation,
-            Unit::Mma(_) => 128.0 * generation,
+            Unit::Fma if self.gemm.dtype == DType::F64 => 70.0 * generation,
+            Unit::Fma => 121.0 * generation,
+            Unit::Mma(16) => 1160.0 * generation,
+            Unit::Mma(32) => 580.0 * generation,
+            Unit::Mma(_) => 176.0 * generation,
         }
     }
 }
@@ -269,21 +277,26 @@ impl Applied for TiledKernel {
             panels.iter().map(|panel| panel.lines * panel.length * self.gemm.dtype.bytes() / panel.align).sum();
         let is_waited_for = self.spec.capability < 80 || panels.iter().any(|panel| panel.align < 4);
         let arithmetic = (self.bm * self.bn * self.bk) as f64 / self.rate();
-        // Shared memory gives 128 bytes a cycle. On CUDA cores each lane reads its own copy of a value.
-        let read =
-            if self.unit == Unit::Fma { 3.0 } else { 1.0 } * ((self.wm + self.wn) * self.bk / self.warps_k) as f64;
-        let moving = warps * read * bytes / 128.0 + copies as f64 / 8.0;
+        // Shared memory gives 128 bytes a cycle. On CUDA cores each lane reads its own copy of a value, and wide
+        // tensor-core operands are converted one by one.
+        let cycles_per_value = match self.unit {
+            Unit::Fma => 2.2 * bytes / 128.0,
+            Unit::Mma(16) => bytes / 128.0,
+            Unit::Mma(_) => (bytes / 128.0).max(0.046),
+        };
+        let values = warps * ((self.wm + self.wn) * self.bk / self.warps_k) as f64;
+        let moving = values * cycles_per_value + copies as f64 / 8.0;
         let per_sm = self.schedule.blocks.div_ceil(self.spec.multiprocessors).clamp(1, self.resident()) as f64;
         // Four schedulers need a few warps each to hide their stalls.
         let occupancy = (warps * per_sm / 4.0).min(1.0) * (1.0 - 0.25 / (warps * per_sm / 4.0).max(1.0));
         let tile = TileWork {
             shape: [self.bm, self.bn, self.bk],
-            step_cycles: (arithmetic.max(moving) + 0.2 * arithmetic.min(moving) + 20.0) / occupancy,
+            step_cycles: (arithmetic.max(moving) + 0.2 * arithmetic.min(moving) + 65.0) / occupancy,
             step_bytes: ((self.bm.min(self.gemm.m) + self.bn.min(self.gemm.n)) * self.bk) as f64 * bytes,
-            steps_in_flight: if is_waited_for { 0.7 } else { (self.stages - 1) as f64 },
-            turnaround_cycles: 1500.0 + (self.bm * self.bn * self.warps_k) as f64 / 5.0,
+            steps_in_flight: if is_waited_for { 0.7 } else { self.stages as f64 - 0.7 },
+            turnaround_cycles: 1700.0 + (self.bm * self.bn * self.warps_k) as f64 / 6.0,
             resident: self.resident(),
-            pair: 1,
+            hides_turnaround: false,
         };
         cost::estimate(&self.gemm, &self.spec, &self.schedule, &tile)
     }
