@@ -14,6 +14,7 @@ mod op;
 mod peaks;
 mod profile;
 mod read;
+pub mod table;
 mod tensor;
 mod text;
 mod torch;

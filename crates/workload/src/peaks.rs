@@ -3,6 +3,8 @@
 //! A trace is usually read on another machine than it was recorded on, so the ceilings cannot be measured. They are
 //! the makers' nominal dense rates, from `peaks.csv` (TFLOP/s and GB/s; a more specific name comes first).
 
+use std::str::FromStr;
+
 use serde::Serialize;
 
 use crate::{Element, Family, Row, TensorCores};
@@ -58,21 +60,10 @@ impl Peaks {
         entries().find(|fields| device.contains(&words(fields[0]))).and_then(|fields| Self::parse(&fields))
     }
 
-    /// The models that [`Peaks::named`] knows.
-    pub fn known_names() -> Vec<&'static str> {
-        entries().map(|fields| fields[0]).collect()
-    }
-
     /// For a device without a telling name, as ROCm reports some.
     pub(crate) fn of_architecture(major: u32, minor: u32, multiprocessors: u32) -> Option<Self> {
         let wanted = [format!("{major}.{minor}"), multiprocessors.to_string()];
         entries().find(|fields| fields[1..3] == wanted).and_then(|fields| Self::parse(&fields))
-    }
-
-    /// A device with one rate for all arithmetic.
-    pub fn uniform(name: String, flops: f64, bytes_per_second: f64) -> Self {
-        let [f64, f32, tf32, f16, bf16, f8, int8] = [flops; 7];
-        Self { name, bytes_per_second, f64, f32, tf32, f16, bf16, f8, int8 }
     }
 
     fn parse(fields: &[&str]) -> Option<Self> {
@@ -114,6 +105,34 @@ impl Peaks {
         let memory = row.cost.bytes? as f64 / self.bytes_per_second;
         let bound = if compute > memory { Some(Bound::Compute) } else { (memory > 0.0).then_some(Bound::Memory) };
         Some(Floor { time_ns: 1e9 * compute.max(memory), bound })
+    }
+}
+
+impl FromStr for Peaks {
+    type Err = String;
+
+    /// A known device's name, or `TFLOPS,GBPS` for a device with one rate for all arithmetic.
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let rate = |text: &str| text.trim().parse::<f64>().ok().filter(|rate| rate.is_normal() && *rate > 0.0);
+        let given =
+            text.split_once(',').and_then(|(flops, bytes)| rate(flops).zip(rate(bytes))).map(|(flops, bytes)| {
+                let [f64, f32, tf32, f16, bf16, f8, int8] = [flops * 1e12; 7];
+                Self {
+                    name: "your device".to_owned(),
+                    bytes_per_second: bytes * 1e9,
+                    f64,
+                    f32,
+                    tf32,
+                    f16,
+                    bf16,
+                    f8,
+                    int8,
+                }
+            });
+        given.or_else(|| Self::named(text)).ok_or_else(|| {
+            let known = crate::tensor::joined(entries().map(|fields| fields[0]), ", ");
+            format!("expected TFLOP/s and GB/s, such as 0.19,40, or one of {known}")
+        })
     }
 }
 

@@ -134,22 +134,18 @@ impl<'a> Group<'a> {
 impl Profile {
     /// The rows summed, the most time (in a model, FLOPs) first.
     pub fn groups(&self, by: By) -> Vec<Group<'_>> {
-        self.groups_where(by, |_| true)
-    }
-
-    pub(crate) fn groups_where(&self, by: By, keep: impl Fn(&Row) -> bool) -> Vec<Group<'_>> {
         match by {
-            By::Op => self.grouped(|row| keep(row).then(|| row.op_or_name())),
-            By::Kernel => self.grouped(|row| keep(row).then_some(&row.name)),
-            By::Layer => self.grouped(|row| keep(row).then_some(&row.layer)),
-            By::Shape => self.grouped(|row| keep(row).then(|| (row.op_or_name(), row.params()))),
-            By::Family => self.grouped(|row| keep(row).then_some(row.family)),
-            By::Rank => self.grouped(|row| keep(row).then_some(row.rank)),
+            By::Op => self.grouped(|row| Some(row.op_or_name())),
+            By::Kernel => self.grouped(|row| Some(&row.name)),
+            By::Layer => self.grouped(|row| Some(&row.layer)),
+            By::Shape => self.grouped(|row| Some((row.op_or_name(), row.params()))),
+            By::Family => self.grouped(|row| Some(row.family)),
+            By::Rank => self.grouped(|row| Some(row.rank)),
         }
     }
 
     /// Sums the rows that have a key, by that key.
-    pub(super) fn grouped<'a, K: Hash + Eq>(&'a self, key: impl Fn(&'a Row) -> Option<K>) -> Vec<Group<'a>> {
+    pub fn grouped<'a, K: Hash + Eq>(&'a self, key: impl Fn(&'a Row) -> Option<K>) -> Vec<Group<'a>> {
         let mut groups: Vec<Group<'a>> = Vec::new();
         let mut positions = HashMap::default();
         let mut calls = HashSet::default();

@@ -46,8 +46,8 @@ impl Verdict {
         match self {
             Self::Worthwhile => "Tuning is worth trying: run `kernsmith tune` on this file.",
             Self::HostBound => {
-                "Tuning will not help much yet: the device is idle most of the time, so the step waits on the host. \
-                 Try a larger batch or CUDA graphs first."
+                "Tuning can cut the GPU's time, but the GPU idled for most of this trace, waiting on the host or on \
+                 the profiler. The step will shorten only once it does not, as with a larger batch or CUDA graphs."
             }
             Self::LittleToGain => "Tuning will not help much: the matrix products have under 5% of the time to give.",
             Self::NothingToTune => "Tuning will not help: there is no matrix product that the tuner takes.",
@@ -89,7 +89,7 @@ impl Profile {
                 Some(_) => Verdict::Worthwhile,
                 None => Verdict::GainUnknown,
             }
-        } else if self.products_lack_shapes() {
+        } else if totals.flops.is_none() || self.products_lack_shapes() {
             Verdict::ShapesMissing
         } else if tuning.candidates.is_empty() {
             Verdict::NothingToTune

@@ -1,5 +1,6 @@
 //! Matrix products, and the problems that they pose to the tuner.
 
+use kernsmith_core::problem::{Blas, Routine};
 use kernsmith_core::{Epilogue, Gemm, Math, Order, Problem, Trans};
 
 use super::Keyed;
@@ -80,6 +81,8 @@ pub(crate) struct MatMul {
     pub layout_assumed: bool,
     /// Whether it is a call of BLAS, rather than the sum of the products inside a fused op.
     pub stands_alone: bool,
+    /// The routine, if B is a vector and the call is not GEMM.
+    pub routine: Option<Routine>,
     pub naming: Naming,
 }
 
@@ -100,6 +103,7 @@ impl MatMul {
             tf32: false,
             layout_assumed: false,
             stands_alone: true,
+            routine: None,
             naming: Naming::Sizes,
         }
     }
@@ -242,6 +246,17 @@ impl MatMul {
                 *stride = storage.batch_stride.map_or(Some(*stride), size)?;
             }
         }
-        gemm.validate().ok().map(|()| gemm.into())
+        gemm.validate().ok()?;
+        let a = gemm.a();
+        Some(match self.routine {
+            Some(Routine::Dot) => Problem::Blas(Blas::new(Routine::Dot, 1, gemm.k, gemm.dtype)),
+            Some(routine) => Problem::Blas(Blas {
+                trans: gemm.trans_a,
+                lda: a.ld,
+                beta_zero: gemm.beta_zero,
+                ..Blas::new(routine, a.lines, a.length, gemm.dtype)
+            }),
+            None => gemm.into(),
+        })
     }
 }

@@ -59,6 +59,26 @@ pub enum Family {
 }
 
 impl Family {
+    /// Every family.
+    pub const ALL: [Self; 16] = [
+        Self::MatMul,
+        Self::Conv,
+        Self::Attention,
+        Self::Pointwise,
+        Self::Reduction,
+        Self::Softmax,
+        Self::Norm,
+        Self::Pool,
+        Self::Index,
+        Self::Loss,
+        Self::Optimizer,
+        Self::Copy,
+        Self::Transfer,
+        Self::Collective,
+        Self::View,
+        Self::Unknown,
+    ];
+
     /// Its name in tables and JSON.
     pub const fn name(self) -> &'static str {
         match self {

@@ -15,10 +15,11 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use foldhash::HashSet;
 use source::Source;
 
-use crate::text::percent;
-use crate::{Error, Family, Format, Profile, RowKind, printable};
+use crate::text::{counted, percent};
+use crate::{Error, Family, Format, Profile, Row, RowKind, printable};
 
 /// What reading needs besides the file.
 #[derive(Clone, Debug, Default)]
@@ -182,13 +183,21 @@ fn read_ranks(folder: &Path, options: &Options) -> Result<Profile, Error> {
     Ok(merged)
 }
 
-/// Adds what to do about a trace that lacks what costs are made from.
+/// Says what was assumed, and what to do about a trace that lacks what costs are made from.
 fn with_advice(mut profile: Profile) -> Profile {
+    let assumed = profile.rows.iter().filter(|row| row.work.as_ref().is_some_and(|work| work.layout_assumed));
+    let assumed: HashSet<_> = assumed.filter_map(Row::problem).collect();
+    if !assumed.is_empty() {
+        let problems = counted(assumed.len() as u64, "problem");
+        profile
+            .warnings
+            .push(format!("the file does not say how the operands of {problems} are stored; assumed untransposed"));
+    }
     if profile.graph.is_some() {
         return profile;
     }
     let computing = || profile.rows.iter().filter(|row| matches!(row.kind, RowKind::Kernel | RowKind::Op));
-    let time = |row: &crate::Row| row.time_ns.unwrap_or(0) as f64;
+    let time = |row: &Row| row.time_ns.unwrap_or(0) as f64;
     let mut advice = Vec::new();
     if computing().next().is_none() {
         advice.push("the trace has no kernels and no ops".to_owned());

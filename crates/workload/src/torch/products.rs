@@ -1,5 +1,6 @@
 //! The ops that are matrix products: BLAS calls, linear and recurrent layers, and attention.
 
+use kernsmith_core::problem::Routine;
 use kernsmith_core::{Epilogue, Trans};
 
 use super::{Api, Call, Context, Translation, Value};
@@ -145,6 +146,14 @@ fn broadcasting(call: &Call, first: usize) -> Option<MatMul> {
     let strided = Storage::of(a).filter(|_| a.shape.len() == 2 && b.shape.len() == 1);
     product.a = strided.unwrap_or(product.a);
     product.layout_assumed = strided.is_none() && a.shape.len() + b.shape.len() > 2;
+    product.routine = match (a.shape.len(), b.shape.len()) {
+        (1, 1) => Some(Routine::Dot),
+        (2, 1) => Some(Routine::Gemv),
+        _ => None,
+    };
+    if first > 0 && call.number(3, "beta") != Some(0.0) {
+        product.addend = Addend::Result;
+    }
     product.naming = Naming::Shapes(a.shape.clone(), b.shape.clone());
     Some(product)
 }

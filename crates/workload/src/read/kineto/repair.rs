@@ -15,12 +15,13 @@ pub(super) fn next_event(text: &str) -> Option<usize> {
 /// The first object of `text` as valid JSON, if escaping is all that it lacks, and the length that it had.
 pub(super) fn repaired(text: &str) -> (String, usize) {
     let mut json = String::with_capacity(text.len());
-    let (mut in_string, mut depth) = (false, 0);
+    let (mut in_string, mut is_value, mut depth) = (false, false, 0);
     let mut characters = text.char_indices();
     while let Some((at, character)) = characters.next() {
         let after = &text[at + character.len_utf8()..];
         match character {
-            '"' if !in_string || ends_string(after) => {
+            '"' if !in_string || ends_string(after) || (!is_value && after.trim_start().starts_with(':')) => {
+                is_value = json.trim_end().ends_with(':');
                 in_string = !in_string;
                 json.push('"');
             }
@@ -50,12 +51,11 @@ pub(super) fn repaired(text: &str) -> (String, usize) {
     (json, text.len())
 }
 
-/// Whether a quote is followed by what follows a string in an event, rather than by more of a name.
+/// Whether a quote is followed by what follows a value in an event, rather than by more of a name.
 fn ends_string(after: &str) -> bool {
     let continues = |rest: &str| rest.trim_start().starts_with([',', '}', ']']) || rest.trim_start().is_empty();
     let after = after.trim_start();
     match after.split_at_checked(1) {
-        Some((":", rest)) => rest.trim_start().starts_with(|c: char| c.is_ascii_digit() || "\"[{-tfniNI".contains(c)),
         Some((",", rest)) => rest.trim_start().starts_with('"'),
         Some(("}" | "]", rest)) => continues(rest),
         _ => after.is_empty(),

@@ -62,7 +62,8 @@ pub(super) fn packed_matmul(site: &Site<'_>) -> Product {
     finished(product, shape)
 }
 
-/// Two operands. A label is a batch, a row, a column or a sum, by where it appears.
+/// Two operands. A label is a batch, a row, a column or a sum, by where it appears. A runtime transposes both into
+/// that order, and then calls a plain batched product.
 pub(super) fn einsum(site: &Site<'_>) -> Product {
     let equation = site.text("equation")?.replace(' ', "");
     let (terms, result) = equation.split_once("->").map_or((&*equation, None), |(terms, result)| (terms, Some(result)));
@@ -93,7 +94,7 @@ pub(super) fn einsum(site: &Site<'_>) -> Product {
     let product = MatMul {
         batch,
         naming: if batch > 1 { Naming::Batched } else { Naming::Sizes },
-        layout_assumed: true,
+
         stands_alone: depth > 1,
         ..MatMul::new([extent([true, false, true]), extent([false, true, true]), depth], site.input(0)?.element)
     };

@@ -1,0 +1,240 @@
+//! The columns: PyProf's twenty under its names, and ours.
+
+use std::borrow::Cow;
+use std::str::FromStr;
+
+use super::layout::{Cell, Heading, Unit};
+use crate::tensor::joined;
+use crate::{Bound, By, Direction, Group, RowKind, TensorCores};
+
+/// A column of the profile's table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the manual's table of columns describes them")]
+pub enum Column {
+    Idx,
+    Seq,
+    AltSeq,
+    Tid,
+    Layer,
+    Trace,
+    Dir,
+    Sub,
+    Mod,
+    Op,
+    Kernel,
+    Params,
+    Sil,
+    Tc,
+    Device,
+    Stream,
+    Grid,
+    Block,
+    Flops,
+    Bytes,
+    FlopsRate,
+    BytesRate,
+    Bound,
+    Floor,
+    Above,
+    Share,
+    Calls,
+    Rows,
+    Kind,
+    Family,
+    Forward,
+    Problem,
+    Rank,
+    Start,
+    Node,
+    LongName,
+}
+
+struct Spec {
+    column: Column,
+    /// As `-c` takes it.
+    name: &'static str,
+    json_key: &'static str,
+    heading: Heading,
+}
+
+const fn spec(
+    column: Column,
+    name: &'static str,
+    json_key: &'static str,
+    text: &'static str,
+    width: usize,
+    unit: Unit,
+) -> Spec {
+    Spec { column, name, json_key, heading: Heading { text, width, unit } }
+}
+
+/// In the order of the variants. A width is for `-w`, where 0 takes a share of what is left.
+#[rustfmt::skip]
+static SPECS: [Spec; 36] = [
+    spec(Column::Idx,       "idx",      "idx",         "Idx",       7,  Unit::Number),
+    spec(Column::Seq,       "seq",      "seq",         "SeqId",     7,  Unit::Text),
+    spec(Column::AltSeq,    "altseq",   "alt_seq",     "AltSeqId",  7,  Unit::Text),
+    spec(Column::Tid,       "tid",      "tid",         "TId",       12, Unit::Number),
+    spec(Column::Layer,     "layer",    "layer",       "Layer",     10, Unit::Path),
+    spec(Column::Trace,     "trace",    "trace",       "Trace",     25, Unit::Frames),
+    spec(Column::Dir,       "dir",      "direction",   "Direction", 5,  Unit::Text),
+    spec(Column::Sub,       "sub",      "sub",         "Sub",       3,  Unit::Number),
+    spec(Column::Mod,       "mod",      "module",      "Module",    15, Unit::Text),
+    spec(Column::Op,        "op",       "op",          "Op",        15, Unit::Text),
+    spec(Column::Kernel,    "kernel",   "kernel",      "Kernel",    0,  Unit::Text),
+    spec(Column::Params,    "params",   "params",      "Params",    0,  Unit::Text),
+    spec(Column::Sil,       "sil",      "time_ns",     "Sil(ns)",   10, Unit::Nanoseconds),
+    spec(Column::Tc,        "tc",       "tc",          "TC",        2,  Unit::Text),
+    spec(Column::Device,    "device",   "device",      "Device",    3,  Unit::Number),
+    spec(Column::Stream,    "stream",   "stream",      "Stream",    3,  Unit::Number),
+    spec(Column::Grid,      "grid",     "grid",        "Grid",      12, Unit::Text),
+    spec(Column::Block,     "block",    "block",       "Block",     12, Unit::Text),
+    spec(Column::Flops,     "flops",    "flops",       "FLOPs",     12, Unit::Amount("")),
+    spec(Column::Bytes,     "bytes",    "bytes",       "Bytes",     12, Unit::Amount("B")),
+    spec(Column::FlopsRate, "flops_s",  "flops_per_s", "FLOP/s",    16, Unit::Amount("")),
+    spec(Column::BytesRate, "bytes_s",  "bytes_per_s", "Bytes/s",   14, Unit::Amount("B")),
+    spec(Column::Bound,     "bound",    "bound",       "Bound",     7,  Unit::Text),
+    spec(Column::Floor,     "floor",    "floor_ns",    "Floor(ns)", 10, Unit::Nanoseconds),
+    spec(Column::Above,     "above",    "above_ns",    "Above(ns)", 10, Unit::Nanoseconds),
+    spec(Column::Share,     "share",    "share",       "Share",     6,  Unit::Share),
+    spec(Column::Calls,     "calls",    "calls",       "Calls",     7,  Unit::Number),
+    spec(Column::Rows,      "rows",     "rows",        "Rows",      7,  Unit::Number),
+    spec(Column::Kind,      "kind",     "kind",        "Kind",      6,  Unit::Text),
+    spec(Column::Family,    "family",   "family",      "Family",    10, Unit::Text),
+    spec(Column::Forward,   "forward",  "forward_op",  "Forward",   15, Unit::Text),
+    spec(Column::Problem,   "problem",  "problem",     "Problem",   0,  Unit::Text),
+    spec(Column::Rank,      "rank",     "rank",        "Rank",      4,  Unit::Number),
+    spec(Column::Start,     "start",    "start_ns",    "Start(ns)", 19, Unit::Number),
+    spec(Column::Node,      "node",     "node",        "Node",      0,  Unit::Text),
+    spec(Column::LongName,  "longname", "long_name",   "LongName",  0,  Unit::Text),
+];
+
+impl Column {
+    /// Every column, PyProf's first and in its order.
+    pub fn all() -> impl Iterator<Item = Self> {
+        SPECS.iter().map(|spec| spec.column)
+    }
+
+    /// Its name for `-c` and `--sort`.
+    pub fn name(self) -> &'static str {
+        SPECS[self as usize].name
+    }
+
+    /// Its heading.
+    pub fn header(self) -> &'static str {
+        self.heading().text
+    }
+
+    pub(super) fn json_key(self) -> &'static str {
+        SPECS[self as usize].json_key
+    }
+
+    pub(super) fn heading(self) -> Heading {
+        SPECS[self as usize].heading
+    }
+
+    /// The columns that name the groups.
+    pub(super) fn keys(by: By) -> &'static [Self] {
+        match by {
+            By::Op => &[Self::Op],
+            By::Kernel => &[Self::Kernel],
+            By::Layer => &[Self::Layer],
+            By::Shape => &[Self::Op, Self::Params],
+            By::Family => &[Self::Family],
+            By::Rank => &[Self::Rank],
+        }
+    }
+
+    /// Whether it is a sum over a group's rows, or follows from sums.
+    pub(super) fn is_sum(self) -> bool {
+        use Column::*;
+        matches!(self, Sil | Flops | Bytes | FlopsRate | BytesRate | Bound | Floor | Above | Share | Calls | Rows)
+    }
+
+    /// `whole` is what shares are shares of.
+    pub(super) fn cell<'a>(self, line: &Line<'a>, whole: u64) -> Cell<'a> {
+        let (group, row) = (&line.group, line.group.first);
+        let number = |number: Option<i128>| number.map_or(Cell::Missing("-"), Cell::Number);
+        let rounded = |value: Option<f64>| number(value.map(|value| value.round() as i128));
+        let text = |text: Option<&'a str>| text.map_or(Cell::Missing("-"), |text| Cell::Text(Cow::Borrowed(text)));
+        let triple = |sizes: Option<[u32; 3]>| {
+            sizes.map_or(Cell::Missing("-"), |sizes| Cell::Numbers(sizes.map(i64::from).into()))
+        };
+        // PyProf prints an unknown cost as 0, beside the Params `na=na,`.
+        let cost = |amount: Option<u64>| amount.map_or(Cell::Missing("0"), |amount| Cell::Number(amount.into()));
+        match self {
+            Self::Idx => Cell::Number(line.position as i128 + 1),
+            Self::Seq => Cell::Numbers(row.seq.to_vec()),
+            Self::AltSeq => Cell::Numbers(row.alt_seq.to_vec()),
+            Self::Tid => number(row.thread.map(Into::into)),
+            Self::Layer => Cell::Texts(&row.layer),
+            Self::Trace => Cell::Texts(&row.stack),
+            Self::Dir => text(Some(if row.direction == Direction::Forward { "fprop" } else { "bprop" })),
+            Self::Sub => Cell::Number(row.sub.into()),
+            Self::Mod => text(Some(&row.module)),
+            Self::Op => text(Some(if line.is_group { row.op_or_name() } else { &row.op })),
+            Self::Kernel | Self::Node => text(Some(&row.name)),
+            Self::Params => row.params().map_or(Cell::Missing("na=na,"), |params| text(Some(params))),
+            Self::Sil => number(group.time_ns.map(Into::into)),
+            Self::Tc => match row.tensor_cores {
+                TensorCores::Used => text(Some("1")),
+                TensorCores::Unused => text(Some("0")),
+                TensorCores::NotApplicable => text(Some("-")),
+                TensorCores::Unknown => Cell::Missing("na"),
+            },
+            Self::Device => number(row.device.map(Into::into)),
+            Self::Stream => number(row.stream.map(Into::into)),
+            Self::Grid => triple(row.grid),
+            Self::Block => triple(row.block),
+            Self::Flops => cost(group.cost.flops),
+            Self::Bytes => cost(group.cost.bytes),
+            Self::FlopsRate => rounded(group.flops_per_second()),
+            Self::BytesRate => rounded(group.bytes_per_second()),
+            Self::Bound => text(group.bound().map(|bound| if bound == Bound::Compute { "compute" } else { "memory" })),
+            Self::Floor => rounded(group.floor_ns),
+            Self::Above => rounded(group.above_ns),
+            Self::Share => Cell::Real(group.share_of(whole)),
+            Self::Calls => Cell::Number(group.calls.into()),
+            Self::Rows => Cell::Number(group.rows.into()),
+            Self::Kind => text(Some(kind_name(row.kind))),
+            Self::Family => text(Some(row.family.name())),
+            Self::Forward => text(row.forward_op.as_deref()),
+            Self::Problem => row.problem().map_or(Cell::Missing("-"), |problem| Cell::Text(problem.to_string().into())),
+            Self::Rank => number(row.rank.map(Into::into)),
+            Self::Start => number(row.start_ns.map(Into::into)),
+            Self::LongName => text(Some(&row.long_name)),
+        }
+    }
+}
+
+fn kind_name(kind: RowKind) -> &'static str {
+    match kind {
+        RowKind::Kernel => "kernel",
+        RowKind::Memcpy => "memcpy",
+        RowKind::Memset => "memset",
+        RowKind::Op => "op",
+        RowKind::Node => "node",
+    }
+}
+
+impl FromStr for Column {
+    type Err = String;
+
+    /// Takes a column's name, its heading or its key in JSON.
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let wanted = if text.trim().eq_ignore_ascii_case("time") { "sil" } else { text.trim() };
+        let spec = SPECS.iter().find(|spec| {
+            [spec.name, spec.heading.text, spec.json_key].iter().any(|name| name.eq_ignore_ascii_case(wanted))
+        });
+        spec.map(|spec| spec.column)
+            .ok_or_else(|| format!("expected one of {}", joined(Self::all().map(Self::name), ", ")))
+    }
+}
+
+/// A line of the table: one row, or a group of them.
+pub(super) struct Line<'a> {
+    pub group: Group<'a>,
+    /// A row's position in the whole profile, or a group's in the table.
+    pub position: usize,
+    pub is_group: bool,
+}

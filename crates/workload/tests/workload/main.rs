@@ -1,0 +1,10 @@
+//! Files in, rows and tables out.
+
+mod damage;
+mod inputs;
+mod models;
+mod ops;
+mod pyprof;
+mod recorded;
+mod sqlite;
+mod tables;
