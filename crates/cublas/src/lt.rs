@@ -1,0 +1,210 @@
+//! Reading a call of `cublasLtMatmul`: D = epilogue(alpha·op(A)·op(B) + beta·C). The numbers are `cublasLt.h`'s.
+
+use std::ffi::{c_int, c_void};
+
+use kernsmith_core::{DType, Epilogue, Gemm, Order, Trans};
+use kernsmith_dropin::system::{Arguments, Object};
+use kernsmith_gpu::cuda::{self, driver::Handle};
+
+use crate::serve::Request;
+use crate::types::{self, INVALID, Unsupported, size};
+
+const LAYOUT_TYPE: c_int = 0;
+const LAYOUT_ORDER: c_int = 1;
+const LAYOUT_ROWS: c_int = 2;
+const LAYOUT_COLS: c_int = 3;
+const LAYOUT_LD: c_int = 4;
+const LAYOUT_BATCH_COUNT: c_int = 5;
+const LAYOUT_STRIDED_BATCH_OFFSET: c_int = 6;
+const LAYOUT_BATCH_MODE: c_int = 8;
+
+const DESC_COMPUTE_TYPE: c_int = 0;
+const DESC_SCALE_TYPE: c_int = 1;
+const DESC_POINTER_MODE: c_int = 2;
+const DESC_TRANSA: c_int = 3;
+const DESC_TRANSB: c_int = 4;
+const DESC_TRANSC: c_int = 5;
+const DESC_FILL_MODE: c_int = 6;
+const DESC_EPILOGUE: c_int = 7;
+const DESC_BIAS_POINTER: c_int = 8;
+const DESC_BIAS_BATCH_STRIDE: c_int = 10;
+const DESC_SM_COUNT_TARGET: c_int = 15;
+/// The scales of A, B, C and D, and where D's greatest value goes.
+const DESC_SCALING_POINTERS: [c_int; 5] = [17, 18, 19, 20, 21];
+const DESC_BIAS_DATA_TYPE: c_int = 26;
+const DESC_BATCH_INVARIANCE_FLAGS: c_int = 41;
+
+const FILL_MODE_FULL: i32 = 2;
+const BATCH_INVARIANCE_UNSET: i32 = 0x8000;
+
+type Getter = unsafe extern "C" fn(Handle, c_int, *mut c_void, usize, *mut usize) -> c_int;
+
+/// The functions that read descriptors, whose bytes differ from version to version.
+pub struct Getters {
+    operation: Getter,
+    layout: Getter,
+}
+
+impl Getters {
+    pub fn new(cublas: &Object) -> Option<Self> {
+        // SAFETY: these are the functions' signatures.
+        unsafe {
+            Some(Self {
+                operation: cublas.function("cublasLtMatmulDescGetAttribute")?.cast(),
+                layout: cublas.function("cublasLtMatrixLayoutGetAttribute")?.cast(),
+            })
+        }
+    }
+}
+
+/// A live descriptor, with the getter of its kind.
+#[derive(Clone, Copy)]
+struct Descriptor {
+    handle: Handle,
+    getter: Getter,
+}
+
+impl Descriptor {
+    /// An attribute of 32 or 64 bits. It fails for one that this version of cuBLASLt lacks.
+    fn get<T: Default + Into<i64>>(self, attribute: c_int) -> Result<T, Unsupported> {
+        let (mut value, mut written) = (T::default(), 0);
+        // SAFETY: the descriptor is live, and `T` is an integer whose size is given.
+        let status = unsafe { (self.getter)(self.handle, attribute, (&raw mut value).cast(), size_of::<T>(), &mut written) };
+        if status == 0 { Ok(value) } else { Err(INVALID) }
+    }
+}
+
+/// What a layout descriptor says.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Matrix {
+    dtype: DType,
+    order: Order,
+    rows: usize,
+    columns: usize,
+    ld: usize,
+    batch: usize,
+    stride: usize,
+}
+
+impl Matrix {
+    fn read(layout: Descriptor) -> Result<Self, Unsupported> {
+        if layout.get::<i32>(LAYOUT_BATCH_MODE).is_ok_and(|mode| mode != 0) {
+            return Err("a batch of pointers");
+        }
+        let batch = size(layout.get::<i32>(LAYOUT_BATCH_COUNT)?.into())?;
+        Ok(Self {
+            dtype: types::dtype(layout.get(LAYOUT_TYPE)?)?,
+            order: match layout.get::<i32>(LAYOUT_ORDER)? {
+                0 => Order::Col,
+                1 => Order::Row,
+                _ => return Err("a tiled layout"),
+            },
+            rows: size(layout.get(LAYOUT_ROWS)?)?,
+            columns: size(layout.get(LAYOUT_COLS)?)?,
+            ld: size(layout.get(LAYOUT_LD)?)?,
+            batch,
+            stride: if batch > 1 { size(layout.get(LAYOUT_STRIDED_BATCH_OFFSET)?)? } else { 0 },
+        })
+    }
+
+    /// The rows and columns of op(self), and the op that gives the same matrix if the memory is read in this order.
+    fn applied(&self, trans: Trans, order: Order) -> ((usize, usize), Trans) {
+        let shape = if trans == Trans::N { (self.rows, self.columns) } else { (self.columns, self.rows) };
+        (shape, if self.order == order { trans } else { trans.flipped() })
+    }
+}
+
+/// Reads a call. Its algorithm is ignored: programs pass whichever the heuristic proposed.
+///
+/// # Safety
+/// The arguments must be those of a valid call, to the library of these getters.
+pub unsafe fn read(mut next: Arguments, getters: &Getters) -> Result<Request, Unsupported> {
+    let layout = |handle| Descriptor { handle, getter: getters.layout };
+    // SAFETY: the arguments are read in the signature's order, and the scalars only once they are known to be on the
+    // host and of the accumulator's type.
+    unsafe {
+        let (_library, operation) = (next.word(), Descriptor { handle: next.pointer(), getter: getters.operation });
+        let alpha = next.pointer::<c_void>();
+        let [(a, layout_a), (b, layout_b)] = [(); 2].map(|()| (next.word() as u64, layout(next.pointer())));
+        let beta = next.pointer::<c_void>();
+        let [(c, layout_c), (d, layout_d)] = [(); 2].map(|()| (next.word() as u64, layout(next.pointer())));
+        let (_algorithm, workspace, workspace_bytes, stream) = (next.word(), next.word(), next.word(), next.pointer());
+
+        if [operation, layout_a, layout_b, layout_d].iter().any(|descriptor| descriptor.handle.is_null()) {
+            return Err(INVALID);
+        }
+        let result = Matrix::read(layout_d)?;
+        let gemm = product(operation, Matrix::read(layout_a)?, Matrix::read(layout_b)?, result)?;
+        check_plain(operation, gemm.dtype)?;
+        let (epilogue, bias) = epilogue(operation, &gemm)?;
+        let (alpha, beta) = (types::scalar(alpha, gemm.dtype)?, types::scalar(beta, gemm.dtype)?);
+        if beta != 0.0 && !(c == d && (layout_c.handle == layout_d.handle || Matrix::read(layout_c)? == result)) {
+            return Err("C apart from D");
+        }
+        let arguments = cuda::Arguments { a, b, c: d, bias, scratch: 0, alpha, beta };
+        let workspace = workspace as u64..workspace.saturating_add(workspace_bytes) as u64;
+        Ok(Request { workspace, ..Request::new(Gemm { epilogue, ..gemm }, arguments, stream) })
+    }
+}
+
+fn product(operation: Descriptor, a: Matrix, b: Matrix, d: Matrix) -> Result<Gemm, Unsupported> {
+    let (dtype, out) = types::operand_types([a.dtype, b.dtype, d.dtype])?;
+    let ((m, k), trans_a) = a.applied(types::trans(operation.get(DESC_TRANSA)?)?, d.order);
+    let ((depth, n), trans_b) = b.applied(types::trans(operation.get(DESC_TRANSB)?)?, d.order);
+    if (m, n, k) != (d.rows, d.columns, depth) || [a.batch, b.batch] != [d.batch; 2] {
+        return Err("layouts of different sizes");
+    }
+    Ok(Gemm {
+        batch: d.batch,
+        out,
+        math: types::math(dtype, operation.get(DESC_COMPUTE_TYPE)?)?,
+        order: d.order,
+        trans_a,
+        trans_b,
+        lda: a.ld,
+        ldb: b.ld,
+        ldc: d.ld,
+        stride_a: a.stride,
+        stride_b: b.stride,
+        stride_c: d.stride,
+        ..Gemm::new(m, n, k, dtype)
+    })
+}
+
+/// Checks that the operation asks for nothing beyond a product and an epilogue.
+fn check_plain(operation: Descriptor, dtype: DType) -> Result<(), Unsupported> {
+    let is_set = |pointer| operation.get::<i64>(pointer).is_ok_and(|address| address != 0);
+    let is_invariant = |flags| flags != 0 && flags != BATCH_INVARIANCE_UNSET;
+    if operation.get::<i32>(DESC_POINTER_MODE)? != types::POINTER_MODE_HOST {
+        Err(types::SCALARS_ON_DEVICE)
+    } else if types::dtype(operation.get(DESC_SCALE_TYPE)?)? != dtype.accumulator() {
+        Err("mixed types")
+    } else if operation.get::<i32>(DESC_TRANSC)? != 0 || operation.get::<i32>(DESC_FILL_MODE)? != FILL_MODE_FULL {
+        Err("a transposed or triangular C")
+    } else if operation.get::<i32>(DESC_SM_COUNT_TARGET)? != 0 {
+        Err(types::PART_OF_THE_GPU)
+    } else if DESC_SCALING_POINTERS.into_iter().any(is_set) {
+        Err("scaled operands")
+    } else if operation.get::<i32>(DESC_BATCH_INVARIANCE_FLAGS).is_ok_and(is_invariant) {
+        Err("bits that must not depend on the batch")
+    } else {
+        Ok(())
+    }
+}
+
+/// The epilogue, and the address of its bias.
+fn epilogue(operation: Descriptor, gemm: &Gemm) -> Result<(Epilogue, u64), Unsupported> {
+    let epilogue = match operation.get::<i32>(DESC_EPILOGUE)? {
+        1 => return Ok((Epilogue::None, 0)),
+        4 => Epilogue::Bias,
+        6 => Epilogue::BiasRelu,
+        36 => Epilogue::BiasGelu,
+        _ => return Err("another epilogue"),
+    };
+    let (address, data_type) = (operation.get::<i64>(DESC_BIAS_POINTER)?, operation.get::<i32>(DESC_BIAS_DATA_TYPE)?);
+    let has_result_type = data_type == -1 || types::dtype(data_type)? == gemm.out;
+    let is_shared = gemm.batch == 1 || operation.get::<i64>(DESC_BIAS_BATCH_STRIDE)? == 0;
+    // cuBLASLt's bias has a value for each row, and ours for each element of a line.
+    let is_ours = address != 0 && has_result_type && is_shared && gemm.order == Order::Col;
+    if is_ours { Ok((epilogue, address as u64)) } else { Err("another kind of bias") }
+}

@@ -1,0 +1,148 @@
+//! Counting calls in files that every process maps, so that the counts outlive a process that is killed.
+
+mod sheet;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+
+use kernsmith_core::{DeviceId, Problem};
+use serde::{Deserialize, Serialize};
+
+pub use sheet::Counter;
+
+use crate::settings::{Settings, WARNED};
+use crate::{Mode, Table, warn_once};
+
+/// One kind of call, and what became of it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Row {
+    /// A problem string, or the routine's name if there is no problem to tune. Empty where calls are not told apart.
+    pub call: String,
+    /// Where it ran, if that is known.
+    pub device: Option<DeviceId>,
+    /// The threads that it was allowed on a CPU.
+    pub threads: usize,
+    /// The host's library; empty if there is none.
+    pub library: String,
+    /// Who computed it.
+    pub fate: Fate,
+}
+
+/// Who computed a call.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Fate {
+    /// One of our kernels.
+    Served(Origin),
+    /// The host's library, although we could have.
+    Forwarded(Reason),
+    /// The host's library, since we cannot, for this reason.
+    Unsupported(String),
+}
+
+/// Where a served kernel's configuration comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Origin {
+    /// It won on this problem.
+    Tuned {
+        /// What one call saves, by the stored measurements.
+        saved_ns: u64,
+    },
+    /// The predictor chose it.
+    Predicted,
+    /// It is the back end's first guess.
+    Default,
+}
+
+/// Why a call was left to the host's library.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Reason {
+    /// There is no usable plan file, or it has nothing for the device.
+    NoPlans,
+    /// The plan was made by other software.
+    Stale,
+    /// The problem has no plan, and no kernel is predicted to win.
+    Untuned,
+    /// The host's library took no part in the race.
+    NotRaced,
+    /// The host's library won the race, or drew.
+    VendorFaster,
+    /// The plan's scratch memory could not be had.
+    NoScratch,
+    /// The plan's kernels were not loaded before a graph's capture began.
+    Capture,
+    /// The driver refused the kernel.
+    Failed,
+}
+
+impl Reason {
+    /// A few words for the user.
+    pub const fn text(self) -> &'static str {
+        match self {
+            Self::NoPlans => "no plans for the device",
+            Self::Stale => "stale plan",
+            Self::Untuned => "not tuned",
+            Self::NotRaced => "tuned against another library",
+            Self::VendorFaster => "the vendor is as fast",
+            Self::NoScratch => "no room for scratch",
+            Self::Capture => "first seen under graph capture",
+            Self::Failed => "the driver refused the kernel",
+        }
+    }
+}
+
+/// Where calls come from: all of a [`Row`] but the call and its fate.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Source<'a> {
+    /// As in a row.
+    pub device: Option<DeviceId>,
+    /// As in a row.
+    pub threads: usize,
+    /// As in a row.
+    pub library: &'a str,
+}
+
+impl Source<'_> {
+    /// The counter for a problem with this fate.
+    pub fn counter(&self, problem: &Problem, fate: Fate) -> Counter {
+        // A row costs a write, and a program may have any number of shapes.
+        let is_told_apart = matches!(Mode::current(), Mode::Record | Mode::Explain);
+        self.counter_of(if is_told_apart { problem.to_string() } else { String::new() }, fate)
+    }
+
+    /// The counter for calls of a routine that we cannot serve.
+    pub fn unsupported(&self, routine: &str, why: &str) -> Counter {
+        self.counter_of(routine.to_owned(), Fate::Unsupported(why.to_owned()))
+    }
+
+    fn counter_of(&self, call: String, fate: Fate) -> Counter {
+        static COUNTERS: Table<Row, Counter> = Table::new();
+        let Some(folder) = &Settings::get().tally else { return Counter::NONE };
+        let row = Row { call, device: self.device, threads: self.threads, library: self.library.to_owned(), fate };
+        *COUNTERS.get_or_insert_with(&row, || {
+            sheet::add(folder, &row).unwrap_or_else(|error| {
+                // A process that outlives `run`, or runs on another machine, has nobody to count for.
+                if error.kind() != io::ErrorKind::NotFound || Mode::current() == Mode::Record {
+                    warn_once(format_args!("cannot count calls in {}: {error}", folder.display()));
+                }
+                Counter::NONE
+            })
+        })
+    }
+}
+
+/// Whether the libraries make files of this name in the folder that they count in.
+pub fn owns(name: &str) -> bool {
+    name == WARNED || name.ends_with(".counts") || name.ends_with(".rows")
+}
+
+/// The calls that all processes have counted in a folder so far.
+pub fn read(folder: &Path) -> io::Result<BTreeMap<Row, u64>> {
+    let mut totals = BTreeMap::new();
+    for entry in folder.read_dir()? {
+        for (row, calls) in sheet::read(&entry?.path())?.into_iter().filter(|&(_, calls)| calls > 0) {
+            *totals.entry(row).or_default() += calls;
+        }
+    }
+    Ok(totals)
+}

@@ -1,0 +1,72 @@
+//! `kernsmith record`.
+
+mod log;
+mod recording;
+
+use std::path::PathBuf;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use kernsmith_dropin::{Mode, system};
+
+use self::log::Log;
+use self::recording::Recording;
+use super::output::{self, counted};
+use super::preload::{NOTHING_INTERCEPTED, Program, absolute};
+use super::{Error, Globals, Status};
+
+/// How often the log is written while the program runs, in case this process is killed with it.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
+/// A long log is written less often, so that the program keeps its cores.
+const PAUSE_PER_WRITE: u32 = 100;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The call log to write. Ranks that record to one file add up
+    #[arg(short, long, value_name = "FILE", default_value = "calls.csv")]
+    output: PathBuf,
+    /// Adds to the calls that the file already holds
+    #[arg(long)]
+    append: bool,
+    #[command(flatten)]
+    program: Program,
+}
+
+pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
+    let program = args.program.preload(Mode::Record, globals)?;
+    let name = args.output.display();
+    let unwritable = |error| format!("cannot write {name}: {error}");
+    let recording = Recording::join(&absolute(&args.output)?, args.append);
+    let recording = recording.map_err(|error| Error::bad_input(unwritable(error)))?;
+
+    let status = thread::scope(|scope| {
+        let (_running, ended) = mpsc::channel::<()>();
+        let recording = &recording;
+        scope.spawn(move || {
+            let mut pause = SHORTEST_PAUSE;
+            while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+                let start = Instant::now();
+                // The last write reports whatever is wrong.
+                let _ = recording.publish();
+                pause = SHORTEST_PAUSE.max(PAUSE_PER_WRITE * start.elapsed());
+            }
+        });
+        program.run(Some(recording.folder()))
+    });
+    let log = recording.leave(status.is_ok());
+    let status = status.unwrap_or_else(|not_started| not_started.exit());
+    match log {
+        Ok(log) if log.is_empty() => output::say(NOTHING_INTERCEPTED),
+        Ok(log) => output::say(format!("kernsmith: {name} holds {}", describe(&log))),
+        Err(error) if status.success() => return Err(Error::failed(unwritable(error))),
+        Err(error) => output::say(format!("error: {}", unwritable(error))),
+    }
+    system::exit_like(status)
+}
+
+fn describe(log: &Log) -> String {
+    let ((problems, calls), (_, left)) = (log.totals(true), log.totals(false));
+    let tunable = format!("{} of {}", counted(calls as usize, "call"), counted(problems, "problem"));
+    if left == 0 { tunable } else { format!("{tunable}, and {} that cannot be served", counted(left as usize, "call")) }
+}

@@ -1,0 +1,163 @@
+//! One call log, shared by every `record` that writes to it at once, such as the ranks of a job.
+//!
+//! Processes count their calls in the folder `FILE.parts`. Any recorder sums the whole folder into the file. The first
+//! to come starts the folder afresh and the last to go removes it; they know that they are alone by a lock that each
+//! holds, which the system releases even if its holder is killed.
+
+use std::env;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use kernsmith_dropin::tally;
+
+use super::log::Log;
+
+/// Held by whoever joins, publishes or leaves.
+const TURN: &str = "turn.lock";
+/// Shared by all recorders that are running.
+const PRESENCE: &str = "presence.lock";
+/// The calls that the file held before this recording, where they are to be kept.
+const EARLIER: &str = "earlier.csv";
+
+pub struct Recording {
+    file: PathBuf,
+    folder: PathBuf,
+    presence: File,
+}
+
+impl Recording {
+    /// Joins the recording to this file, or starts one. The file is not touched until there are calls to write.
+    pub fn join(file: &Path, append: bool) -> io::Result<Self> {
+        let file = file.canonicalize().unwrap_or_else(|_| file.to_owned());
+        if file.exists() && !file.is_file() {
+            return Err(io::Error::other("it is not an ordinary file"));
+        }
+        let folder = file.with_added_extension("parts");
+        let _turn = loop {
+            fs::create_dir(&folder).or_else(|error| ignore(ErrorKind::AlreadyExists, error))?;
+            match take_turn(&folder) {
+                // The last recorder of an earlier recording may have removed the folder while we waited.
+                Err(error) if error.kind() == ErrorKind::NotFound && !folder.is_symlink() => {}
+                turn => break turn?,
+            }
+        };
+        let recording = Self { presence: open_lock(&folder.join(PRESENCE))?, file, folder };
+        if recording.is_alone() {
+            recording.start(append).inspect_err(|_| drop(recording.remove_folder()))?;
+        }
+        let _ = recording.presence.lock_shared();
+        Ok(recording)
+    }
+
+    /// Where calls are counted.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Writes the calls so far, if there are any.
+    pub fn publish(&self) -> io::Result<()> {
+        let _turn = take_turn(&self.folder)?;
+        let log = self.sum()?;
+        if log.is_empty() { Ok(()) } else { self.write(&log) }
+    }
+
+    /// Writes the log if the program ran, and returns it.
+    pub fn leave(self, has_run: bool) -> io::Result<Log> {
+        let _turn = take_turn(&self.folder)?;
+        let log = self.sum()?;
+        // A mistyped command line must not cost the user an earlier log.
+        if has_run && !(log.is_empty() && self.file.exists()) {
+            self.write(&log)?;
+        }
+        if self.is_alone() {
+            // A process that outlives the program keeps its counts open, which NFS does not let us remove.
+            let _ = self.remove_folder();
+        }
+        Ok(log)
+    }
+
+    /// On a file system without locks, every recorder is taken to be alone only if no other has left counts.
+    fn is_alone(&self) -> bool {
+        let _ = self.presence.unlock();
+        match self.presence.try_lock() {
+            Ok(()) => self.presence.unlock().is_ok(),
+            Err(TryLockError::WouldBlock) => false,
+            Err(TryLockError::Error(_)) => self.sum().is_ok_and(|log| log.is_empty()),
+        }
+    }
+
+    fn start(&self, append: bool) -> io::Result<()> {
+        let existing = fs::read(&self.file).or_else(|error| ignore(ErrorKind::NotFound, error))?;
+        let earlier = Log::from_csv(&existing);
+        // A job's quickest rank may have come and gone before its next one starts.
+        let is_same_job = earlier.as_ref().is_ok_and(|log| log.job.is_some() && log.job == job());
+        self.remove_files(|name| name != TURN && name != PRESENCE)?;
+        if append || is_same_job { fs::write(self.folder.join(EARLIER), earlier?.to_csv()?) } else { Ok(()) }
+    }
+
+    fn sum(&self) -> io::Result<Log> {
+        let earlier = fs::read(self.folder.join(EARLIER)).or_else(|error| ignore(ErrorKind::NotFound, error))?;
+        let mut log = Log::from_csv(&earlier)?;
+        log.job = job();
+        tally::read(&self.folder)?.into_iter().for_each(|(row, calls)| log.add(row, calls));
+        Ok(log)
+    }
+
+    fn write(&self, log: &Log) -> io::Result<()> {
+        let draft = self.folder.join(format!("{}.draft", std::process::id()));
+        fs::write(&draft, log.to_csv()?)?;
+        fs::rename(&draft, &self.file)
+    }
+
+    /// Removes only files of the kinds that a recording makes, in case the folder is somebody else's.
+    fn remove_files(&self, is_doomed: impl Fn(&str) -> bool) -> io::Result<()> {
+        for entry in self.folder.read_dir()? {
+            let name = entry?.file_name().to_string_lossy().into_owned();
+            let is_ours = [TURN, PRESENCE, EARLIER].contains(&name.as_str()) || name.ends_with(".draft");
+            if (is_ours || tally::owns(&name)) && is_doomed(&name) {
+                fs::remove_file(self.folder.join(name))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The lock of the turn goes last, so that nobody joins a folder that is half gone.
+    fn remove_folder(&self) -> io::Result<()> {
+        self.remove_files(|name| name != TURN)?;
+        fs::remove_file(self.folder.join(TURN))?;
+        fs::remove_dir(&self.folder)
+    }
+}
+
+fn ignore<T: Default>(kind: ErrorKind, error: io::Error) -> io::Result<T> {
+    if error.kind() == kind { Ok(T::default()) } else { Err(error) }
+}
+
+fn open_lock(path: &Path) -> io::Result<File> {
+    File::options().read(true).append(true).create(true).open(path)
+}
+
+/// Waits for the other recorders, where the file system has locks.
+fn take_turn(folder: &Path) -> io::Result<File> {
+    loop {
+        let turn = open_lock(&folder.join(TURN))?;
+        // The file that we waited for may have been removed, and another put in its place.
+        if turn.lock().is_err() || kernsmith_dropin::system::is_linked(&turn) {
+            return Ok(turn);
+        }
+    }
+}
+
+/// The job that this process is a rank of, as its launcher names it.
+fn job() -> Option<String> {
+    let launchers: [&[&str]; 3] = [&["PMIX_NAMESPACE"], &["SLURM_JOB_ID", "SLURM_STEP_ID"], &["TORCHELASTIC_RUN_ID"]];
+    let several_ranks = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS", "WORLD_SIZE"];
+    several_ranks.into_iter().find(|variable| env::var(variable).is_ok_and(|ranks| ranks != "1"))?;
+    let name = |variables: &[&str]| {
+        // `torchrun` calls every job "none" unless it is given a name.
+        let parts = variables.iter().map(|variable| env::var(variable).ok().filter(|value| value != "none"));
+        Some(parts.collect::<Option<Vec<_>>>()?.join(".").replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-"))
+    };
+    launchers.into_iter().find_map(name)
+}
