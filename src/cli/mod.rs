@@ -8,10 +8,13 @@ mod features;
 mod inputs;
 mod level;
 mod output;
+mod preload;
 mod profile;
 mod progress;
+mod record;
 mod replay;
 mod results;
+mod run;
 mod selftest;
 mod similar;
 mod slurm;
@@ -69,6 +72,10 @@ enum Command {
     Tune(tune::Args),
     /// Times what would be served beside the vendor, without a search
     Bench(bench::Args),
+    /// Runs a program and logs its BLAS and cuBLAS calls, for `tune`
+    Record(record::Args),
+    /// Runs a program with the tuned kernels in place of its BLAS and cuBLAS calls
+    Run(run::Args),
     /// Looks after the stored results
     Store(store::Args),
     /// Checks the kernels on random problems and configurations
@@ -97,6 +104,8 @@ pub fn main() -> ExitCode {
         Command::Devices => devices::run(&globals),
         Command::Tune(args) => tune::run(args, &globals),
         Command::Bench(args) => bench::run(args, &globals),
+        Command::Record(args) => record::run(args, &globals),
+        Command::Run(args) => run::run(args, &globals),
         Command::Store(args) => store::run(args, &globals),
         Command::Selftest(args) => selftest::run(args, &globals),
         Command::Completions { shell } => print_completions(shell),

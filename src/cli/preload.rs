@@ -64,7 +64,12 @@ impl Program {
             if !additions.is_empty() {
                 let inherited = env::var_os(variable).filter(|list| !list.is_empty());
                 let list = env::join_paths(inherited.iter().flat_map(env::split_paths).chain(additions));
-                command.env(variable, list.map_err(|_| Error::failed("libraries cannot be preloaded from a folder with a colon in its path"))?);
+                command.env(
+                    variable,
+                    list.map_err(|_| {
+                        Error::failed("libraries cannot be preloaded from a folder with a colon in its path")
+                    })?,
+                );
             }
         }
         Ok(Preloaded(command))

@@ -136,7 +136,8 @@ impl Signature {
                 stride_c: c.stride,
                 ..Gemm::new(m, n, k, dtype)
             };
-            let arguments = cuda::Arguments { a: a.address, b: b.address, c: c.address, alpha, beta, bias: 0, scratch: 0 };
+            let arguments =
+                cuda::Arguments { a: a.address, b: b.address, c: c.address, alpha, beta, bias: 0, scratch: 0 };
             Ok(Request::new(gemm, arguments, stream))
         }
     }

@@ -35,7 +35,9 @@ impl Gpu {
         let (mut context, mut id) = (ptr::null_mut(), 0);
         // SAFETY: the pointers are to live values.
         let is_known = unsafe {
-            (driver.cuCtxGetCurrent)(&mut context) == 0 && !context.is_null() && (driver.cuCtxGetId)(context, &mut id) == 0
+            (driver.cuCtxGetCurrent)(&mut context) == 0
+                && !context.is_null()
+                && (driver.cuCtxGetId)(context, &mut id) == 0
         };
         is_known.then(|| CONTEXTS.get_or_insert_with(&id, || Self::new(driver)))?.as_ref()
     }

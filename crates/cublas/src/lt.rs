@@ -69,7 +69,8 @@ impl Descriptor {
     fn get<T: Default + Into<i64>>(self, attribute: c_int) -> Result<T, Unsupported> {
         let (mut value, mut written) = (T::default(), 0);
         // SAFETY: the descriptor is live, and `T` is an integer whose size is given.
-        let status = unsafe { (self.getter)(self.handle, attribute, (&raw mut value).cast(), size_of::<T>(), &mut written) };
+        let status =
+            unsafe { (self.getter)(self.handle, attribute, (&raw mut value).cast(), size_of::<T>(), &mut written) };
         if status == 0 { Ok(value) } else { Err(INVALID) }
     }
 }

@@ -53,7 +53,10 @@ struct Arena {
 enum Owner {
     /// By the driver's number, since handles are reused, and one handle stands for every thread's own stream.
     Stream(u64),
-    Graph { capture: u64, stream: usize },
+    Graph {
+        capture: u64,
+        stream: usize,
+    },
 }
 
 impl Scratch {
@@ -92,7 +95,8 @@ impl Scratch {
         let (driver, mut status, mut id) = (self.driver, 0, 0);
         // SAFETY: the stream is the program's, and each pointer is to a live value or is an optional one left out.
         unsafe {
-            let asked = (driver.cuStreamGetCaptureInfo_v2)(stream, &mut status, &mut id, null_mut(), null_mut(), null_mut());
+            let asked =
+                (driver.cuStreamGetCaptureInfo_v2)(stream, &mut status, &mut id, null_mut(), null_mut(), null_mut());
             match (asked, status) {
                 // Asking for a stream's number is not allowed while it is captured.
                 (0, CAPTURE_STATUS_ACTIVE) => Some(Owner::Graph { capture: id, stream: stream.addr() }),

@@ -152,6 +152,9 @@ impl Winner {
 
     fn forwarded(&self, reason: Reason, source: Source) -> Counter {
         let make = || source.counter(&self.problem, Fate::Forwarded(reason));
-        self.forwarded.iter().find(|(known, _)| *known == reason).map_or_else(make, |(_, counter)| *counter.get_or_init(make))
+        self.forwarded
+            .iter()
+            .find(|(known, _)| *known == reason)
+            .map_or_else(make, |(_, counter)| *counter.get_or_init(make))
     }
 }

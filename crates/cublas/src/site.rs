@@ -48,9 +48,11 @@ pub unsafe fn enter(name: &'static str, routine: &Routine, frame: &Frame) -> Nex
         // SAFETY: the caller's contract.
         let outcome = unsafe {
             let request = match routine {
-                Routine::Gemm(signature) => {
-                    library.handles.as_ref().ok_or(too_old).and_then(|getters| signature.read(frame.arguments(), getters))
-                }
+                Routine::Gemm(signature) => library
+                    .handles
+                    .as_ref()
+                    .ok_or(too_old)
+                    .and_then(|getters| signature.read(frame.arguments(), getters)),
                 Routine::LtMatmul => {
                     library.descriptors.as_ref().ok_or(too_old).and_then(|getters| lt::read(frame.arguments(), getters))
                 }
@@ -92,7 +94,8 @@ extern "C" fn not_initialised() -> c_int {
 impl Library {
     fn new(object: &Object) -> Self {
         // SAFETY: this is the function's signature. Unlike cuBLAS's own, it needs no handle.
-        let version = object.function("cublasLtGetVersion").map(|get| unsafe { get.cast::<extern "C" fn() -> usize>() }());
+        let version =
+            object.function("cublasLtGetVersion").map(|get| unsafe { get.cast::<extern "C" fn() -> usize>() }());
         let path = std::path::absolute(object.path()).unwrap_or_default();
         let vendor = kernsmith_gpu::cuda::vendor_at(&path).filter(|vendor| vendor.path.is_file());
         let name = "cuBLAS".to_owned();

@@ -123,12 +123,16 @@ impl Plans {
             }
         }
         let predictor = predictor.get_or_init(|| Predictor::from_bytes(&nearest.predictor).unwrap_or_default().into());
-        predicted(nearest, predictor, question).and_then(prepare).map(|it| (it, Origin::Predicted)).ok_or(Reason::Untuned)
+        predicted(nearest, predictor, question)
+            .and_then(prepare)
+            .map(|it| (it, Origin::Predicted))
+            .ok_or(Reason::Untuned)
     }
 
     fn warn_of_other_devices(&self, device: &Device) {
         let alike = || self.plan.devices.iter().filter(|section| section.key.kind == device.id.kind());
-        let name = |model: &str, threads| if threads == 0 { model.to_owned() } else { format!("{model}, {threads} threads") };
+        let name =
+            |model: &str, threads| if threads == 0 { model.to_owned() } else { format!("{model}, {threads} threads") };
         if let Some(other) = alike().find(|section| is_for(section, device)).or_else(|| alike().next()) {
             let (theirs, ours) = (name(&other.key.model, other.key.threads), name(&device.model, device.threads));
             warn_once(format_args!("the plans are for {theirs}, and this is {ours}; tune again here"));

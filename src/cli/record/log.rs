@@ -34,13 +34,15 @@ impl Log {
         let foreign = || io::Error::other("it is not a call log that `record` wrote, so calls cannot be added to it");
         let text = str::from_utf8(bytes).map_err(|_| foreign())?.trim_start_matches('\u{feff}');
         let job = text.lines().next().and_then(|line| line.strip_prefix(JOB_COMMENT)).map(str::to_owned);
-        let mut reader = csv::ReaderBuilder::new().comment(Some(b'#')).trim(csv::Trim::All).from_reader(text.as_bytes());
+        let mut reader =
+            csv::ReaderBuilder::new().comment(Some(b'#')).trim(csv::Trim::All).from_reader(text.as_bytes());
         if !text.trim().is_empty() && reader.headers().map_err(|_| foreign())? != HEADER.as_slice() {
             return Err(foreign());
         }
         let mut log = Self { job, ..Self::default() };
         for record in reader.deserialize() {
-            let (problem, calls, device, threads, library, unsupported): (_, u64, _, _, _, _) = record.map_err(|_| foreign())?;
+            let (problem, calls, device, threads, library, unsupported): (_, u64, _, _, _, _) =
+                record.map_err(|_| foreign())?;
             *log.calls.entry(Line { problem, device, threads, library, unsupported }).or_default() += calls;
         }
         Ok(log)

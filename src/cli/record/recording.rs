@@ -157,7 +157,9 @@ fn job() -> Option<String> {
     let name = |variables: &[&str]| {
         // `torchrun` calls every job "none" unless it is given a name.
         let parts = variables.iter().map(|variable| env::var(variable).ok().filter(|value| value != "none"));
-        Some(parts.collect::<Option<Vec<_>>>()?.join(".").replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-"))
+        Some(
+            parts.collect::<Option<Vec<_>>>()?.join(".").replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-"),
+        )
     };
     launchers.into_iter().find_map(name)
 }

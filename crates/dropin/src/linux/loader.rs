@@ -143,7 +143,8 @@ fn look_up(handle: *mut c_void, name: &str) -> Option<Function> {
 fn describe(address: usize) -> Option<libc::Dl_info> {
     let mut info = MaybeUninit::uninit();
     // SAFETY: the address is not read, and on success the structure is filled.
-    let info = unsafe { (libc::dladdr(ptr::without_provenance(address), info.as_mut_ptr()) != 0).then(|| info.assume_init()) };
+    let info =
+        unsafe { (libc::dladdr(ptr::without_provenance(address), info.as_mut_ptr()) != 0).then(|| info.assume_init()) };
     info.filter(|info| !info.dli_fname.is_null())
 }
 

@@ -131,7 +131,7 @@ macro_rules! export {
             #[unsafe(export_name = $name)]
             unsafe extern "C" fn symbol() {
                 #[cfg(target_arch = "x86_64")]
-                ::std::arch::naked_asm!("lea r11, [rip + {}]", "jmp {}", sym handler, sym $crate::system::trampoline);
+        ::std::arch::naked_asm!("lea r11, [rip + {}]", "jmp {}", sym handler, sym $crate::system::trampoline);
                 #[cfg(target_arch = "aarch64")]
                 ::std::arch::naked_asm!(
                     "adrp x9, {0}", "add x9, x9, :lo12:{0}", "b {1}", sym handler, sym $crate::system::trampoline

@@ -1,0 +1,84 @@
+//! The BLAS that a program brings: who made it, how wide its integers are, and how many threads it may use.
+
+use std::ffi::c_int;
+use std::path::PathBuf;
+
+use kernsmith_core::Vendor;
+use kernsmith_dropin::Table;
+use kernsmith_dropin::plans::Host;
+use kernsmith_dropin::system::{Function, Object};
+
+use crate::site::Symbol;
+
+const MKL: &str = "MKL";
+const THREAD_GETTERS: [&str; 3] = ["openblas_get_num_threads", "MKL_Get_Max_Threads", "bli_thread_get_num_threads"];
+
+/// One loaded BLAS, in one spelling.
+pub struct Library {
+    pub host: Host,
+    /// Whether integers have 64 bits, if that could be found out.
+    pub is_wide: Option<bool>,
+    threads: Option<extern "C" fn() -> c_int>,
+}
+
+impl Library {
+    /// The library in an object that defines this symbol.
+    pub fn of(object: &Object, symbol: &Symbol) -> &'static Self {
+        static LIBRARIES: Table<(PathBuf, &str, &str), Library> = Table::new();
+        LIBRARIES
+            .get_or_insert_with(&(object.path().to_owned(), symbol.prefix, symbol.suffix), || Self::new(object, symbol))
+    }
+
+    fn new(object: &Object, Symbol { prefix, suffix, .. }: &Symbol) -> Self {
+        let function = |name: &str| object.function(&format!("{prefix}{name}{suffix}"));
+        let is_wide = if suffix.is_empty() { probe_width(function) } else { Some(true) };
+        let threads = THREAD_GETTERS.into_iter().find_map(function);
+
+        let path = std::path::absolute(object.path()).unwrap_or_default();
+        let vendor = kernsmith_cpu::vendor_at(&path);
+        // PyTorch has MKL inside a library of its own.
+        let built_in = || {
+            [("MKL_Get_Max_Threads", MKL), ("openblas_get_config", "OpenBLAS")]
+                .into_iter()
+                .find(|it| function(it.0).is_some())
+        };
+        let name =
+            vendor.as_ref().map_or_else(|| built_in().map_or("BLAS", |it| it.1), |vendor| &vendor.name).to_owned();
+        // MKL's layers do not load one by one, and the tuner knows wide integers by their suffix.
+        let is_whole = name != MKL || path.to_string_lossy().contains("mkl_rt");
+        let can_be_raced = vendor.is_some() && is_whole && is_wide == Some(!suffix.is_empty());
+        let host = Host {
+            // Under MKL's name, asking would also load Intel's OpenMP into the program.
+            version: kernsmith_cpu::vendor_version(&Vendor { name: String::new(), path: path.clone() }),
+            library: if can_be_raced { path.to_string_lossy().into_owned() } else { name.clone() },
+            name,
+        };
+        // SAFETY: each getter takes nothing, and returns an integer whose low half is the count.
+        Self { host, is_wide, threads: threads.map(|getter| unsafe { getter.cast() }) }
+    }
+
+    /// The threads that it is set to use. Programs change this as they run, to make room for their own.
+    #[inline]
+    pub fn threads(&self) -> Option<u32> {
+        self.threads.map(|get| get().max(1) as u32)
+    }
+}
+
+/// Finds the width of a library's integers by what it does, since nothing in its names tells. The length that it is
+/// given is 3 to a library that reads 32 bits, and negative to one that reads 64, which then touches no element.
+fn probe_width(function: impl Fn(&str) -> Option<Function>) -> Option<bool> {
+    const LENGTH: i64 = (-1 << 32) + 3;
+    let x = [1.0, 2.0, 1.0];
+    // SAFETY: these are the routines' signatures at 64 bits. At 32 bits, both processors pass and store the low half
+    // in the same place.
+    let sum = unsafe {
+        if let Some(dot) = function("ddot_") {
+            let dot: unsafe extern "C" fn(&i64, &[f64; 3], &i64, &[f64; 3], &i64) -> f64 = dot.cast();
+            dot(&LENGTH, &x, &1, &x, &1)
+        } else {
+            let dot: unsafe extern "C" fn(i64, &[f64; 3], i64, &[f64; 3], i64) -> f64 = function("cblas_ddot")?.cast();
+            dot(LENGTH, &x, 1, &x, 1)
+        }
+    };
+    [(0.0, true), (6.0, false)].into_iter().find(|&(expected, _)| sum == expected).map(|(_, is_wide)| is_wide)
+}

@@ -1,0 +1,138 @@
+//! A place in the program that calls BLAS, and the library that it means. One process can hold several, with
+//! different widths of integer under the same names.
+
+use std::ffi::{CStr, c_int};
+use std::io::{self, Write};
+use std::{process, ptr};
+
+use kernsmith_core::DeviceId;
+use kernsmith_dropin::system::{Arguments, Frame, Function, Next, Object, Scope};
+use kernsmith_dropin::tally::{Counter, Source};
+use kernsmith_dropin::{Mode, Table};
+use once_cell::race::OnceRef;
+
+use crate::host::Library;
+
+/// Where to turn for a routine that we only count, if the linker dropped the program's BLAS for ours.
+const SYSTEM_LIBRARIES: [&CStr; 4] = [c"libblas.so.3", c"libcblas.so.3", c"libopenblas.so.0", c"libflexiblas.so.3"];
+
+/// How arguments are passed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Interface {
+    /// By reference, with matrices by columns.
+    Fortran,
+    /// By value, after the matrices' order.
+    Cblas,
+}
+
+/// An exported function.
+pub struct Symbol {
+    pub name: &'static str,
+    /// Such as `dgemm`.
+    pub routine: &'static str,
+    /// What its library puts before and after every name.
+    pub prefix: &'static str,
+    pub suffix: &'static str,
+    pub interface: Interface,
+}
+
+pub struct Site {
+    pub symbol: &'static Symbol,
+    /// The host's function.
+    pub target: Option<Function>,
+    pub library: Option<&'static Library>,
+    /// Whether integers have 64 bits, if that is known.
+    pub is_wide: Option<bool>,
+    /// Whether the calls come from a CBLAS wrapper, and so have been seen already.
+    is_nested: bool,
+    omp_in_parallel: Option<extern "C" fn() -> c_int>,
+    unsupported: OnceRef<'static, Counter>,
+}
+
+/// Hands a call to its routine's handler.
+///
+/// # Safety
+/// Whatever `handler` needs of the arguments.
+#[inline]
+pub unsafe fn enter(
+    symbol: &'static Symbol,
+    frame: &Frame,
+    handler: impl FnOnce(&'static Site, Arguments) -> Next,
+) -> Next {
+    let site = Site::of(symbol, frame.caller);
+    if site.is_nested { site.target } else { handler(site, frame.arguments()) }
+}
+
+impl Site {
+    fn of(symbol: &'static Symbol, caller: usize) -> &'static Self {
+        static SITES: Table<(usize, usize), Site> = Table::new();
+        SITES.get_or_insert_with(&(ptr::from_ref(symbol).addr(), caller), || Self::find(symbol, caller))
+    }
+
+    fn find(symbol: &'static Symbol, caller: usize) -> Self {
+        let scope = Scope::of(caller);
+        let in_scope = |name| scope.next(name).or_else(|| scope.near_caller(name));
+        let anywhere = || scope.is_interposed(symbol.name).then(|| scope.anywhere(symbol.name))?;
+        let target = in_scope(symbol.name).or_else(anywhere);
+        let library = target.and_then(Function::object).map(|object| Library::of(&object, symbol));
+        let is_wrapper = |name: String| name.contains("cblas_") && name.contains(symbol.routine);
+        let omp = in_scope("omp_in_parallel").or_else(|| scope.anywhere("omp_in_parallel"));
+        Self {
+            symbol,
+            target,
+            library,
+            is_wide: library.map_or(Some(!symbol.suffix.is_empty()), |library| library.is_wide),
+            is_nested: target.is_some() && scope.calling_function().is_some_and(is_wrapper),
+            // SAFETY: this is the function's signature.
+            omp_in_parallel: omp.map(|function| unsafe { function.cast() }),
+            unsupported: OnceRef::new(),
+        }
+    }
+
+    /// The most threads that the caller would expect a call to use just now.
+    #[inline]
+    pub fn thread_limit(&self) -> u32 {
+        if self.omp_in_parallel.is_some_and(|in_parallel| in_parallel() != 0) {
+            return 1;
+        }
+        self.library.and_then(Library::threads).unwrap_or(u32::MAX)
+    }
+
+    /// The library that our kernels must beat, if calls may be forwarded at all.
+    pub fn rival(&self) -> Option<&'static Library> {
+        self.library.filter(|_| Mode::current() != Mode::Always)
+    }
+
+    /// What a call log says of calls from here.
+    pub fn source(&self, threads: usize) -> Source<'static> {
+        Source {
+            device: Some(DeviceId::Cpu),
+            threads,
+            library: self.library.map_or("", |library| &library.host.library),
+        }
+    }
+
+    /// Counts and forwards a call that we cannot compute. A site always gives the same reason.
+    pub fn unsupported(&self, why: &str) -> Next {
+        let make = || &*Box::leak(Box::new(self.source(0).unsupported(self.symbol.routine, why)));
+        self.unsupported.get_or_init(make).add();
+        self.target.or_else(|| Some(self.last_resort()))
+    }
+
+    #[cold]
+    fn last_resort(&self) -> Function {
+        static FOUND: Table<&str, Function> = Table::new();
+        let name = self.symbol.name;
+        *FOUND.get_or_insert_with(&name, || {
+            let in_system = || SYSTEM_LIBRARIES.into_iter().find_map(|file| Object::load(file)?.function(name));
+            in_system().unwrap_or_else(|| {
+                let _ = writeln!(
+                    io::stderr(),
+                    "kernsmith: {name} needs a full BLAS beside libkernsmith_blas, and none was found"
+                );
+                // The loader ends a program in the same way when a symbol is missing.
+                process::exit(127)
+            })
+        })
+    }
+}

@@ -1,0 +1,173 @@
+//! `libkernsmith_cublas` between a program and mocks of cuBLAS and the driver, which print what reaches them.
+
+use kernsmith_core::device::CudaSpec;
+use kernsmith_core::plan::Plan;
+use kernsmith_core::{Device, DeviceId, Hardware, Problem};
+use kernsmith_gpu::cuda;
+
+use super::winners;
+use crate::user::{Ran, User};
+
+const SPEC: CudaSpec = CudaSpec { capability: 80, multiprocessors: 108, shared_bytes: 163 << 10, l2_bytes: 40 << 20 };
+const SMALL: [&str; 2] = ["gemm:64x96x32,trans=NT", "gemm:64x96x32,trans=NT,epilogue=bias"];
+const DEEP: [&str; 2] = ["gemm:32x32x65536,trans=NT", "gemm:32x32x65536,trans=NT,epilogue=bias"];
+
+/// Our launch of a column-major call, whose A and B change places.
+const OURS: &str = "ours stream=0 a=b000 b=a000 c=c000 bias=0 scratch=0";
+const THEIRS: &str = "cublas c=c000 ldc=96";
+
+/// A user with the mocks, and with plans for the small problems and, using scratch, for the deep ones.
+fn user() -> User {
+    let user = User::new();
+    let functions = include_str!("../../../crates/gpu/src/cuda/driver.rs").lines().filter_map(|line| {
+        let (name, _) = line.strip_prefix("        cu")?.split_once('(')?;
+        Some(format!("__attribute__((weak)) int cu{name}() {{ return 0; }}\n"))
+    });
+    user.write("stubs.c", functions.collect::<String>());
+    user.write("versions", "libcublas.so.13 { global: cublas*; };");
+    user.shell(
+        "set -e; so() { name=$1; shift; cc -shared -fPIC -Wl,-soname,$name -o $name \"$@\"; }
+         so libcuda.so.1 $PROGRAMS/mock_driver.c stubs.c
+         so libcublas.so.13 $PROGRAMS/mock_cublas.c -Wl,--version-script,versions
+         so calls.so $PROGRAMS/cublas_calls.c libcublas.so.13 libcuda.so.1
+         cc -o load $PROGRAMS/load.c -ldl",
+    )
+    .expect(0);
+    user.publish(&plan());
+    user
+}
+
+fn plan() -> Plan {
+    let device = Device {
+        id: DeviceId::Cuda(0),
+        model: "Mock GPU".into(),
+        threads: 0,
+        software: "CUDA driver 13.0, NVRTC 13.0".into(),
+        unique: String::new(),
+        memory_bytes: 16 << 30,
+        hardware: Hardware::Cuda(SPEC),
+    };
+    let mut plan = Plan::default();
+    let mut choose = |text: &str| {
+        let problem: Problem = text.parse().unwrap();
+        let starts = cuda::space(&problem, &device).families.into_iter().flat_map(|family| family.starts);
+        let mut plans =
+            starts.map(|config| (cuda::Plan::new(problem.as_gemm().unwrap(), &config, &SPEC).unwrap(), config));
+        let (laid_out, config) = plans.find(|(plan, _)| (plan.scratch_bytes() > 0) == DEEP.contains(&text)).unwrap();
+        plan.binaries.extend(laid_out.sources().iter().map(|source| (source.key(), b"code".to_vec())));
+        let version = cuda::family_version(config.family()).unwrap();
+        (problem, config, version)
+    };
+    let configs = SMALL.into_iter().chain(DEEP).map(&mut choose).collect();
+    plan.devices.push(winners(&device, ("cuBLAS", "13.1.2"), configs));
+    plan
+}
+
+fn run(user: &User, words: &str) -> Ran {
+    user.shell(&format!("kernsmith run -- ./load ./calls.so -- {words}")).expect(0)
+}
+
+/// The scratch of each call; `None` for one that went to cuBLAS.
+fn scratches(ran: &Ran) -> Vec<Option<&str>> {
+    ran.stdout.lines().map(|line| Some(line.split_once("scratch=")?.1)).collect()
+}
+
+#[test]
+fn record_names_each_problem_once_and_forwards_every_argument() {
+    let user = user();
+    let words = "sgemm ex misaligned strided lt syrk math_mode=3 sgemm math_mode=0 context=2 deep";
+    let ran = user.shell(&format!("kernsmith record -- ./load ./calls.so -- {words}")).expect(0);
+    assert_eq!(ran.stdout, user.shell(&format!("./load ./calls.so -- {words}")).stdout);
+    assert_eq!(
+        user.logged(),
+        [
+            "\"gemm:32x32x65536,trans=NT\",1,cuda:1,,libcublas.so.13,",
+            "\"gemm:64x96x32,trans=NT\",2,cuda:0,,libcublas.so.13,",
+            "\"gemm:64x96x32,math=tf32,trans=NT\",1,cuda:0,,libcublas.so.13,",
+            "\"gemm:64x96x32,trans=NT,align=4\",1,cuda:0,,libcublas.so.13,",
+            "\"gemm:64x96x32,trans=NT,epilogue=bias\",1,cuda:0,,libcublas.so.13,",
+            "\"gemm:24x16x8,dtype=bf16,out=f32,trans=TN,batch=5,lda=32,stride_a=8589934592,stride_b=0,beta=1\",1,cuda:0,,libcublas.so.13,",
+            "cublasSsyrk_v2,1,,,libcublas.so.13,symmetric",
+        ]
+    );
+}
+
+#[test]
+fn tuned_calls_are_launched_on_their_stream_and_in_their_context() {
+    let ran = run(&user(), "sgemm ex stream=51 lt stream=0 context=2 sgemm");
+    let with_bias = "ours stream=51 a=b000 b=a000 c=c000 bias=d000 scratch=0";
+    assert_eq!(ran.stdout.lines().collect::<Vec<_>>(), [OURS, OURS, with_bias, OURS]);
+    assert_eq!(ran.stderr, "kernsmith: 4 calls served, 0 forwarded, 8.00 us saved by the stored measurements\n");
+}
+
+#[test]
+fn what_differs_from_the_tuned_call_is_forwarded() {
+    let user = user();
+    let settings = [
+        "pointer_mode=1",
+        "math_mode=1",
+        "math_mode=2",
+        "math_mode=3",
+        "math_mode=4",
+        "multiprocessors=8",
+        "context=0",
+    ];
+    let of_lt = ["epilogue=2 lt", "epilogue=84 lt", "epilogue=6 lt", "scale=e000 lt", "lt_apart"];
+    let calls = ["ex=3", "ex=63", "misaligned", "strided", "syrk"].into_iter().chain(of_lt).map(str::to_owned);
+    for words in settings.map(|setting| format!("{setting} sgemm")).into_iter().chain(calls) {
+        let ran = run(&user, &words);
+        assert!(
+            ran.stdout.starts_with("cublas") && ran.stderr.contains("0 calls served, 1 forwarded"),
+            "{words}: {}",
+            ran.stderr
+        );
+    }
+    assert_eq!(run(&user, "negative").stdout, "cublas c=c000 ldc=-1\nstatus 7\n");
+    assert_eq!(run(&user, "math_mode=10 sgemm").stdout.trim(), OURS);
+}
+
+#[test]
+fn streams_and_graphs_never_share_scratch() {
+    let ran = run(&user(), "deep deep stream=5c deep capture=1 deep deep capture=2 deep capture=0 deep");
+    let found: Vec<_> = scratches(&ran).into_iter().map(Option::unwrap).collect();
+    let first_uses: Vec<_> =
+        found.iter().map(|scratch| found.iter().position(|other| other == scratch).unwrap()).collect();
+    assert_eq!(first_uses, [0, 0, 2, 3, 3, 5, 2]);
+}
+
+#[test]
+fn a_capture_loads_and_allocates_nothing_and_forwards_when_it_would_have_to() {
+    let user = user();
+    let ran = run(&user, "stream=5c capture=1 sgemm capture=0 sgemm capture=2 sgemm");
+    assert_eq!(scratches(&ran), [None, Some("0"), Some("0")]);
+
+    let captures: String = (1..=5).map(|capture| format!(" capture={capture} deep")).collect();
+    let ran = run(&user, &format!("deep stream=5c{captures}"));
+    assert_eq!(scratches(&ran).iter().map(Option::is_some).collect::<Vec<_>>(), [true, true, true, true, true, false]);
+    assert!(ran.stderr.contains("no room for scratch: 1"), "{}", ran.stderr);
+}
+
+#[test]
+fn with_no_room_for_scratch_only_a_lent_workspace_is_used() {
+    let script = "KERNSMITH_SCRATCH_MB=0 kernsmith run -- ./load ./calls.so -- deep lt_deep workspace=7000010 lt_deep";
+    assert_eq!(scratches(&user().shell(script).expect(0)), [None, None, Some("7000100")]);
+}
+
+#[test]
+fn a_refused_launch_is_left_to_cublas_with_one_warning() {
+    let ran = run(&user(), "refuse=1 sgemm sgemm refuse=0 sgemm");
+    assert_eq!(ran.stdout.lines().collect::<Vec<_>>(), [THEIRS, THEIRS, OURS]);
+    assert_eq!(ran.stderr.matches("warning").count(), 1, "{}", ran.stderr);
+}
+
+#[test]
+fn plans_of_another_driver_or_without_their_code_are_stale() {
+    let user = user();
+    user.alter_plan(|entry| entry.software = "CUDA driver 13.01, NVRTC 13.0".into());
+    assert!(run(&user, "sgemm").stderr.contains("stale plan: 1"));
+    assert!(user.shell("kernsmith run --require-plans -- true").expect(1).stderr.contains("stale"));
+
+    user.publish(&Plan { binaries: Default::default(), ..plan() });
+    let ran = user.shell("kernsmith run --require-plans -- ./load ./calls.so -- sgemm").expect(1);
+    assert_eq!(ran.stdout.trim(), THEIRS);
+}

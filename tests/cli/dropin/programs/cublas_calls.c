@@ -1,0 +1,70 @@
+/* A plug-in that makes one call of cuBLAS, or changes one setting, for each word that it is given. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "mock_cublas.h"
+
+enum { F32 = 0, BF16 = 14, COMPUTE_32F = 68, A = 0xa000, B = 0xb000, C = 0xc000, BIAS = 0xd000 };
+
+extern uint64_t mock_context, mock_capture;
+extern int mock_refuses_launches;
+
+static const float one = 1, zero = 0;
+static Handle handle;
+static Descriptor operation = {{[0] = COMPUTE_32F, [3] = 1, [6] = 2, [7] = 4, [8] = BIAS, [26] = -1}};
+static uint64_t workspace;
+
+static Descriptor layout(int rows, int columns) { return (Descriptor){{F32, 0, rows, columns, rows, 1}}; }
+
+static int matmul(int m, int n, int k, const float *beta, uint64_t c) {
+    Descriptor a = layout(k, m), b = layout(k, n), d = layout(m, n);
+    return cublasLtMatmul(NULL, &operation, &one, A, &a, B, &b, beta, c, &d, C, &d, NULL, workspace, 64 << 20,
+                          handle.stream);
+}
+
+static int sgemm(int m, int n, int k, uint64_t c) {
+    const float *alpha = handle.pointer_mode ? (const float *)8 : &one;
+    return cublasSgemm_v2(&handle, 1, 0, m, n, k, alpha, A, k, B, k, &zero, c, m);
+}
+
+static int gemm_ex(int algorithm) {
+    return cublasGemmEx(&handle, 1, 0, 96, 64, 32, &one, A, F32, 32, B, F32, 32, &zero, C, F32, 96, COMPUTE_32F, algorithm);
+}
+
+static int perform(const char *word) {
+    const char *equals = strchr(word, '=');
+    uint64_t value = equals ? strtoul(equals + 1, NULL, 16) : 0;
+#define IS(name) (strcspn(word, "=") == strlen(name) && !strncmp(word, name, strlen(name)))
+    if (IS("sgemm")) return sgemm(96, 64, 32, C);
+    if (IS("misaligned")) return sgemm(96, 64, 32, C + 4);
+    if (IS("negative")) return sgemm(-1, 64, 32, C);
+    if (IS("deep")) return sgemm(32, 32, 65536, C);
+    if (IS("ex")) return gemm_ex(equals ? (int)value : -1);
+    if (IS("syrk")) return cublasSsyrk_v2(&handle, 0, 0, 8, 8, &one, A, 8, &zero, C, 9);
+    if (IS("lt")) return matmul(96, 64, 32, &zero, 0);
+    if (IS("lt_apart")) return matmul(96, 64, 32, &one, C + 0x100000);
+    if (IS("lt_deep")) return matmul(32, 32, 65536, &zero, C);
+    if (IS("strided"))
+        return cublasGemmStridedBatchedEx_64(&handle, 0, 1, 16, 24, 8, &one, A, BF16, 16, 0, B, BF16, 32, 1ll << 33,
+                                             &one, C, F32, 16, 384, 5, COMPUTE_32F, 99);
+    if (IS("stream")) handle.stream = value;
+    else if (IS("pointer_mode")) handle.pointer_mode = value;
+    else if (IS("math_mode")) handle.math_mode = value;
+    else if (IS("multiprocessors")) handle.multiprocessors = value;
+    else if (IS("epilogue")) operation.at[7] = value;
+    else if (IS("scale")) operation.at[17] = value;
+    else if (IS("workspace")) workspace = value;
+    else if (IS("context")) mock_context = value;
+    else if (IS("capture")) mock_capture = value;
+    else if (IS("refuse")) mock_refuses_launches = value;
+    else abort();
+    return 0;
+}
+
+void plug_in(char **words) {
+    for (; *words; words++) {
+        int status = perform(*words);
+        if (status) printf("status %d\n", status);
+    }
+}
