@@ -1,0 +1,145 @@
+// Runs the real `kernsmith` command and a real browser. KERNSMITH names the executable, CHROMIUM the browser.
+
+/** @import { Browser, Page } from "playwright-core" */
+/** @import { TestContext } from "node:test" */
+import assert from "node:assert/strict";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { delimiter, join, resolve } from "node:path";
+import { createInterface } from "node:readline";
+import { after } from "node:test";
+import { pathToFileURL } from "node:url";
+import { chromium } from "playwright-core";
+
+const KERNSMITH = process.env.KERNSMITH ?? resolve(import.meta.dirname, "../../../target/debug/kernsmith");
+export const CORPUS = process.env.KERNSMITH_CORPUS ?? "";
+assert(CORPUS || !process.env.CI, "KERNSMITH_CORPUS must be set in CI");
+export const NEEDS_CORPUS = { skip: !CORPUS && "KERNSMITH_CORPUS is not set" };
+
+export const WIDE = { width: 1360, height: 860 };
+export const NARROW = { width: 390, height: 800 };
+
+const folder = mkdtempSync(join(tmpdir(), "kernsmith-browser-"));
+/** @type {Promise<Browser> | undefined} */
+let browser;
+after(async () => {
+  await (await browser)?.close();
+  rmSync(folder, { recursive: true });
+});
+
+/**
+ * A path in a folder that is removed afterwards.
+ * @param {string} name
+ * @param {string | Uint8Array} [content]
+ */
+export function scratch(name, content) {
+  if (content !== undefined) writeFileSync(join(folder, name), content);
+  return join(folder, name);
+}
+
+const env = { ...process.env, KERNSMITH_STORE: scratch("store.db") };
+
+/** @param {...string} args */
+export const kernsmith = (...args) => execFileSync(KERNSMITH, args, { env, encoding: "utf8", stdio: "pipe" });
+
+let reports = 0;
+
+/** @param {...string} inputs */
+export function report(...inputs) {
+  const path = scratch(`report-${reports++}.html`);
+  kernsmith("report", ...inputs, "-o", path);
+  return pathToFileURL(path).href;
+}
+
+/**
+ * Starts the app, which the end of the test stops.
+ * @param {TestContext} test
+ */
+export async function serve(test) {
+  const server = spawn(KERNSMITH, ["serve", "--port", "0"], { env, stdio: ["ignore", "pipe", "ignore"] });
+  const exit = once(server, "exit");
+  const stop = async () => {
+    server.kill("SIGINT");
+    return (await exit)[0];
+  };
+  test.after(stop);
+  for await (const address of createInterface(server.stdout)) return { address, stop };
+  throw new Error("the server printed no address");
+}
+
+function launch() {
+  const candidates = (process.env.PATH ?? "").split(delimiter).map((path) => join(path, "chromium"));
+  const executablePath = process.env.CHROMIUM ?? candidates.find(existsSync);
+  return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+}
+
+/**
+ * Opens a page and acts on it. Fails on any error in the console, and on any request but to the page's own server.
+ * @param {string} address
+ * @param {(page: Page) => Promise<void>} act
+ * @param {import("playwright-core").BrowserContextOptions & { expected?: RegExp }} options
+ */
+export async function visit(address, act, { expected, ...options } = {}) {
+  browser ??= launch();
+  const context = await (await browser).newContext({ viewport: WIDE, ...options });
+  const [page, home] = [await context.newPage(), new URL(address)];
+  /** @type {string[]} */
+  const faults = [];
+  page.on("pageerror", (error) => faults.push(`${error.stack}`));
+  page.on("console", (message) => message.type() === "error" && !expected?.test(message.text()) && faults.push(message.text()));
+  page.on("request", (request) => {
+    const url = new URL(request.url());
+    const isHome = home.protocol === "file:" ? url.pathname === home.pathname : url.origin === home.origin;
+    if (!isHome && !["data:", "blob:"].includes(url.protocol)) faults.push(`a request for ${url}`);
+  });
+  try {
+    await page.goto(address);
+    await act(page);
+  } finally {
+    await context.close();
+    assert.deepEqual(faults, []);
+  }
+}
+
+/**
+ * @param {Page} page
+ * @param {string} name
+ */
+export const openTab = (page, name) => page.getByRole("navigation").getByRole("link", { name, exact: true }).click();
+
+/**
+ * @param {Page} page
+ * @param {string} name
+ */
+export const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
+
+/**
+ * @param {Page} page
+ * @param {string} name
+ */
+export const rowsOf = (page, name) => page.getByRole("table", { name, exact: true }).locator("tbody tr");
+
+/**
+ * Presses a button that saves a file, and gives the file's path.
+ * @param {Page} page
+ * @param {string} name
+ */
+export async function save(page, name) {
+  const [download] = await Promise.all([page.waitForEvent("download"), press(page, name)]);
+  return download.path();
+}
+
+/**
+ * Fails if anything but a table or a listing has to be scrolled sideways.
+ * @param {Page} page
+ */
+export async function assertFits(page) {
+  const wide = await page.evaluate(async () => {
+    await new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)));
+    const frames = [...document.querySelectorAll("html, .page, .card, .tabs, .inspector")];
+    return frames.filter((frame) => frame.scrollWidth > frame.clientWidth + 1).map((frame) => frame.className);
+  });
+  assert.deepEqual(wide, []);
+}

@@ -1,0 +1,66 @@
+//! The front end as one page of HTML.
+
+use std::collections::BTreeMap;
+
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use serde::Serialize;
+
+use crate::{Document, Tuned};
+
+const TEMPLATE: &str = include_str!("../web/page.html");
+/// The names and texts of the scripts and style sheets.
+const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/web.rs"));
+/// What would end or alter a `data:` address.
+const RESERVED: &AsciiSet = &CONTROLS.add(b'%').add(b'#').add(b'?').add(b'<').add(b'"').add(b'\\');
+
+/// Inputs and their results.
+#[derive(Serialize)]
+pub struct Report<'a> {
+    /// At least one.
+    pub documents: &'a [Document],
+    /// What is known of their problems.
+    pub results: &'a [Tuned],
+}
+
+impl Report<'_> {
+    /// The page, which works without a network.
+    pub fn to_html(&self) -> String {
+        assemble("report", "'none'", self)
+    }
+}
+
+/// The app's page, which gets its data from the server.
+pub(crate) fn app() -> String {
+    assemble("app", "'self'", &())
+}
+
+/// `entry` is the folder of the first script, and `connect` is where the page may send requests.
+fn assemble(entry: &str, connect: &str, data: &impl Serialize) -> String {
+    let of_kind = |extension| FILES.iter().filter(move |(name, _)| name.ends_with(extension));
+    let style: String = of_kind(".css").map(|(_, text)| *text).collect();
+    let imports: BTreeMap<_, _> = of_kind(".js")
+        .filter(|(name, _)| entry == "app" || !name.starts_with("app/"))
+        .map(|(name, text)| (format!("#web/{name}"), module_address(name, text)))
+        .collect();
+    let (modules, data) = (script_json(&BTreeMap::from([("imports", imports)])), script_json(data));
+    let values = [("entry", entry), ("connect", connect), ("style", &style), ("modules", &modules), ("data", &data)];
+
+    // One pass, so that a name in the data that looks like a placeholder stays as it is.
+    let mut pieces = TEMPLATE.split("{{");
+    let mut html = pieces.next().unwrap_or_default().to_owned();
+    for (name, rest) in pieces.filter_map(|piece| piece.split_once("}}")) {
+        html.extend(values.iter().filter(|(known, _)| *known == name).map(|(_, value)| *value));
+        html.push_str(rest);
+    }
+    html
+}
+
+fn module_address(name: &str, text: &str) -> String {
+    let named = format!("{text}//# sourceURL=web/{name}");
+    format!("data:text/javascript;charset=utf-8,{}", utf8_percent_encode(&named, RESERVED))
+}
+
+/// JSON without a `<`, which is all that could end a script element or change how it is parsed.
+fn script_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("all keys are text").replace('<', "\\u003c")
+}

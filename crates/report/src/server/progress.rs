@@ -1,0 +1,140 @@
+//! The state of one run. It lives in the server, so that any page can join the run at any time.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{Search, Tuned};
+
+/// Where an [`Engine`](super::Engine) tells of a run.
+#[derive(Debug)]
+pub struct Progress {
+    /// Set when the user stops the run.
+    pub cancel: Arc<AtomicBool>,
+    pub(super) id: u64,
+    started: Instant,
+    state: Mutex<State>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    log: Vec<Line>,
+    budget: Option<Duration>,
+    /// The share of the problems that have been reached.
+    reached: f64,
+    measurements: usize,
+    /// In the order in which they were reached.
+    problems: Vec<String>,
+    searches: HashMap<String, Watched>,
+    current: Option<String>,
+    end: Option<End>,
+}
+
+#[derive(Debug, Serialize)]
+struct Line {
+    at_s: f64,
+    text: String,
+}
+
+#[derive(Debug, Default, Serialize)]
+struct Watched {
+    problem: String,
+    search: Search,
+    vendor_us: Option<f64>,
+}
+
+#[derive(Debug)]
+struct End {
+    elapsed: Duration,
+    was_stopped: bool,
+    results: Result<Vec<Tuned>, String>,
+}
+
+impl State {
+    fn watched(&mut self, problem: &str) -> &mut Watched {
+        self.searches.entry(problem.to_owned()).or_insert_with(|| {
+            self.problems.push(problem.to_owned());
+            Watched { problem: problem.to_owned(), ..Watched::default() }
+        })
+    }
+}
+
+impl Progress {
+    pub(super) fn new(id: u64) -> Self {
+        Self { cancel: Arc::default(), id, started: Instant::now(), state: Mutex::default() }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Adds a line to the log.
+    pub fn log(&self, text: String) {
+        self.state().log.push(Line { at_s: self.started.elapsed().as_secs_f64(), text });
+    }
+
+    /// Says how long the whole run should take. Without this, the time left follows from [`Self::reach`].
+    pub fn expect(&self, budget: Duration) {
+        self.state().budget = Some(budget);
+    }
+
+    /// Says how many of the problems are behind.
+    pub fn reach(&self, done: usize, total: usize) {
+        self.state().reached = done as f64 / total.max(1) as f64;
+    }
+
+    /// Adds the time of one of our candidates, or `None` for a failure, and tells whether it is the best so far.
+    pub fn candidate(&self, problem: &str, time_us: Option<f64>) -> bool {
+        let mut state = self.state();
+        state.measurements += 1;
+        state.current = Some(problem.to_owned());
+        state.watched(problem).search.record(time_us)
+    }
+
+    /// Sets the vendor's time for a problem.
+    pub fn vendor(&self, problem: &str, time_us: f64) {
+        self.state().watched(problem).vendor_us = Some(time_us);
+    }
+
+    pub(super) fn finish(&self, results: Result<Vec<Tuned>, String>) {
+        let was_stopped = self.cancel.load(Ordering::Relaxed);
+        self.state().end = Some(End { elapsed: self.started.elapsed(), was_stopped, results });
+    }
+
+    pub(super) fn is_live(&self) -> bool {
+        self.state().end.is_none()
+    }
+
+    /// The contract's `Run`, for a page that has some lines of the log and watches a problem.
+    pub(super) fn snapshot(&self, lines: usize, problem: &str) -> Value {
+        let state = self.state();
+        let elapsed_s = state.end.as_ref().map_or(self.started.elapsed(), |end| end.elapsed).as_secs_f64();
+        let extrapolated_s = (state.reached > 0.0).then(|| elapsed_s / state.reached);
+        let total_s = state.budget.map(|budget| budget.as_secs_f64()).or(extrapolated_s);
+        let name = match &state.end {
+            None if self.cancel.load(Ordering::Relaxed) => "stopping",
+            None => "running",
+            Some(End { results: Err(_), .. }) => "failed",
+            Some(End { was_stopped: true, .. }) => "stopped",
+            Some(_) => "finished",
+        };
+        let results = state.end.as_ref().map(|end| &end.results);
+        json!({
+            "id": self.id,
+            "state": name,
+            "error": results.and_then(|results| results.as_ref().err()),
+            "elapsed_s": elapsed_s,
+            "left_s": total_s.map(|total_s| (total_s - elapsed_s).max(0.0)),
+            "progress": if name == "finished" { 1.0 } else { total_s.map_or(0.0, |total_s| (elapsed_s / total_s).min(1.0)) },
+            "measurements": state.measurements,
+            "log": state.log.get(lines..).unwrap_or_default(),
+            "problems": state.problems,
+            "watched": state.searches.get(problem).or_else(|| state.searches.get(state.current.as_ref()?)),
+            "results": results.and_then(|results| results.as_ref().ok()),
+        })
+    }
+}

@@ -1,0 +1,87 @@
+//! The app's settings. They are kept in a file, since a browser's own storage is lost whenever the port changes.
+
+use std::fs;
+use std::io::{self, Write};
+use std::num::NonZero;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+/// What the user has chosen.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    /// The device's id.
+    pub device: String,
+    /// For BLAS 1, 2 and 3.
+    pub levels: [Level; 3],
+    /// The time for a whole run.
+    pub budget_s: Option<NonZero<u32>>,
+    /// The threads that CPU kernels may use.
+    pub threads: Option<NonZero<usize>>,
+    /// The one vendor library to race, or `none`.
+    pub vendor: Option<String>,
+    /// Whether to search afresh.
+    pub retune: bool,
+    pub(super) source: Source,
+    /// The typed problems.
+    pub(super) problems: String,
+    /// Values for models' symbolic sizes.
+    dims: String,
+    theme: Theme,
+}
+
+/// How thoroughly a class of operations is tuned.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[expect(missing_docs, reason = "the variants are the levels' names")]
+pub enum Level {
+    Off,
+    #[default]
+    Simple,
+    Intermediate,
+    Full,
+}
+
+/// Where a run's problems come from.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Source {
+    #[default]
+    Levels,
+    Problems,
+    File,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Theme {
+    #[default]
+    System,
+    Light,
+    Dark,
+}
+
+impl Settings {
+    /// The saved settings, or `None` if there are none yet.
+    pub(super) fn load(path: &Path) -> io::Result<Option<Self>> {
+        match fs::read(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            bytes => {
+                let bytes = bytes?;
+                Ok(serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))?)
+            }
+        }
+    }
+
+    /// Replaces the file in one step.
+    pub(super) fn save(&self, path: &Path) -> io::Result<()> {
+        let path = std::path::absolute(path)?;
+        let folder = path.parent().unwrap_or(&path);
+        fs::create_dir_all(folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(&serde_json::to_vec_pretty(self)?)?;
+        file.persist(&path)?;
+        Ok(())
+    }
+}

@@ -1,0 +1,100 @@
+// The controls that several of the app's views have.
+
+/** @import { Session } from "#web/app/session.js" */
+/** @import { Level } from "#web/contract.js" */
+/** @import { Child } from "#web/ui/dom.js" */
+import { h } from "#web/ui/dom.js";
+import { bytes } from "#web/ui/format.js";
+import { button, segmented, select } from "#web/ui/widgets.js";
+
+/**
+ * @param {string} label
+ * @param {Child} control
+ * @param {string} [hint]
+ */
+export const field = (label, control, hint) =>
+  h("div", { class: "field" }, h("div", {}, h("b", {}, label), hint && h("small", {}, hint)), h("div", {}, control));
+
+/** @param {Session} session */
+export const deviceField = (session) =>
+  field(
+    "Device",
+    select({
+      label: "Device",
+      options: session.machine.devices.map(({ id, hardware }) => [id, `${id} · ${hardware}`]),
+      value: session.settings.device,
+      onChange: (device) => session.change({ device, vendor: null }),
+    }),
+  );
+
+/** @param {Session} session */
+export const levelFields = (session) =>
+  ["vectors", "matrix × vector", "matrix × matrix"].map((hint, index) => {
+    const label = `BLAS ${index + 1}`;
+    const chooser = segmented({
+      label,
+      options: [
+        ["off", "Off"],
+        ["simple", "Simple"],
+        ["intermediate", "Intermediate"],
+        ["full", "Full"],
+      ],
+      value: session.settings.levels[index],
+      onChange: (level) =>
+        session.change({ levels: /** @type {[Level, Level, Level]} */ (session.settings.levels.with(index, level)) }),
+    });
+    return field(label, chooser, hint);
+  });
+
+/**
+ * @param {Session} session
+ * @param {object} options
+ * @param {"budget_s" | "threads"} options.setting
+ * @param {string} options.label
+ * @param {string} options.hint
+ * @param {string} options.placeholder
+ */
+export function countField(session, { setting, label, hint, placeholder }) {
+  const input = h("input", {
+    type: "number",
+    min: 1,
+    max: 1e7,
+    value: session.settings[setting],
+    placeholder,
+    "aria-label": label,
+  });
+  input.addEventListener("change", () => {
+    if (input.reportValidity()) session.change({ [setting]: input.value ? Number(input.value) : null });
+  });
+  return field(label, input, hint);
+}
+
+/** @param {Session} session */
+export const budgetField = (session) =>
+  countField(session, { setting: "budget_s", label: "Budget", hint: "seconds in all", placeholder: "automatic" });
+
+/** @param {Session} session */
+export function filePicker(session) {
+  const input = h("input", { type: "file", hidden: true });
+  input.addEventListener("change", () => {
+    for (const file of input.files ?? []) session.upload(file);
+    input.value = "";
+  });
+  return [input, button("Choose a file", () => input.click(), { disabled: session.uploading !== null })];
+}
+
+/** @param {Session} session */
+export function dropZone(session) {
+  const limit = `PyTorch or Nsight traces, ONNX or MACE models, CSV; up to ${bytes(session.machine.upload_limit_bytes)}`;
+  const title = session.uploading ? `Reading ${session.uploading}…` : "Drop a trace, a model or a CSV";
+  return h("div", { class: "drop" }, h("b", { role: "status" }, title), h("small", {}, limit), filePicker(session));
+}
+
+/** @param {Session} session */
+export const fileChooser = (session) =>
+  select({
+    label: "File",
+    options: session.files.map(({ id, name }) => [`${id}`, name]),
+    value: `${session.file?.id}`,
+    onChange: (id) => session.chooseFile(id),
+  });

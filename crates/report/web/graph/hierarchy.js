@@ -1,0 +1,212 @@
+// A model's ops as a tree of modules, with runs of equal blocks stacked.
+
+/** @import { Model, Op } from "#web/contract.js" */
+import { entry, sum } from "#web/ui/numbers.js";
+
+/**
+ * @typedef {object} Item
+ * @property {"op" | "module" | "stack" | "input" | "output"} kind
+ * @property {string} name
+ * @property {number} index An op's position, or an input's or output's tensor.
+ * @property {number[]} ops The drawn ops in it, in the model's order.
+ * @property {Item[]} children A module's parts, or a stack's equal blocks.
+ * @property {Item | null} parent
+ * @property {boolean} open Whether a module shows its parts, or a stack all of its blocks.
+ * @property {number} face The block that a closed stack shows.
+ */
+
+/**
+ * @param {Item["kind"]} kind
+ * @param {string} name
+ * @param {Partial<Item>} rest
+ * @returns {Item}
+ */
+function item(kind, name, rest) {
+  const made = { kind, name, index: -1, ops: [], children: [], parent: null, open: false, face: 0, ...rest };
+  for (const child of made.children) child.parent = made;
+  return made;
+}
+
+/** The first view unfolds modules while it has no more boxes than this. */
+const FIRST_VIEW_BOXES = 24;
+
+export class Hierarchy {
+  /** @param {Model} model */
+  constructor(model) {
+    this.model = model;
+    /** The ops that read each tensor. @type {number[][]} */
+    this.readers = model.tensors.map(() => []);
+    for (const [index, op] of model.nodes.entries()) {
+      for (const tensor of new Set(op.inputs)) this.readers[tensor].push(index);
+    }
+    /** Weights, and ops that merely hand one on, are drawn as lines in the boxes of their readers. */
+    this.isConstant = model.tensors.map((tensor) => tensor.role === "weight");
+    /** The item of each drawn op. @type {Map<number, Item>} */
+    this.ops = new Map();
+    const results = new Set(model.outputs);
+    for (const [index, op] of model.nodes.entries()) {
+      const isInner = op.outputs.every((tensor) => this.readers[tensor].length > 0 && !results.has(tensor));
+      const handsOn = ["Constant", "Identity"].includes(op.op) && op.inputs.every((tensor) => this.isConstant[tensor]);
+      if (handsOn && isInner) for (const tensor of op.outputs) this.isConstant[tensor] = true;
+      else this.ops.set(index, item("op", op.name, { index, ops: [index] }));
+    }
+    this.inputs = new Map(model.inputs.map((index) => [index, item("input", model.tensors[index].name, { index })]));
+    this.outputs = new Map(model.outputs.map((index) => [index, item("output", model.tensors[index].name, { index })]));
+    const ops = [...this.ops.keys()];
+    const children = [...this.inputs.values(), ...this.#parts(ops, 0), ...this.outputs.values()];
+    this.root = item("module", model.name, { ops, children, open: true });
+    this.#unfoldHeaviest();
+  }
+
+  /**
+   * The items that some ops form at one depth of their module paths.
+   * @param {number[]} ops
+   * @param {number} depth
+   * @returns {Item[]}
+   */
+  #parts(ops, depth) {
+    const { nodes } = this.model;
+    // A module that is called twice, such as a shared activation, becomes two parts: as one it would form a cycle.
+    const calls = this.#merge(
+      ops.map((index) => [index]),
+      (index) => nodes[ops[index]].module[depth],
+      false,
+    );
+    const parts = calls.map((members) => {
+      const own = members.map((index) => ops[index]);
+      const name = nodes[own[0]].module[depth];
+      if (own.length === 1) return /** @type {Item} */ (this.ops.get(own[0]));
+      const children = this.#parts(own, depth + 1);
+      const [only] = children;
+      if (children.length > 1) return item("module", name, { ops: own, children });
+      for (const inner of only.kind === "stack" ? only.children : [only]) inner.name = `${name}.${inner.name}`;
+      return only;
+    });
+    const runs = this.#merge(
+      parts.map((part) => part.ops),
+      (index) => (parts[index].kind === "module" ? this.#signature(parts[index]) : undefined),
+      true,
+    );
+    return runs.map((members) => {
+      const children = members.map((index) => parts[index]);
+      if (children.length === 1) return children[0];
+      return item("stack", "", { children, ops: children.flatMap((block) => block.ops) });
+    });
+  }
+
+  /**
+   * Joins units of the same key into groups, as far as the groups stay free of cycles.
+   * @param {number[][]} units Lists of ops.
+   * @param {(unit: number) => string | undefined} keyOf
+   * @param {boolean} chained Whether a unit must read from the group that it joins.
+   */
+  #merge(units, keyOf, chained) {
+    /** @typedef {{ members: number[], readers: Set<Group> }} Group */
+    const { nodes, tensors } = this.model;
+    /** @type {Group[]} */
+    const groups = units.map((_, unit) => ({ members: [unit], readers: new Set() }));
+    const unitOf = new Map(units.flatMap((ops, unit) => ops.map((op) => [op, unit])));
+    /** @type {Map<string, Group>} */
+    const latest = new Map();
+    for (const [unit, ops] of units.entries()) {
+      const producers = ops.flatMap((op) => nodes[op].inputs.map((tensor) => tensors[tensor].producer ?? -1));
+      const sources = new Set(producers.flatMap((op) => groups[unitOf.get(op) ?? -1] ?? []));
+      const key = keyOf(unit);
+      const host = key === undefined ? undefined : latest.get(key);
+      if (host && (!chained || sources.has(host)) && !leadsTo(host, sources)) {
+        for (const reader of groups[unit].readers) host.readers.add(reader);
+        host.members.push(unit);
+        groups[unit] = host;
+      } else if (key !== undefined) latest.set(key, groups[unit]);
+      for (const source of sources) if (source !== groups[unit]) source.readers.add(groups[unit]);
+    }
+    return [...new Set(groups)].map((group) => group.members);
+  }
+
+  /**
+   * Equal for blocks that do the same ops on the same shapes.
+   * @param {Item} block
+   */
+  #signature(block) {
+    const { nodes, tensors } = this.model;
+    const shapes = (/** @type {Op} */ op) => [...op.inputs, ...op.outputs].map((tensor) => tensors[tensor].shape);
+    return JSON.stringify(block.ops.map((index) => [nodes[index].op, shapes(nodes[index])]));
+  }
+
+  #unfoldHeaviest() {
+    /** @type {Map<Item, number>} */
+    const weights = new Map();
+    const weight = (/** @type {Item} */ part) =>
+      entry(weights, part, () => sum(part.ops.map((index) => (this.model.nodes[index].cost.flops ?? 0) + 1)));
+    const face = (/** @type {Item} */ part) => (part.kind === "stack" ? part.children[0] : part);
+    let boxes = this.root.children;
+    for (;;) {
+      const [heaviest] = boxes.filter((part) => face(part).kind === "module").sort((a, b) => weight(b) - weight(a));
+      if (!heaviest) return;
+      const { children } = face(heaviest);
+      const holdsAll = heaviest.kind === "module" && heaviest.ops.length === this.root.ops.length;
+      if (!holdsAll && boxes.length + children.length > FIRST_VIEW_BOXES) return;
+      face(heaviest).open = true;
+      boxes = [...boxes.filter((part) => part !== heaviest), ...children];
+    }
+  }
+
+  /** @returns {Generator<Item>} */
+  *everything(from = this.root) {
+    for (const child of from.children) {
+      yield child;
+      yield* this.everything(child);
+    }
+  }
+
+  /**
+   * The box in which an op appears.
+   * @param {number} index
+   * @returns {Item | undefined}
+   */
+  itemOfOp(index) {
+    return this.ops.get(index) ?? this.itemOfTensor(this.model.nodes[index].outputs[0]);
+  }
+
+  /**
+   * The box that writes a tensor or, for a constant, the first that reads it.
+   * @param {number} index
+   * @returns {Item | undefined}
+   */
+  itemOfTensor(index) {
+    const writer = this.inputs.get(index) ?? this.ops.get(this.model.tensors[index]?.producer ?? -1);
+    const reader = this.readers[index]?.[0];
+    return writer ?? (reader === undefined ? this.outputs.get(index) : this.itemOfOp(reader));
+  }
+}
+
+/**
+ * Whether a path leads from a group to another among the targets.
+ * @template {{ readers: Set<G> }} G
+ * @param {G} start
+ * @param {Set<G>} targets
+ */
+function leadsTo(start, targets) {
+  const reached = new Set(start.readers);
+  for (const group of reached) {
+    if (group !== start && targets.has(group)) return true;
+    for (const reader of group.readers) reached.add(reader);
+  }
+  return false;
+}
+
+/**
+ * Unfolds whatever hides an item, and tells whether anything did.
+ * @param {Item} target
+ */
+export function reveal(target) {
+  let changed = false;
+  for (let child = target; child.parent; child = child.parent) {
+    const { parent } = child;
+    if (parent.open || (parent.kind === "stack" && parent.children[parent.face] === child)) continue;
+    changed = true;
+    if (parent.kind === "stack") parent.face = parent.children.indexOf(child);
+    else parent.open = true;
+  }
+  return changed;
+}

@@ -1,0 +1,124 @@
+/** @import { Detail, Tuned } from "#web/contract.js" */
+/** @import { Column } from "#web/ui/table.js" */
+import { progressChart } from "#web/tuning/progress.js";
+import { comparison, configuration, miniature } from "#web/tuning/result.js";
+import { sourceViewer } from "#web/tuning/source.js";
+import { fill, h, responsive } from "#web/ui/dom.js";
+import { count, counted, flopRate, percent, ratio, UNKNOWN, us } from "#web/ui/format.js";
+import { sum } from "#web/ui/numbers.js";
+import { Table } from "#web/ui/table.js";
+import { card, facts, legend, searchField, tiles } from "#web/ui/widgets.js";
+
+/** @param {Tuned} result */
+function verdict({ status, served, vendor }) {
+  if (served === null) return h("span", { class: "badge bad" }, status.replaceAll("_", " "));
+  return served === "generated"
+    ? h("span", { class: "badge good" }, "ours")
+    : h("span", { class: "badge" }, vendor?.name);
+}
+
+/**
+ * @param {Tuned[]} results
+ * @returns {Column<Tuned>[]}
+ */
+function columns(results) {
+  const severalDevices = results.some((result) => result.hardware !== results[0].hardware);
+  return [
+    {
+      header: "Problem",
+      value: (row) => row.problem,
+      cell: (row) => [h("span", { class: "code" }, row.problem), miniature(row)],
+      class: "charted",
+    },
+    { header: "Speed-up", value: (row) => row.speedup, format: ratio },
+    { header: "Ours", value: (row) => row.time_us, format: us },
+    { header: "Vendor", value: (row) => row.vendor?.time_us, format: us },
+    { header: "Floor", value: (row) => row.floor_us, format: us },
+    { header: "Served", value: (row) => row.served ?? row.status, cell: verdict },
+    { header: "Kernel", value: (row) => row.origin },
+    { header: "Tried", value: (row) => row.evaluations, format: count },
+    ...(severalDevices ? [{ header: "Device", value: (/** @type {Tuned} */ row) => row.hardware }] : []),
+  ];
+}
+
+/** @param {Tuned[]} results */
+function figures(results) {
+  const raced = results.filter((result) => result.vendor);
+  const speedups = (raced.length > 0 ? raced : results).flatMap((result) => result.speedup ?? []);
+  const mean = Math.exp(sum(speedups.map(Math.log)) / speedups.length);
+  const wins = raced.filter((result) => result.served === "generated").length;
+  const untimed = results.filter((result) => result.time_us === null).length;
+  return tiles([
+    ["Problems", count(results.length)],
+    speedups.length > 0 && [`Geometric mean over ${raced.length > 0 ? "the vendor" : "our default"}`, ratio(mean)],
+    raced.length > 0 && ["Ours wins beyond noise", `${count(wins)} of ${count(raced.length)}`],
+    untimed > 0 && ["Without a result", count(untimed)],
+  ]);
+}
+
+/**
+ * @param {Tuned} result
+ * @param {Detail} detail
+ */
+function describe(result, { search, source, source_note }) {
+  const marks = { vendorUs: result.vendor?.time_us ?? null, floorUs: result.floor_us };
+  const timing = h(
+    "div",
+    {},
+    comparison(result),
+    facts([
+      result.gflops !== null && ["Rate", flopRate(1e9 * result.gflops)],
+      ["Spread", percent(result.spread)],
+      result.vendor && ["Vendor", `${result.vendor.name} ${result.vendor.version}`],
+    ]),
+    result.config && [
+      h("h3", {}, result.origin === "tuned" ? "Winning configuration" : "Configuration"),
+      configuration(result.config),
+    ],
+  );
+  const progress = search && h("div", {}, responsive((width) => progressChart(search, marks, width)).element);
+  return card(
+    { title: h("span", { class: "code" }, result.problem), note: result.hardware },
+    result.detail && h("p", { class: "notice" }, result.detail),
+    result.time_us !== null && h("div", { class: "halves" }, timing, progress),
+    source.length > 0 && [h("h3", {}, "Source"), ...sourceViewer(result.problem, source)],
+    source_note && h("p", { class: "muted" }, source_note),
+  );
+}
+
+/**
+ * Results as a chart and a table, with the search and the source of the chosen one.
+ * @param {Tuned[]} results At least one.
+ * @param {(result: Tuned) => Promise<Detail>} detailOf
+ */
+export function tuningView(results, detailOf = async (result) => result) {
+  const details = h("div", { class: "details" });
+  let chosen = results[0];
+  const choose = async (/** @type {Tuned} */ result) => {
+    chosen = result;
+    table.mark(result);
+    const detail = await detailOf(result);
+    if (chosen === result) fill(details, describe(result, detail));
+  };
+  const jump = (/** @type {Tuned} */ result) => choose(result).then(() => details.scrollIntoView({ block: "nearest" }));
+  /** @type {Table<Tuned>} */
+  const table = new Table({ label: "Results", columns: columns(results), rows: results, pageRows: 15, onSelect: jump });
+  const words = (/** @type {Tuned} */ row) => `${row.problem} ${row.hardware} ${row.config ?? UNKNOWN}`;
+  const filter = searchField("Filter results", (matches) => table.show(results.filter((row) => matches(words(row)))));
+  const key = legend([
+    ["var(--ours)", "Ours"],
+    ["var(--vendor)", "Vendor"],
+    ["var(--floor)", "Floor"],
+  ]);
+  const devices = [...new Set(results.map((result) => result.hardware))];
+  const note = `Time for one call on ${devices.length === 1 ? devices[0] : counted(devices.length, "device")}. Shorter is better.`;
+  choose(chosen);
+  const chart = card(
+    { title: "Ours beside the vendor", note, tools: [key, results.length > 5 && filter] },
+    table.element,
+  );
+  return {
+    element: h("div", { class: "stack" }, figures(results), chart, details),
+    show: (/** @type {string} */ problem) => jump(results.find((result) => result.problem === problem) ?? chosen),
+  };
+}

@@ -1,0 +1,113 @@
+/** @import { Child, Props } from "#web/ui/dom.js" */
+import { h } from "#web/ui/dom.js";
+
+/**
+ * @param {Child} label
+ * @param {() => unknown} action
+ * @param {Props} props
+ */
+export const button = (label, action, props = {}) =>
+  h("button", { type: "button", class: "button", onclick: () => action(), ...props }, label);
+
+/**
+ * A button that looks like a link.
+ * @param {Child} label
+ * @param {() => unknown} action
+ * @param {Props} props
+ */
+export const link = (label, action, props = {}) => button(label, action, { class: "link", ...props });
+
+/**
+ * @param {{ title: Child, note?: Child, tools?: Child }} head
+ * @param {...Child} body
+ */
+export function card({ title, note, tools }, ...body) {
+  const words = h("div", {}, h("h2", {}, title), note && h("p", { class: "muted" }, note));
+  return h("section", { class: "card" }, h("header", {}, words, tools && h("div", { class: "tools" }, tools)), ...body);
+}
+
+/** @param {([string, Child] | null | undefined | false)[]} pairs */
+export function facts(pairs) {
+  const rows = pairs.filter((pair) => !!pair).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]);
+  return h("dl", { class: "facts" }, rows);
+}
+
+/** @param {([string, string] | false)[]} figures */
+export function tiles(figures) {
+  const shown = figures.filter((figure) => !!figure);
+  const tile = (/** @type {[string, string]} */ [name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value));
+  return h("dl", { class: "tiles" }, shown.map(tile));
+}
+
+/** @param {[string, string][]} entries Each a CSS colour and its meaning. */
+export function legend(entries) {
+  const items = entries.map(([background, name]) => h("li", {}, h("i", { style: { background } }), name));
+  return h("ul", { class: "legend" }, items);
+}
+
+/**
+ * @param {string} title
+ * @param {...Child} advice
+ */
+export const empty = (title, ...advice) => h("div", { class: "empty" }, h("h2", {}, title), ...advice);
+
+/** @param {string} text */
+export function command(text) {
+  const code = h("code", {}, text);
+  const copy = button("Copy", async () => {
+    // Where the clipboard is not allowed, the selection is left for the user to copy.
+    getSelection()?.selectAllChildren(code);
+    await navigator.clipboard?.writeText(text).then(
+      () => copy.replaceChildren("Copied"),
+      () => copy.replaceChildren("Selected"),
+    );
+  });
+  return h("div", { class: "command" }, code, copy);
+}
+
+/**
+ * @template {string} T
+ * @typedef {{ label: string, options: [T, string][], value: T, onChange: (value: T) => void }} Choice
+ */
+
+let radioGroups = 0;
+
+/**
+ * @template {string} T
+ * @param {Choice<T>} choice
+ */
+export function segmented({ label, options, value, onChange }) {
+  const name = `choice-${radioGroups++}`;
+  const radios = options.map(([option, text]) => {
+    const input = h("input", { type: "radio", name, value: option, checked: option === value });
+    input.addEventListener("change", () => onChange(option));
+    return h("label", {}, input, h("span", {}, text));
+  });
+  return h("div", { class: "segmented", role: "radiogroup", "aria-label": label }, radios);
+}
+
+/**
+ * @template {string} T
+ * @param {Choice<T>} choice
+ */
+export function select({ label, options, value, onChange }) {
+  const items = options.map(([option, text]) => h("option", { value: option, selected: option === value }, text));
+  const element = h("select", { "aria-label": label, "data-key": label }, items);
+  element.addEventListener("change", () => onChange(options[element.selectedIndex][0]));
+  return element;
+}
+
+/**
+ * A search field. Its listener gets a test for whether some text holds all the typed words.
+ * @param {string} label
+ * @param {(matches: (text: string) => boolean, query: string) => void} onInput
+ */
+export function searchField(label, onInput) {
+  const field = h("input", { type: "search", placeholder: label, "aria-label": label, spellcheck: "false" });
+  field.addEventListener("input", () => {
+    const query = field.value.trim().toLowerCase();
+    const words = query.split(/\s+/);
+    onInput((text) => words.every((word) => text.toLowerCase().includes(word)), query);
+  });
+  return field;
+}
