@@ -100,6 +100,11 @@ fn clean(cell: &str) -> &str {
     cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell).trim()
 }
 
+/// Whether a cell labels a spreadsheet's row of sums, which would pass for a problem.
+fn is_total(cell: &str) -> bool {
+    ["total", "totals", "grand total"].iter().any(|label| cell.trim_end_matches(':').eq_ignore_ascii_case(label))
+}
+
 pub(super) fn read(name: &str, text: &str, header: &Header, inputs: &mut Inputs) -> Result<(), InputError> {
     let header_line = header.preamble + 1;
     if let Some(repeated) = header.repeated_name() {
@@ -119,6 +124,10 @@ pub(super) fn read(name: &str, text: &str, header: &Header, inputs: &mut Inputs)
         let is_comment = record[0].starts_with('#')
             && (record.len() != header.columns.len() || header.columns[0].1 != Column::Class);
         if is_blank || is_comment || header.is_repeated_in(&record) {
+            continue;
+        }
+        if record.iter().any(is_total) {
+            inputs.warnings.push(format!("{name}: ignored the totals on line {line}"));
             continue;
         }
         if record.iter().skip(header.columns.len()).any(|cell| !cell.is_empty()) {

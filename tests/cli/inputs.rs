@@ -23,6 +23,7 @@ fn untidy_tables_read_like_the_clean_one() {
         CLEAN.replace(',', ";").replace("4096", "4096,0"),
         CLEAN.replace(',', "\t").replace("50000", "50,000"),
         CLEAN.replace(',', " , "),
+        format!("{CLEAN}Total,,,24,4112,50768\n"),
         CLEAN.replace('\n', ",,\n\n,,,,\n"),
         CLEAN.replace("4096", "\"4,096\"").replace("768", "768.0"),
         CLEAN

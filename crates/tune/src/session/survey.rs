@@ -10,7 +10,8 @@ use super::task::Task;
 use super::trials::seconds;
 use super::{Event, Session, SessionError, Shortfall, Stage};
 
-/// Checking, timing and racing one candidate takes at least this many calls, counting the references.
+/// Checking, timing and racing one candidate takes at least this many calls, counting the references. Each vendor
+/// takes as many again.
 const LEAST_CALLS: f64 = 20.0;
 /// The first pass tries more than one configuration a problem only while it is on course to take this share of the budget.
 const SURVEY_SHARE: f64 = 0.6;
@@ -80,7 +81,7 @@ impl Session<'_> {
     }
 
     fn least_cost(&self, task: &Task) -> Duration {
-        seconds(LEAST_CALLS * self.floor_us(&task.problem) / 1e6)
+        seconds((1 + self.rig.vendors.len()) as f64 * LEAST_CALLS * self.floor_us(&task.problem) / 1e6)
     }
 
     /// Evaluates the task's openers and races them. After the first that passes, openers are tried only until
