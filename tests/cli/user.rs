@@ -113,5 +113,6 @@ pub fn column<'a>(rows: &'a [Value], key: &str) -> Vec<&'a str> {
 /// Says why a test cannot run here. In CI, everything must.
 pub fn skip(why: &str) {
     assert!(env::var_os("CI").is_none(), "{why}");
-    writeln!(io::stderr(), "skipped: {why}").unwrap();
+    // The test harness would swallow `eprintln!`.
+    io::stderr().write_all(format!("skipped: {why}\n").as_bytes()).unwrap();
 }
