@@ -4,6 +4,7 @@ mod bench;
 mod devices;
 mod diff;
 mod error;
+mod export;
 mod features;
 mod inputs;
 mod level;
@@ -76,6 +77,8 @@ enum Command {
     Record(record::Args),
     /// Runs a program with the tuned kernels in place of its BLAS and cuBLAS calls
     Run(run::Args),
+    /// Writes a GPU kernel as source, with a launch function and a program that checks and times it
+    Export(export::Args),
     /// Looks after the stored results
     Store(store::Args),
     /// Checks the kernels on random problems and configurations
@@ -106,6 +109,7 @@ pub fn main() -> ExitCode {
         Command::Bench(args) => bench::run(args, &globals),
         Command::Record(args) => record::run(args, &globals),
         Command::Run(args) => run::run(args, &globals),
+        Command::Export(args) => export::run(args, &globals),
         Command::Store(args) => store::run(args, &globals),
         Command::Selftest(args) => selftest::run(args, &globals),
         Command::Completions { shell } => print_completions(shell),

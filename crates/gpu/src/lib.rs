@@ -2,6 +2,9 @@
 
 mod cache;
 pub mod cuda;
+mod export;
 #[cfg(feature = "opencl")]
 pub mod opencl;
 mod portable;
+
+pub use export::{Export, export};

@@ -24,3 +24,10 @@ typedef unsigned short ushort;
 #define INFINITY __uint_as_float(0x7F800000)
 #define NAN __uint_as_float(0x7FC00000)
 #endif
+
+// On Hopper a kernel may be launched while the one before it still runs, which hides most of the cost of a launch.
+#if __CUDA_ARCH__ >= 900
+#define AWAIT_PREVIOUS_KERNEL() asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory")
+#else
+#define AWAIT_PREVIOUS_KERNEL()
+#endif

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::ptr;
 use std::rc::Rc;
 
+use kernsmith_core::problem::{Blas, Routine};
 use kernsmith_core::{Config, DType, Epilogue, Failure, FailureKind, Gemm, Problem, Trans, Vendor, libraries};
 use libloading::Library;
 use opencl3::memory::ClMem;
@@ -14,7 +15,7 @@ use super::queue::Queue;
 use crate::portable::{Enqueue, Frame, Runtime};
 
 const NAME: &str = "CLBlast";
-pub(super) const ROW_MAJOR: c_int = 101;
+const ROW_MAJOR: c_int = 101;
 
 /// CLBlast, if it is installed.
 pub fn vendors() -> Vec<Vendor> {
@@ -41,7 +42,7 @@ macro_rules! routine {
 }
 
 /// A type that CLBlast computes in, with its letter in the routines' names.
-pub(super) trait Real: Copy + 'static {
+trait Real: Copy + 'static {
     const LETTER: char;
     fn of(value: f64) -> Self;
 }
@@ -60,7 +61,7 @@ impl Real for f64 {
     }
 }
 
-pub(super) fn transpose(trans: Trans) -> c_int {
+fn transpose(trans: Trans) -> c_int {
     if trans == Trans::N { 111 } else { 112 }
 }
 
@@ -84,7 +85,7 @@ impl ClBlast {
     /// # Safety
     ///
     /// `F` must be the routine's type, and is not to be called after the library is dropped.
-    pub unsafe fn symbol<F: Copy>(&self, name: &str) -> Result<F, Failure> {
+    unsafe fn symbol<F: Copy>(&self, name: &str) -> Result<F, Failure> {
         // SAFETY: passed on to the caller.
         unsafe { self.library.get::<F>(name).map(|symbol| *symbol) }
             .map_err(|error| FailureKind::Unsupported.because(error))
@@ -99,6 +100,12 @@ impl ClBlast {
             Problem::Gemm(gemm) if gemm.batch > 1 => vec![way("batched")],
             // The plain routine allocates its workspace in every call.
             Problem::Gemm(_) => vec![way("plain"), way("workspace")],
+            // It has no negative increments, and its iamax gives a 32-bit position.
+            Problem::Blas(blas)
+                if blas.incx.min(blas.incy) > 0 && blas.m.min(blas.n) > 0 && blas.routine != Routine::Iamax =>
+            {
+                vec![way("plain")]
+            }
             _ => Vec::new(),
         }
     }
@@ -114,6 +121,8 @@ impl ClBlast {
             _ if !Self::configs(problem).contains(config) => {}
             (Problem::Gemm(gemm), DType::F32) => return self.gemm::<f32>(queue, *gemm, has_workspace),
             (Problem::Gemm(gemm), _) => return self.gemm::<f64>(queue, *gemm, has_workspace),
+            (Problem::Blas(blas), DType::F32) => return Ok(self.blas::<f32>(*blas)),
+            (Problem::Blas(blas), _) => return Ok(self.blas::<f64>(*blas)),
             _ => {}
         }
         Err(FailureKind::Unsupported.because(format!("{NAME} cannot compute {problem} as {config}")))
@@ -153,18 +162,47 @@ impl ClBlast {
             }
         }))
     }
+
+    #[rustfmt::skip]
+    fn blas<T: Real>(self: &Rc<Self>, blas: Blas) -> Enqueue<Queue> {
+        let Blas { m, n, lda, .. } = blas;
+        let (incx, incy) = (blas.incx as usize, blas.incy as usize);
+        let (this, name) = (self.clone(), format!("CLBlast{}{}", T::LETTER, blas.routine.name()));
+        Box::new(move |queue, frame| {
+            let Handles { arrays, mut handle, event } = Handles::of(queue, frame);
+            let (alpha, beta, handle) = (T::of(frame.scalars[0]), T::of(frame.scalars[1]), &raw mut handle);
+            // SAFETY: the arguments follow clblast_c.h, and the frame's buffers hold this call.
+            unsafe {
+                match (blas.routine, &arrays[..]) {
+                    (Routine::Scal, &[x]) => routine!(this, name, n, alpha, x.0, x.1, incx, handle, event),
+                    (Routine::Axpy, &[x, y]) => routine!(this, name, n, alpha, x.0, x.1, incx, y.0, y.1, incy, handle, event),
+                    (Routine::Copy | Routine::Swap, &[x, y]) =>
+                        routine!(this, name, n, x.0, x.1, incx, y.0, y.1, incy, handle, event),
+                    (Routine::Asum | Routine::Nrm2, &[x, result]) =>
+                        routine!(this, name, n, result.0, result.1, x.0, x.1, incx, handle, event),
+                    (Routine::Dot, &[x, y, result]) =>
+                        routine!(this, name, n, result.0, result.1, x.0, x.1, incx, y.0, y.1, incy, handle, event),
+                    (Routine::Gemv, &[a, x, y]) => routine!(this, name, ROW_MAJOR, transpose(blas.trans), m, n, alpha,
+                        a.0, a.1, lda, x.0, x.1, incx, beta, y.0, y.1, incy, handle, event),
+                    (Routine::Ger, &[a, x, y]) => routine!(this, name, ROW_MAJOR, m, n, alpha, x.0, x.1, incx, y.0, y.1,
+                        incy, a.0, a.1, lda, handle, event),
+                    _ => Err(FailureKind::Unsupported.because(format!("{NAME} has no {name}"))),
+                }
+            }
+        })
+    }
 }
 
 /// A frame in CLBlast's terms.
-pub(super) struct Handles {
+struct Handles {
     /// Each operand's buffer and offset.
-    pub arrays: Vec<(cl_mem, usize)>,
-    pub handle: cl_command_queue,
-    pub event: *mut cl_event,
+    arrays: Vec<(cl_mem, usize)>,
+    handle: cl_command_queue,
+    event: *mut cl_event,
 }
 
 impl Handles {
-    pub fn of(queue: &Queue, frame: &Frame<<Queue as Runtime>::Buffer>) -> Self {
+    fn of(queue: &Queue, frame: &Frame<<Queue as Runtime>::Buffer>) -> Self {
         let arrays = frame.operands.iter().map(|place| (place.buffer.get(), place.first)).collect();
         Self { arrays, handle: queue.queue.get(), event: ptr::null_mut() }
     }

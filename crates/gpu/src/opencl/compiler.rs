@@ -25,7 +25,7 @@ pub(super) fn compile(context: &Context, source: &str, options: &str) -> Result<
     }
 }
 
-const OPTIONS: &str = "-cl-std=CL1.2 -w";
+pub(crate) const OPTIONS: &str = "-cl-std=CL1.2 -w";
 
 impl Compiler {
     pub fn new(context: Arc<Context>, _device: &Device) -> Self {

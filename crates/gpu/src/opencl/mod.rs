@@ -12,29 +12,40 @@ mod queue;
 mod tests;
 
 use kernsmith_core::device::OpenClSpec;
-use kernsmith_core::{Config, Device, Failure, FailureKind, Hardware, Problem, Space};
+use kernsmith_core::{Config, DType, Device, Failure, FailureKind, Hardware, Problem, Space};
 
 pub use backend::backend;
 pub use clblast::{vendor_at, vendors};
 pub use devices::devices;
 
-use crate::portable::Call;
+pub(crate) use compiler::OPTIONS;
+pub(crate) use queue::rotation_bytes;
+
+use crate::portable::formula::{Target, Task};
+use crate::portable::{Call, Language};
 use gemm::Product;
 
 /// The configurations that can compute a canonical problem on a device.
 pub fn space(problem: &Problem, device: &Device) -> Space {
     let family = match (problem, &device.hardware) {
         (Problem::Gemm(gemm), Hardware::OpenCl(spec)) => Product { gemm: *gemm, spec: *spec }.family(),
+        (_, Hardware::OpenCl(spec)) => task(problem, spec).and_then(Task::family),
         _ => None,
     };
     Space { families: family.into_iter().collect() }
+}
+
+fn task(problem: &Problem, spec: &OpenClSpec) -> Option<Task> {
+    let OpenClSpec { max_threads, local_bytes, has_f64, .. } = *spec;
+    let target = Target { language: Language::OpenCl, machine: machine::machine(spec), max_threads, local_bytes };
+    Some(Task { fused: problem.fused().filter(|fused| fused.dtype != DType::F64 || has_f64)?, target })
 }
 
 /// The source and launches of a configuration.
 pub(crate) fn call(problem: &Problem, spec: &OpenClSpec, config: &Config) -> Result<Call, Failure> {
     match problem {
         Problem::Gemm(gemm) => Product { gemm: *gemm, spec: *spec }.call(config),
-        _ => None,
+        _ => task(problem, spec).and_then(|task| task.call(config)),
     }
     .ok_or_else(|| FailureKind::Unsupported.because(format!("{config} cannot compute {problem} on this device")))
 }

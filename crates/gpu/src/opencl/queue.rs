@@ -22,7 +22,7 @@ use crate::portable::{Capacity, Grid, Language, Runtime, Value};
 
 /// Programs that stay loaded, so that the finalists of a race are not built again.
 const KEPT_PROGRAMS: usize = 64;
-/// NVIDIA reports the sum of its first-level caches, so the second level is assumed to be no larger than a quarter of this.
+/// Several times any second-level cache, whose size NVIDIA does not report.
 const MIN_ROTATION_BYTES: f64 = 200e6;
 
 /// A built program's kernels, by name.
@@ -37,6 +37,11 @@ pub(crate) struct Queue {
     memory_bytes: u64,
     /// By source; the most recently used is the first.
     programs: RefCell<VecDeque<(String, Rc<Program>)>>,
+}
+
+/// How much data timed calls go through before they come back to the same operands. A processor is timed warm.
+pub(crate) fn rotation_bytes(spec: &OpenClSpec) -> f64 {
+    if spec.make == OpenClMake::Cpu { 0.0 } else { MIN_ROTATION_BYTES.max(4.0 * spec.cache_bytes as f64) }
 }
 
 /// What an error means while work is being queued.
@@ -87,11 +92,10 @@ impl Runtime for Queue {
     const LANGUAGE: Language = Language::OpenCl;
 
     fn capacity(&self) -> Capacity {
-        let beyond_cache = MIN_ROTATION_BYTES.max(4.0 * self.spec.cache_bytes as f64);
         Capacity {
             memory_bytes: self.memory_bytes as f64,
             buffer_bytes: self.spec.max_buffer_bytes as f64,
-            rotation_bytes: if self.spec.make == OpenClMake::Cpu { 0.0 } else { beyond_cache },
+            rotation_bytes: rotation_bytes(&self.spec),
             max_threads: self.spec.max_threads,
         }
     }

@@ -46,6 +46,14 @@ impl Call {
         Arg::Scratch { start_bytes, element_bytes }
     }
 
+    /// The names of a kernel's leading parameters, up to any that a macro declares.
+    pub fn parameter_names(&self, kernel: &str) -> Vec<&str> {
+        let after = self.source.split_once(&format!(") void {kernel}(")).map_or("", |(_, after)| after);
+        let parameters = after.split(')').next().unwrap_or_default().split(',');
+        let names = parameters.filter_map(|parameter| parameter.rsplit([' ', '*']).next());
+        names.take_while(|name| name.starts_with(char::is_lowercase)).collect()
+    }
+
     /// Compiles the call.
     pub fn build<R: Runtime>(self, runtime: &R) -> Result<Enqueue<R>, Failure> {
         let program = runtime.build(&self.source)?;

@@ -1,8 +1,8 @@
 //! The bounds that a trial's results must lie within, kept in device memory.
 
-use kernsmith_core::{Epilogue, Failure, FailureKind, Gemm, Problem, Trans, Trial};
+use kernsmith_core::{Epilogue, Failure, Gemm, Problem, Trans, Trial};
 
-use super::slot::Slot;
+use super::slot::{OUTPUT_POISON, Slot};
 use super::{Grid, Runtime, Source, Value};
 
 /// For each operand that is written, in order, its least and its greatest right values.
@@ -16,12 +16,28 @@ impl<R: Runtime> Expected<R> {
     pub fn new(runtime: &R, problem: &Problem, slots: &[Slot<R>], trial: Trial, slack: f64) -> Result<Self, Failure> {
         let allocate = |slot: &Slot<R>| Ok([runtime.allocate(slot.copy_bytes)?, runtime.allocate(slot.copy_bytes)?]);
         let bounds = slots.iter().filter(|slot| slot.operand.is_written).map(allocate).collect::<Result<_, _>>()?;
-        let expected = Self { trial, slack, bounds };
+        let mut expected = Self { trial, slack, bounds };
         match problem {
             Problem::Gemm(gemm) => expected.multiply(runtime, gemm, slots)?,
-            _ => return Err(FailureKind::Unsupported.because(format!("{} has no reference", problem.op()))),
+            _ => expected.upload(runtime, problem, slots)?,
         }
         Ok(expected)
+    }
+
+    /// A formula's bounds come from the host, which draws the same inputs. A kernel made from the same generated text
+    /// as the candidates would share their mistakes.
+    fn upload(&mut self, runtime: &R, problem: &Problem, slots: &[Slot<R>]) -> Result<(), Failure> {
+        let computed = self.trial.bounds(problem, self.slack, (OUTPUT_POISON as u16).to_ne_bytes());
+        let written = slots.iter().filter(|slot| slot.operand.is_written);
+        for ((slot, buffers), bounds) in written.zip(&mut self.bounds).zip(computed) {
+            for (buffer, bytes) in buffers.iter_mut().zip([bounds.low, bounds.high]) {
+                slot.fill(runtime, buffer, None)?;
+                if !bytes.is_empty() {
+                    runtime.write(buffer, slot.lead * slot.operand.element.bytes(), &bytes)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Runs the plain kernel, on inputs that are written afresh, since the candidate has had its hands on them.

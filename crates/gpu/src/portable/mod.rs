@@ -5,6 +5,7 @@
 
 mod call;
 mod expected;
+pub(crate) mod formula;
 mod harness;
 mod machine;
 mod runtime;

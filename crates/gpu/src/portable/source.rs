@@ -109,7 +109,10 @@ impl Source {
     }
 
     pub fn file(&mut self, text: &str) -> &mut Self {
-        self.text.push('\n');
+        self.append("\n").append(text)
+    }
+
+    pub fn append(&mut self, text: &str) -> &mut Self {
         self.text += text;
         self
     }

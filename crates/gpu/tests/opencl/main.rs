@@ -1,6 +1,8 @@
 //! The OpenCL back end, on the first OpenCL device, or on the one that `KERNSMITH_TEST_DEVICE` names.
 #![cfg(feature = "opencl")]
 
+mod export;
+mod formulas;
 mod gemm;
 mod oclgrind;
 

@@ -13,6 +13,9 @@ const SAMPLE: &[(&str, &str)] = &[
     ("gemm:9x14x21,beta=1,epilogue=bias", "slices=1,buffers=2,split=1,depth=8"),
     ("gemm:12x8x40,trans=TT,batch=2", "slices=4,buffers=1,split=3,depth=8"),
     ("gemm:5x7x18,dtype=f16,trans=NT", "slices=2,buffers=2,repack=both,depth=8"),
+    ("axpy:75,incx=-2", "vector=4,unroll=2"),
+    ("gemv:70x10,trans=T,beta=1", "vector=2,ways=16,unroll=1,split=2"),
+    ("expr:9x130,y=argmax(x*r),r=row", "vector=1,ways=32,unroll=1,split=32"),
 ];
 const TEST: &str = "oclgrind::finds_no_fault";
 const INSIDE: &str = "KERNSMITH_TEST_UNDER_OCLGRIND";

@@ -1,0 +1,122 @@
+// Fills the operands of problem.h on the host, and checks what a kernel made of them.
+
+#include <math.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum element { ELEMENT_F16, ELEMENT_BF16, ELEMENT_F32, ELEMENT_F64, ELEMENT_INDEX };
+
+// An array of `batch` matrices, each of `lines` runs of `length` elements. All figures count elements.
+struct operand {
+    const char *name;
+    enum element element;
+    size_t lines, length, ld, batch, stride, span;
+    int is_read, is_written;
+    uint64_t seed;
+};
+
+// One element of a result, and the least and greatest values that are right for it. NaN asks for a NaN.
+struct sample {
+    int operand;
+    size_t offset;
+    double low, high;
+};
+
+static size_t element_bytes(enum element element) {
+    return element == ELEMENT_F32 ? 4 : element == ELEMENT_F16 || element == ELEMENT_BF16 ? 2 : 8;
+}
+
+static size_t operand_bytes(const struct operand *operand) { return operand->span * element_bytes(operand->element); }
+
+static uint64_t scramble(uint64_t x) {
+    x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9u;
+    x = (x ^ x >> 27) * 0x94D049BB133111EBu;
+    return x ^ x >> 31;
+}
+
+static double get(const struct operand *operand, const void *data, size_t offset) {
+    if (operand->element == ELEMENT_F64) return ((const double *)data)[offset];
+    if (operand->element == ELEMENT_F32) return ((const float *)data)[offset];
+    if (operand->element == ELEMENT_INDEX) return (double)((const uint64_t *)data)[offset];
+    const int bits = ((const uint16_t *)data)[offset], digits = operand->element == ELEMENT_F16 ? 10 : 7;
+    const int top = 0x7FFF >> digits, exponent = bits >> digits & top, fraction = bits & ((1 << digits) - 1);
+    const double size = exponent == top ? (fraction ? NAN : INFINITY)
+                        : exponent      ? ldexp(fraction + (1 << digits), exponent - top / 2 - digits)
+                                        : ldexp(fraction, 1 - top / 2 - digits);
+    return bits >> 15 ? -size : size;
+}
+
+// Writes a number from (-1, 1) that depends only on the operand and the offset.
+static void draw(const struct operand *operand, void *data, size_t offset) {
+    const uint64_t bits = scramble(operand->seed + offset * 0x9E3779B97F4A7C15u);
+    const double sign = bits & 1 ? -1 : 1, size = (double)(bits >> 40) / 0x1p24;
+    if (operand->element == ELEMENT_F64) {
+        ((double *)data)[offset] = sign * (double)(bits >> 11) / 0x1p53;
+    } else if (operand->element == ELEMENT_F32) {
+        ((float *)data)[offset] = (float)(sign * size);
+    } else {
+        const int digits = operand->element == ELEMENT_F16 ? 10 : 7, bias = 0x3FFF >> digits;
+        const int exponent = size < ldexp(1, 1 - bias) ? 1 - bias : ilogb(size);
+        const int rounded = ((exponent + bias - 1) << digits) + (int)rint(ldexp(size, digits - exponent));
+        ((uint16_t *)data)[offset] = (uint16_t)((bits & 1) << 15 | (uint64_t)rounded);
+    }
+}
+
+static size_t element_count(const struct operand *operand) { return operand->batch * operand->lines * operand->length; }
+
+static size_t offset_of(const struct operand *operand, size_t index) {
+    const size_t line = index / operand->length;
+    return line / operand->lines * operand->stride + line % operand->lines * operand->ld + index % operand->length;
+}
+
+// Returns an operand's contents before the call: numbers where it is read, and set bits, which are NaN, elsewhere.
+static void *filled(const struct operand *operand) {
+    void *data = malloc(operand_bytes(operand) + 1);
+    if (!data) {
+        fprintf(stderr, "no memory for %s\n", operand->name);
+        exit(2);
+    }
+    memset(data, 0xFF, operand_bytes(operand));
+    for (size_t i = 0; operand->is_read && i < element_count(operand); i++) draw(operand, data, offset_of(operand, i));
+    return data;
+}
+
+#include "problem.h"
+
+// Checks that every result was written, and that the samples are right. Prints the verdict.
+static int is_right(void *const *before, void *const *after) {
+    size_t wrong = 0;
+    for (int i = 0; i < OPERAND_COUNT; i++) {
+        const struct operand *operand = &operands[i];
+        const size_t size = element_bytes(operand->element);
+        for (size_t index = 0; operand->is_written && index < element_count(operand); index++) {
+            const size_t offset = offset_of(operand, index);
+            const int is_untouched = !memcmp((const char *)after[i] + offset * size, "\xFF\xFF\xFF\xFF\xFF\xFF\xFF\xFF", size);
+            if (is_untouched && !wrong++) printf("%s[%zu] was never written\n", operand->name, offset);
+        }
+    }
+    for (size_t index = 0; index < sample_count(); index++) {
+        const struct sample expected = sample_at(index, before);
+        const double found = get(&operands[expected.operand], after[expected.operand], expected.offset);
+        const int may_be_nan = isnan(expected.low) || (expected.low == -INFINITY && expected.high == INFINITY);
+        if (isnan(found) ? may_be_nan : expected.low <= found && found <= expected.high) continue;
+        if (!wrong++) {
+            printf("%s[%zu] is %.9g, and should be from %.9g to %.9g\n", operands[expected.operand].name,
+                   expected.offset, found, expected.low, expected.high);
+        }
+    }
+    printf("check: %s (%zu results compared, %zu faults)\n", wrong ? "FAILED" : "passed", sample_count(), wrong);
+    return !wrong;
+}
+
+static int by_value(const void *x, const void *y) {
+    return (*(const double *)x > *(const double *)y) - (*(const double *)x < *(const double *)y);
+}
+
+static void print_median(double *times_us, size_t count) {
+    qsort(times_us, count, sizeof *times_us, by_value);
+    const double time_us = times_us[count / 2];
+    printf("time: %.3f us, %.1f GFLOP/s, %.1f GB/s\n", time_us, FLOP_COUNT / time_us / 1e3, BYTE_COUNT / time_us / 1e3);
+}

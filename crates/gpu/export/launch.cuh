@@ -1,0 +1,20 @@
+// Queues a kernel. One that `overlaps` may start before the kernel ahead of it ends, and waits for that itself.
+template <typename... Parameters, typename... Arguments>
+inline cudaError_t kernsmith_enqueue(void (*kernel)(Parameters...), dim3 grid, dim3 block, unsigned cluster,
+                                     int shared_bytes, bool overlaps, cudaStream_t stream, Arguments... arguments) {
+    if (shared_bytes > 0) {
+        const cudaError_t status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
+        if (status != cudaSuccess) return status;
+    }
+    cudaLaunchAttribute attributes[2] = {};
+    cudaLaunchConfig_t config = {grid, block, size_t(shared_bytes), stream, attributes, 0};
+    if (cluster > 1) {
+        attributes[config.numAttrs].id = cudaLaunchAttributeClusterDimension;
+        attributes[config.numAttrs++].val.clusterDim = {cluster, 1, 1};
+    }
+    if (overlaps) {
+        attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+        attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
+    }
+    return cudaLaunchKernelEx(&config, kernel, arguments...);
+}

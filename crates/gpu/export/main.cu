@@ -1,0 +1,72 @@
+// Usage: ./check [DEVICE]. Exits with 1 if the check fails.
+
+#include "check.h"
+#include "launch.cuh"
+
+static void require(cudaError_t status, const char* what) {
+    if (status == cudaSuccess) return;
+    fprintf(stderr, "%s failed: %s\n", what, cudaGetErrorString(status));
+    exit(2);
+}
+
+int main(int argc, char** argv) {
+    printf("problem: %s\n", PROBLEM_TEXT);
+    const int device = argc > 1 ? atoi(argv[1]) : 0;
+    cudaDeviceProp properties;
+    require(cudaSetDevice(device), "finding the GPU");
+    require(cudaGetDeviceProperties(&properties, device), "finding the GPU");
+    printf("device: %s\n", properties.name);
+    cudaStream_t stream;
+    require(cudaStreamCreate(&stream), "creating a stream");
+    void* scratch;
+    require(cudaMalloc(&scratch, KERNSMITH_SCRATCH_BYTES + 1), "allocating scratch memory");
+
+    // Timed calls take turns among copies of the operands, so that none finds its data in the L2.
+    static char* buffers[COPY_COUNT][OPERAND_COUNT];
+    void *before[OPERAND_COUNT], *after[OPERAND_COUNT];
+    for (int i = 0; i < OPERAND_COUNT; i++) {
+        const size_t bytes = operand_bytes(&operands[i]), pitch = (bytes / 1024 + 1) * 1024;
+        before[i] = filled(&operands[i]);
+        require(cudaMalloc(&buffers[0][i], pitch * COPY_COUNT), "allocating an operand");
+        for (int copy = 0; copy < COPY_COUNT; copy++) {
+            buffers[copy][i] = buffers[0][i] + copy * pitch;
+            require(cudaMemcpy(buffers[copy][i], before[i], bytes, cudaMemcpyHostToDevice), "copying an operand");
+        }
+    }
+
+    require(LAUNCH(buffers[0], scalars), "launching");
+    require(cudaStreamSynchronize(stream), "running");
+    for (int i = 0; i < OPERAND_COUNT; i++) {
+        after[i] = malloc(operand_bytes(&operands[i]) + 1);
+        require(cudaMemcpy(after[i], buffers[0][i], operand_bytes(&operands[i]), cudaMemcpyDeviceToHost), "copying back");
+    }
+    if (!is_right(before, after)) return 1;
+
+    // Replaying a graph keeps the host's cost of launching out of the time.
+    const int calls = COPY_COUNT * (FLOP_COUNT > 1e10 ? 1 : (31 + COPY_COUNT) / COPY_COUNT);
+    cudaGraph_t graph;
+    cudaGraphExec_t replay;
+    require(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed), "capturing");
+    for (int call = 0; call < calls; call++) require(LAUNCH(buffers[call % COPY_COUNT], timed_scalars), "capturing");
+    require(cudaStreamEndCapture(stream, &graph), "capturing");
+    require(cudaGraphInstantiateWithFlags(&replay, graph, 0), "building the graph");
+    cudaEvent_t start, stop;
+    require(cudaEventCreate(&start), "creating an event");
+    require(cudaEventCreate(&stop), "creating an event");
+
+    // A first replay in each sample keeps the queue ahead of the GPU. The first sample tells how many fill 2 ms.
+    double times_us[12];
+    for (int sample = 0, replays = 1; sample < 12; sample++) {
+        require(cudaGraphLaunch(replay, stream), "replaying");
+        require(cudaEventRecord(start, stream), "timing");
+        for (int i = 0; i < replays; i++) require(cudaGraphLaunch(replay, stream), "replaying");
+        require(cudaEventRecord(stop, stream), "timing");
+        require(cudaStreamSynchronize(stream), "running");
+        float elapsed_ms;
+        require(cudaEventElapsedTime(&elapsed_ms, start, stop), "timing");
+        times_us[sample] = 1e3 * elapsed_ms / replays / calls;
+        replays = 1 + int(2000 / (times_us[sample] * calls + 1));
+    }
+    print_median(times_us + 1, 11);
+    return 0;
+}

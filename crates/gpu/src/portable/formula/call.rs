@@ -1,0 +1,89 @@
+//! A sweep's source and launches.
+
+use kernsmith_core::DType;
+use kernsmith_core::problem::Element;
+use kernsmith_core::problem::fused::{Fused, Over, Reducer, Reduction};
+
+use super::Task;
+use super::sweep::{Sweep, index_width, state_bytes};
+use super::text::{self, Parameters};
+use crate::portable::{Arg, Call, Grid, Launch, Source};
+
+pub(super) fn of(task: &Task, sweep: &Sweep) -> Call {
+    let (fused, parameters) = (&task.fused, Parameters::of(&task.fused));
+    let mut call = Call { source: source(task, sweep, &parameters), ..Call::default() };
+    let (width, grid) = (index_width(fused), Grid { groups: sweep.groups(fused), threads: sweep.threads });
+    let sizes = [fused.rows, fused.columns].map(|size| width.arg(size));
+    let Some(reduction) = fused.formula.reduction() else {
+        call.launches.push(Launch { kernel: "map", grid, args: [&sizes, &parameters.args[..]].concat() });
+        return call;
+    };
+
+    let (results, split) = (fused.results_and_terms(reduction.over).0, Arg::Uint(sweep.split as u32));
+    // Unsplit, the kernel never touches its parts, and any array can stand in for them.
+    let parts = if sweep.split > 1 {
+        call.reserve(results * sweep.split, state_bytes(fused))
+    } else {
+        Arg::Operand(reduction.result)
+    };
+    call.launches.push(Launch {
+        kernel: "reduce",
+        grid,
+        args: [&sizes, &[split, parts], &parameters.args[..]].concat(),
+    });
+    if sweep.split > 1 {
+        let ways = sweep.split.div_ceil(4).next_power_of_two().min(sweep.threads);
+        let args = [&[width.arg(results), split, Arg::Uint(ways as u32), parts], &parameters.args[..]].concat();
+        let grid = Grid { groups: results.div_ceil(sweep.threads / ways), threads: sweep.threads };
+        call.launches.push(Launch { kernel: "combine", grid, args });
+    }
+    call
+}
+
+fn source(task: &Task, sweep: &Sweep, parameters: &Parameters) -> String {
+    let fused = &task.fused;
+    let mut source = Source::new(task.target.language, fused.dtype);
+    source.index(index_width(fused)).element("element", Element::Float(fused.dtype));
+    source.heading("The configuration").define("THREADS", sweep.threads, "work-items in a work-group");
+    source.define("VECTOR", sweep.vector, "columns in a chunk").define("UNROLL", sweep.unroll, "chunks in flight");
+    source.switch("RAGGED", fused.columns % sweep.vector != 0, "whether a row ends in a short chunk");
+    source.switch("ONE_ROW", fused.rows == 1, "whether the grid is a vector");
+    source.lanes().file(include_str!("../../../kernels/portable/chunk.cl"));
+    source.heading("The formula").append(&parameters.macros()).file(&text::functions(fused, sweep));
+    match fused.formula.reduction() {
+        None => source.file(include_str!("../../../kernels/portable/map.cl")),
+        Some(reduction) => add_reduction(&mut source, fused, &reduction, sweep),
+    };
+    source.finish()
+}
+
+fn add_reduction<'a>(source: &'a mut Source, fused: &Fused, reduction: &Reduction, sweep: &Sweep) -> &'a mut Source {
+    source.heading("The reduction").define("WAYS", sweep.ways, "work-items that share a result");
+    source.switch("SPLIT", sweep.split > 1, "whether work-groups share a result");
+    source.switch("OVER_ROWS", reduction.over == Over::Rows, "whether each column has a result");
+    source.switch("OVER_COLUMNS", reduction.over == Over::Columns, "whether each row has a result");
+    source.switch("IS_POSITION", reduction.reducer.is_index(), "").switch("LEAST", reduction.reducer.is_least(), "");
+    let result = &fused.formula.arrays[reduction.result];
+    let place = format!("{0}_data[{0}_offset + (index_t)({1})]", result.name, text::offset(result, "(i)", "(i)"));
+    source.define("RESULT_AT(i)", place, "");
+    for (index, name, is_used) in [(0, "ALPHA", reduction.has_alpha), (1, "BETA", reduction.has_beta)] {
+        if is_used {
+            source.define(name, format!("{}_value", fused.formula.scalars[index]), "");
+        }
+    }
+    if reduction.reducer == Reducer::Norm {
+        let (limit, scale) = if fused.dtype == DType::F64 { ("0x1p400", "0x1p600") } else { ("0x1p40f", "0x1p86f") };
+        source.define("NORM_LIMIT", limit, "past this, or its inverse, a term is scaled").define(
+            "NORM_SCALE",
+            scale,
+            "",
+        );
+    }
+    source.file(match reduction.reducer {
+        Reducer::Sum => include_str!("../../../kernels/portable/reducer_sum.cl"),
+        Reducer::Norm => include_str!("../../../kernels/portable/reducer_norm.cl"),
+        Reducer::Min | Reducer::Max => include_str!("../../../kernels/portable/reducer_extreme.cl"),
+        Reducer::ArgMin | Reducer::ArgMax => include_str!("../../../kernels/portable/reducer_position.cl"),
+    });
+    source.file(include_str!("../../../kernels/portable/reduce.cl"))
+}

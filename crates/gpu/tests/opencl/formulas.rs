@@ -1,0 +1,42 @@
+use kernsmith_core::DType;
+use kernsmith_core::conformance::{Case, Report, Suite};
+use kernsmith_core::problem::fused::Unary;
+use kernsmith_gpu::opencl;
+
+use crate::gemm::{H100, PHONE, imagined};
+use crate::{assert_clean, canonical, cases, device, verify_clblast};
+
+#[test]
+fn conforms() {
+    let Some(device) = device() else { return };
+    let suite = Suite { seed: 0, cases: cases(24), dtypes: DType::ALL.into(), max_size: 60 };
+    let mut backend = opencl::backend(&device, None).unwrap();
+    assert_clean(&suite.run_formulas(&mut *backend, &|problem| opencl::space(problem, &device)));
+}
+
+#[test]
+fn every_function_is_right_and_any_name_is_allowed() {
+    let Some(device) = device() else { return };
+    let terms = Unary::ALL.map(|op| format!("{}(0.1+abs(int)*0.8)", op.name()));
+    let problem = canonical(&format!("expr:50,kernel={}+pow(2,int)", terms.join("+")));
+    let configs = vec![opencl::space(&problem, &device).default_config().unwrap().clone()];
+    let mut report = Report::default();
+    Case { seed: 0, problem, configs }.run(&mut *opencl::backend(&device, None).unwrap(), &mut report);
+    assert_clean(&report);
+}
+
+#[test]
+fn clblast_is_called_rightly() {
+    verify_clblast(&["axpy:100,incx=2", "dot:100,incy=3", "gemv:20x30,trans=T,lda=32,beta=1", "ger:20x30,incx=2"]);
+}
+
+#[test]
+fn extreme_shapes_have_a_kernel_on_large_and_small_devices() {
+    for text in
+        ["dot:0", "asum:3000000000", "gemv:40000000x1,trans=T", "gemv:3x0", "expr:1x9,y=argmin(x,axis=0)", "copy:1"]
+    {
+        for spec in [H100, PHONE] {
+            assert!(opencl::space(&canonical(text), &imagined(spec)).default_config().is_some(), "{text}");
+        }
+    }
+}
