@@ -4,10 +4,10 @@ use kernsmith_core::device::CudaSpec;
 use kernsmith_core::{Config, DType, Failure, Gemm, Layout};
 
 use super::driver::{DevicePointer, Handle};
-use super::families::{self, Boxes, Schedule};
+use super::families::{self, Schedule};
 use super::kernel::{Launch, argument};
 use super::source::kernel_file;
-use super::tensor_map::TensorMap;
+use super::tensor_map::Description;
 use super::{Kernel, Source};
 
 /// The operands of one call. The bias and the scratch are 0 if the plan needs none.
@@ -32,29 +32,29 @@ pub struct Arguments {
 /// `Call` in `call.cuh`.
 #[repr(C)]
 #[derive(Clone, Copy)]
-struct Call {
-    operands: [DevicePointer; 4],
-    partials: DevicePointer,
-    sizes: [u64; 3],
-    lds: [u64; 3],
-    strides: [u64; 3],
-    alpha: f64,
-    beta: f64,
-    batch: u32,
-    tiles: [u32; 2],
-    group: u32,
-    slices: u32,
-    early: u32,
+pub(super) struct Call {
+    pub operands: [DevicePointer; 4],
+    pub partials: DevicePointer,
+    pub sizes: [u64; 3],
+    pub lds: [u64; 3],
+    pub strides: [u64; 3],
+    pub alpha: f64,
+    pub beta: f64,
+    pub batch: u32,
+    pub tiles: [u32; 2],
+    pub group: u32,
+    pub slices: u32,
+    pub early: u32,
 }
 
 /// `Repack` in `repack.cu`.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
-struct Repack {
-    from: DevicePointer,
-    to: DevicePointer,
-    layout: [u64; 5],
-    packed_ld: u64,
+pub(super) struct Repack {
+    pub from: DevicePointer,
+    pub to: DevicePointer,
+    pub layout: [u64; 5],
+    pub packed_ld: u64,
 }
 
 /// How one problem is computed. Making one touches no GPU.
@@ -126,57 +126,78 @@ impl LoadedPlan {
     /// The arguments must be operands of the plan's problem, with its alignment, in the kernels' context. Nothing else
     /// may use the scratch until the call has run.
     pub unsafe fn launch(&self, arguments: &Arguments, stream: Handle) -> Result<(), Failure> {
-        let Plan { gemm, schedule, .. } = &self.plan;
-        if gemm.is_empty() {
+        if self.plan.gemm.is_empty() {
             return Ok(());
         }
-        let [packed_a_bytes, packed_b_bytes, _] = schedule.scratch(gemm).map(|bytes| bytes as u64);
-        let packed_at = [arguments.scratch, arguments.scratch + packed_a_bytes];
-        let sources = [arguments.a, arguments.b];
-        let [a, b] = [0, 1].map(|side| if schedule.repacks[side] { packed_at[side] } else { sources[side] });
-        let packed = schedule.packed(gemm);
-        let mut call = self.call(&packed, [a, b, arguments.c, arguments.bias], arguments);
-        if schedule.has_partials() {
-            call.partials = packed_at[1] + packed_b_bytes;
-        }
-
+        let Steps { repack, main: (call, launch), maps, reduce } = self.plan.steps(arguments);
         // SAFETY: each kernel gets the structures that its source declares, over memory that the caller vouches for.
         unsafe {
-            if let Some(kernel) = &self.repack {
-                let (jobs, launch) = self.repack_jobs(sources, packed_at);
+            if let Some((kernel, (jobs, launch))) = self.repack.as_ref().zip(repack) {
                 kernel.launch(launch, stream, &[argument(&jobs[0]), argument(&jobs[1])])?;
             }
-            let (seen, operands) = if schedule.swapped { (packed.twin(), [b, a]) } else { (packed, [a, b]) };
-            let main = Call {
-                partials: call.partials,
-                ..self.call(&seen, [operands[0], operands[1], arguments.c, arguments.bias], arguments)
-            };
-            let launch = Launch {
-                cluster: schedule.cluster() as u32,
-                overlaps: self.overlaps(),
-                ..Launch::linear(schedule.blocks, schedule.threads)
-            };
-            match &schedule.boxes {
-                None => self.main.launch(launch, stream, &[argument(&main)])?,
-                Some(boxes) => {
-                    let maps = self.tensor_maps(boxes, &seen, &main)?;
+            match maps {
+                None => self.main.launch(launch, stream, &[argument(&call)])?,
+                Some(maps) => {
+                    let encode = |map: Option<Description>| map.map(|map| map.encode(self.main.driver())).transpose();
+                    let maps = [encode(maps[0])?, encode(maps[1])?, encode(maps[2])?].map(Option::unwrap_or_default);
                     let [map_a, map_b, map_c] = maps.each_ref().map(argument);
-                    self.main.launch(launch, stream, &[argument(&main), map_a, map_b, map_c])?;
+                    self.main.launch(launch, stream, &[argument(&call), map_a, map_b, map_c])?;
                 }
             }
-            if let Some(kernel) = &self.reduce {
-                kernel.launch(self.reduce_launch(), stream, &[argument(&call)])?;
+            if let Some((kernel, (call, launch))) = self.reduce.as_ref().zip(reduce) {
+                kernel.launch(launch, stream, &[argument(&call)])?;
             }
         }
         Ok(())
     }
+}
+
+/// The launches of one call as data, which is run or exported.
+pub(super) struct Steps {
+    pub repack: Option<([Repack; 2], Launch)>,
+    pub main: (Call, Launch),
+    /// The main kernel's A, B and C, if it takes tensor maps.
+    pub maps: Option<[Option<Description>; 3]>,
+    pub reduce: Option<(Call, Launch)>,
+}
+
+impl Plan {
+    /// The launches of a product that is not empty.
+    pub(super) fn steps(&self, arguments: &Arguments) -> Steps {
+        let Self { gemm, schedule, .. } = self;
+        let [packed_a_bytes, packed_b_bytes, _] = schedule.scratch(gemm).map(|bytes| bytes as u64);
+        let packed_at = [arguments.scratch, arguments.scratch + packed_a_bytes];
+        let sources = [arguments.a, arguments.b];
+        let [a, b] = [0, 1].map(|side| if schedule.repacks[side] { packed_at[side] } else { sources[side] });
+        let partials = if schedule.has_partials() { packed_at[1] + packed_b_bytes } else { 0 };
+        let call = |gemm, [a, b]: [DevicePointer; 2]| Call {
+            partials,
+            ..self.call(gemm, [a, b, arguments.c, arguments.bias], arguments)
+        };
+
+        let packed = schedule.packed(gemm);
+        let (seen, operands) = if schedule.swapped { (packed.twin(), [b, a]) } else { (packed, [a, b]) };
+        let main = call(&seen, operands);
+        let launch = Launch {
+            cluster: schedule.cluster() as u32,
+            overlaps: self.overlaps(),
+            ..Launch::linear(schedule.blocks, schedule.threads)
+        };
+        let describe = |side: usize, shape| Description::new(main.operands[side], &seen.layouts()[side], shape);
+        Steps {
+            repack: schedule.repacks.contains(&true).then(|| self.repack_jobs(sources, packed_at)),
+            main: (main, launch),
+            maps: schedule.boxes.map(|boxes| [0, 1, 2].map(|side| boxes[side].map(|shape| describe(side, shape)))),
+            reduce: schedule.has_partials().then(|| (call(&packed, [a, b]), self.reduce_launch())),
+        }
+    }
 
     fn overlaps(&self) -> bool {
-        self.plan.spec.capability >= 90
+        self.spec.capability >= 90
     }
 
     fn call(&self, gemm: &Gemm, operands: [DevicePointer; 4], arguments: &Arguments) -> Call {
-        let schedule = &self.plan.schedule;
+        let schedule = &self.schedule;
         // With alpha = 0, BLAS reads neither A nor B, so that their NaNs do not reach C.
         let k = if arguments.alpha == 0.0 { 0 } else { gemm.k };
         Call {
@@ -195,18 +216,8 @@ impl LoadedPlan {
         }
     }
 
-    fn tensor_maps(&self, boxes: &Boxes, gemm: &Gemm, call: &Call) -> Result<[TensorMap; 3], Failure> {
-        let mut maps = [TensorMap::default(); 3];
-        for (side, layout) in gemm.layouts().iter().enumerate() {
-            if let Some(shape) = boxes[side] {
-                maps[side] = TensorMap::new(self.main.driver(), call.operands[side], layout, shape)?;
-            }
-        }
-        Ok(maps)
-    }
-
     fn repack_jobs(&self, from: [DevicePointer; 2], to: [DevicePointer; 2]) -> ([Repack; 2], Launch) {
-        let Plan { gemm, schedule, .. } = &self.plan;
+        let Self { gemm, schedule, .. } = self;
         let (mut jobs, mut count, mut chunks) = ([Repack::default(); 2], 0, 0);
         for side in (0..2).filter(|&side| schedule.repacks[side]) {
             let Layout { lines, length, ld, batch, stride } = gemm.layouts()[side];
@@ -222,7 +233,7 @@ impl LoadedPlan {
     }
 
     fn reduce_launch(&self) -> Launch {
-        let Plan { gemm, schedule, spec, .. } = &self.plan;
+        let Self { gemm, schedule, spec, .. } = self;
         let quads = gemm.batch * gemm.m * gemm.n.div_ceil(4);
         // With few results and many slices, several threads share a quad, so that all the loads are in flight at once.
         let to_fill_the_chip = (1024 * spec.multiprocessors).div_ceil(quads);

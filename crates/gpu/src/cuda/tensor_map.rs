@@ -31,8 +31,20 @@ impl TensorMap {
             && sizes.contains(&layout.lines)
             && (layout.ld.max(layout.stride) as u64) < 1 << 39
     }
+}
 
-    pub fn new(driver: &Driver, address: DevicePointer, layout: &Layout, shape: BoxShape) -> Result<Self, Failure> {
+/// What a tensor map is encoded from.
+#[derive(Clone, Copy)]
+pub struct Description {
+    pub address: DevicePointer,
+    pub sizes: [u64; 3],
+    pub steps: [u64; 2],
+    pub box_sizes: [u32; 3],
+    pub swizzle: c_int,
+}
+
+impl Description {
+    pub fn new(address: DevicePointer, layout: &Layout, shape: BoxShape) -> Self {
         let matrices = if layout.stride == 0 { 1 } else { layout.batch };
         let sizes = [layout.length, layout.lines, matrices].map(|size| size as u64);
         // The step over a single line or matrix is never taken, but must still be a multiple of 16 bytes.
@@ -40,7 +52,12 @@ impl TensorMap {
         let steps = [line_step, if matrices == 1 { line_step } else { layout.stride }].map(|step| 2 * step as u64);
         let box_sizes = [shape.length as u32, shape.lines as u32, 1];
         let swizzle = (shape.length / 8).ilog2() as c_int;
-        let mut map = Self::default();
+        Self { address, sizes, steps, box_sizes, swizzle }
+    }
+
+    pub fn encode(self, driver: &Driver) -> Result<TensorMap, Failure> {
+        let Self { address, sizes, steps, box_sizes, swizzle } = self;
+        let mut map = TensorMap::default();
         let into = map.0.as_mut_ptr().cast();
         // SAFETY: the arrays have the lengths that a rank of 3 needs, and the map has its size and alignment.
         unsafe {

@@ -13,7 +13,7 @@ use kernsmith_core::{Config, Device, Estimate, Family, Gemm, Hardware, Order, Pa
 
 use super::Source;
 pub use hopper::with_wgmma;
-pub use schedule::{Boxes, Schedule, line_alignment};
+pub use schedule::{Schedule, line_alignment};
 
 /// How many configurations of a family start a search.
 const STARTS: usize = 12;
