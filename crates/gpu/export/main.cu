@@ -1,7 +1,7 @@
 // Usage: ./check [DEVICE]. Exits with 1 if the check fails.
 
 #include "check.h"
-#include "launch.cuh"
+#include "launch.h"
 
 static void require(cudaError_t status, const char* what) {
     if (status == cudaSuccess) return;

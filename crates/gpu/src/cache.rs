@@ -53,7 +53,8 @@ impl Cache {
         Self::in_folder(variable("KERNSMITH_CACHE").or(user.map(|folder| folder.join("kernsmith"))), compiler)
     }
 
-    fn in_folder(folder: Option<PathBuf>, compiler: &str) -> Self {
+    /// A cache in this folder, or in memory alone.
+    pub(crate) fn in_folder(folder: Option<PathBuf>, compiler: &str) -> Self {
         let queue = Arc::new((Mutex::new(Some(VecDeque::new())), Condvar::new()));
         Self { folder, compiler: compiler.to_owned(), entries: HashMap::new(), queue, threads: Vec::new() }
     }

@@ -105,6 +105,16 @@ impl Blas {
         }
     }
 
+    /// Whether a library with the standard 32-bit interface computes just this. Those have no 16-bit types, return at
+    /// once from an empty call, and do nothing with one vector whose increment is not positive.
+    pub fn is_standard(&self) -> bool {
+        let counts = [self.m, self.n, self.lda, self.incx.unsigned_abs(), self.incy.unsigned_abs()];
+        let spans = self.m.max(self.n).saturating_mul(counts[3].max(counts[4]));
+        counts.iter().chain([&spans]).all(|count| (1..=i32::MAX as usize).contains(count))
+            && self.dtype.bytes() > 2
+            && (self.routine.has_y() || self.incx > 0)
+    }
+
     /// Checks that the fields describe a call that can exist.
     pub fn validate(&self) -> Result<(), ProblemError> {
         if !(self.line_length()..=isize::MAX as usize).contains(&self.lda) {

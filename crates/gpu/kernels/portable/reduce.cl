@@ -50,7 +50,8 @@ KERNEL(THREADS) void reduce(index_t rows, index_t columns, uint split, __global 
     const index_t per_row = (columns + VECTOR - 1) / VECTOR;
     const index_t places = OVER_ROWS ? per_row : OVER_COLUMNS ? rows : 1;
     const uint groups = (places + PLACES - 1) / PLACES, part = SPLIT ? (uint)get_group_id(0) / groups : 0;
-    const index_t place = (index_t)((uint)get_group_id(0) - part * groups) * PLACES + (OVER_ROWS ? item % PLACES : item / WAYS);
+    const index_t first_place = (index_t)((uint)get_group_id(0) - part * groups) * PLACES;
+    const index_t place = first_place + (OVER_ROWS ? item % PLACES : item / WAYS);
     const index_t steps = place >= places ? 0 : OVER_ROWS ? rows : OVER_COLUMNS ? per_row : rows * per_row;
 #define ROW_OF(step) (OVER_ROWS ? (step) : OVER_COLUMNS ? place : ONE_ROW ? 0 : (step) / per_row)
 #define COLUMN_OF(step) (VECTOR * (OVER_ROWS ? place : OVER_COLUMNS ? (step) : (step) - ROW_OF(step) * per_row))
@@ -90,21 +91,3 @@ KERNEL(THREADS) void reduce(index_t rows, index_t columns, uint split, __global 
         else finish(states[lane], result, ARGUMENTS);
     }
 }
-
-#if SPLIT
-// Merges the parts of each result; `ways` work-items share them.
-KERNEL(THREADS) void combine(index_t results, uint split, uint ways, __global const state_t *parts, ulong parts_offset,
-                             PARAMETERS) {
-    AWAIT_PREVIOUS_KERNEL();
-    SHARED state_t board[THREADS];
-    const uint way = get_local_id(0) % ways;
-    const index_t result = (index_t)get_group_id(0) * (THREADS / ways) + get_local_id(0) / ways;
-    state_t state = no_terms();
-    if (result < results) {
-#pragma unroll 4
-        for (uint part = way; part < split; part += ways) state = merged(state, parts[parts_offset + (ulong)result * split + part]);
-    }
-    merge_ways(&state, 1, board, way, ways, 1);
-    if (way == 0 && result < results) finish(state, result, ARGUMENTS);
-}
-#endif

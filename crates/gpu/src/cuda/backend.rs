@@ -19,11 +19,6 @@ const KEPT_CANDIDATES: usize = 12;
 const RECORDED_CALLS: usize = 32;
 const RECORDED_FLOPS: f64 = 1e11;
 
-/// A back end on a GPU, with a cuBLAS to race if one is given. It stays on the thread that made it.
-pub fn backend(device: &Device, vendor: Option<&Vendor>) -> Result<Box<dyn Backend>, Failure> {
-    Ok(Box::new(CudaBackend::new(device, vendor)?))
-}
-
 /// What runs a candidate.
 pub(super) enum Runner {
     Generated(Box<LoadedPlan>),
@@ -58,6 +53,12 @@ impl CudaBackend {
         let cublas = vendor.map(|vendor| Cublas::load(&context, &vendor.path)).transpose()?;
         let scratch = context.allocate(2 * GUARD_BYTES)?;
         Ok(Self { loaded: Vec::new(), scratch, verifier: None, cublas, device: device.clone(), context })
+    }
+
+    /// Frees the open problem's operands.
+    pub fn close(&mut self) {
+        self.loaded.clear();
+        self.verifier = None;
     }
 
     pub fn verifier(&self) -> Result<&Verifier, Failure> {
@@ -150,8 +151,7 @@ impl Backend for CudaBackend {
     }
 
     fn open(&mut self, problem: &Problem) -> Result<(), Failure> {
-        self.loaded.clear();
-        self.verifier = None;
+        self.close();
         let gemm = problem
             .as_gemm()
             .ok_or_else(|| FailureKind::Unsupported.because(format!("CUDA has no {}", problem.op())))?;

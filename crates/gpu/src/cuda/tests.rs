@@ -1,5 +1,6 @@
 //! The CUDA back end's tests. Those in `without_gpu` need at most NVRTC; those in `on_gpu` skip where there is no GPU.
 
+mod formulas;
 mod on_gpu;
 mod without_gpu;
 

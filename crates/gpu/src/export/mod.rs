@@ -2,10 +2,10 @@
 //!
 //! What is the same in every export is a file in `export/`. Only the launches and the problem's figures are generated.
 
-mod launcher;
 mod problem;
 
-use kernsmith_core::{Config, Device, Failure, FailureKind, Hardware, Problem};
+use kernsmith_core::problem::Routine;
+use kernsmith_core::{Config, DType, Device, Failure, FailureKind, Hardware, Order, Problem};
 
 /// The text of a file in `export/`.
 macro_rules! fixed_file {
@@ -43,9 +43,12 @@ pub fn export(given: &Problem, device: &Device, config: &Config, origin: &str) -
     }
     let parts = match &device.hardware {
         #[cfg(feature = "opencl")]
-        Hardware::OpenCl(spec) => launcher::opencl(&problem, &crate::opencl::call(&problem, spec, config)?, spec),
-        _ => return Err(FailureKind::Unsupported.because(format!("{} has no kernels in source form", device.id))),
+        Hardware::OpenCl(spec) => crate::opencl::export::parts(&problem, config, spec),
+        Hardware::Cuda(spec) => crate::cuda::export::parts(&problem, config, spec),
+        _ => None,
     };
+    let illegal = || FailureKind::Unsupported.because(format!("{config} cannot compute {given} on {}", device.id));
+    let parts = parts.ok_or_else(illegal)?;
 
     let mut header = vec![format!("Problem:       {given}")];
     if problem != *given {
@@ -70,7 +73,6 @@ pub fn export(given: &Problem, device: &Device, config: &Config, origin: &str) -
 }
 
 fn swaps_operands(problem: &Problem) -> bool {
-    use kernsmith_core::{Order, problem::Routine};
     match problem {
         Problem::Gemm(gemm) => gemm.order == Order::Col,
         Problem::Blas(blas) => (blas.routine, blas.order) == (Routine::Ger, Order::Col),
@@ -81,4 +83,9 @@ fn swaps_operands(problem: &Problem) -> bool {
 /// The names of the scalars that a launch function takes.
 pub(crate) fn scalar_names(problem: &Problem) -> Vec<String> {
     problem.fused().map_or_else(|| vec!["alpha".to_owned(), "beta".to_owned()], |fused| fused.formula.scalars)
+}
+
+/// The type in which a problem's scalars are passed.
+pub(crate) fn real(problem: &Problem) -> &'static str {
+    if problem.dtype() == DType::F64 { "double" } else { "float" }
 }

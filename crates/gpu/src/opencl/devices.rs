@@ -1,5 +1,7 @@
 //! Finding the OpenCL devices of every platform.
 
+use std::sync::Mutex;
+
 use kernsmith_core::device::{OpenClMake, OpenClSpec};
 use kernsmith_core::{Device, DeviceId, Hardware};
 use opencl3::device::{self, CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU};
@@ -13,6 +15,9 @@ pub fn devices(_threads: Option<usize>) -> Result<Vec<Device>, String> {
 
 /// The devices that can compile kernels, in the loader's order, each with its handle.
 pub(super) fn find() -> Result<Vec<(Device, device::Device)>, String> {
+    // PoCL crashes if two threads make its first query at once.
+    static FIRST_QUERY: Mutex<()> = Mutex::new(());
+    let _alone = FIRST_QUERY.lock();
     let platforms = platform::get_platforms().map_err(|error| match error.0 {
         DLOPEN_RUNTIME_LOAD_FAILED => "the OpenCL loader (libOpenCL) is not installed".to_owned(),
         _ => format!("the OpenCL loader finds no driver ({error})"),

@@ -4,6 +4,7 @@ mod backend;
 mod clblast;
 mod compiler;
 mod devices;
+pub(crate) mod export;
 mod gemm;
 mod limits;
 mod machine;
@@ -12,14 +13,11 @@ mod queue;
 mod tests;
 
 use kernsmith_core::device::OpenClSpec;
-use kernsmith_core::{Config, DType, Device, Failure, FailureKind, Hardware, Problem, Space};
+use kernsmith_core::{Config, DType, Device, Hardware, Problem, Space};
 
 pub use backend::backend;
 pub use clblast::{vendor_at, vendors};
 pub use devices::devices;
-
-pub(crate) use compiler::OPTIONS;
-pub(crate) use queue::rotation_bytes;
 
 use crate::portable::formula::{Target, Task};
 use crate::portable::{Call, Language};
@@ -41,11 +39,10 @@ fn task(problem: &Problem, spec: &OpenClSpec) -> Option<Task> {
     Some(Task { fused: problem.fused().filter(|fused| fused.dtype != DType::F64 || has_f64)?, target })
 }
 
-/// The source and launches of a configuration.
-pub(crate) fn call(problem: &Problem, spec: &OpenClSpec, config: &Config) -> Result<Call, Failure> {
+/// The source and launches of a configuration, if it is legal.
+fn call(problem: &Problem, spec: &OpenClSpec, config: &Config) -> Option<Call> {
     match problem {
         Problem::Gemm(gemm) => Product { gemm: *gemm, spec: *spec }.call(config),
         _ => task(problem, spec).and_then(|task| task.call(config)),
     }
-    .ok_or_else(|| FailureKind::Unsupported.because(format!("{config} cannot compute {problem} on this device")))
 }

@@ -18,6 +18,7 @@ use opencl3::types::CL_BLOCKING;
 
 use super::compiler::Compiler;
 use super::devices;
+use crate::cache::Cache;
 use crate::portable::{Capacity, Grid, Language, Runtime, Value};
 
 /// Programs that stay loaded, so that the finalists of a race are not built again.
@@ -40,7 +41,7 @@ pub(crate) struct Queue {
 }
 
 /// How much data timed calls go through before they come back to the same operands. A processor is timed warm.
-pub(crate) fn rotation_bytes(spec: &OpenClSpec) -> f64 {
+pub(super) fn rotation_bytes(spec: &OpenClSpec) -> f64 {
     if spec.make == OpenClMake::Cpu { 0.0 } else { MIN_ROTATION_BYTES.max(4.0 * spec.cache_bytes as f64) }
 }
 
@@ -75,9 +76,11 @@ impl Queue {
         };
         let unavailable = |error| FailureKind::Surroundings.because(format!("cannot open {}: {error}", device.id));
         let context = Arc::new(Context::from_device(&handle).map_err(unavailable)?);
+        let cache =
+            (spec.make != OpenClMake::Cpu).then(|| Cache::new(&format!("{} {}", device.model, device.software)));
         Ok(Self {
             queue: CommandQueue::create_default(&context, 0).map_err(unavailable)?,
-            compiler: Compiler::new(context.clone(), device),
+            compiler: Compiler::new(context.clone(), cache),
             context,
             spec: *spec,
             memory_bytes: device.memory_bytes,
@@ -189,9 +192,6 @@ impl Runtime for Queue {
     }
 
     fn time(&self, enqueue: &mut dyn FnMut() -> Result<(), Failure>) -> Result<f64, Failure> {
-        if self.spec.make == OpenClMake::Cpu {
-            self.compiler.wait();
-        }
         self.finish()?;
         // A profiling queue would put a timestamp between every two kernels, so a batch is timed from the host.
         let start = Instant::now();

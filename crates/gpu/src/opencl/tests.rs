@@ -6,9 +6,13 @@ use kernsmith_core::host::{self, Inputs};
 use kernsmith_core::trial::Data;
 use kernsmith_core::{Backend, Candidate, FailureKind, Problem, Trial, measure};
 
-use super::backend::OpenCl;
+use super::compiler::Compiler;
+use super::queue::Queue;
 use super::{call, devices, space};
-use crate::portable::Runtime;
+use crate::cache::Cache;
+use crate::portable::{PortableBackend, Runtime};
+
+type OpenCl = PortableBackend<Queue>;
 
 fn open(text: &str) -> Option<(OpenCl, Problem)> {
     let device = match devices(None) {
@@ -19,7 +23,7 @@ fn open(text: &str) -> Option<(OpenCl, Problem)> {
             return None;
         }
     };
-    let (mut backend, problem) = (OpenCl::new(&device, None).unwrap(), text.parse().unwrap());
+    let (mut backend, problem) = (OpenCl::new(&device, Queue::new(&device).unwrap(), None), text.parse().unwrap());
     backend.open(&problem).unwrap();
     Some((backend, problem))
 }
@@ -29,7 +33,7 @@ fn download(backend: &OpenCl, problem: &Problem) -> Vec<Vec<f64>> {
     let arrays = problem.operands().into_iter().zip(frame.operands).map(|(operand, place)| {
         let kernsmith_core::problem::Element::Float(dtype) = operand.element else { panic!("not a number") };
         let mut bytes = vec![0; operand.layout.span() * dtype.bytes()];
-        backend.queue.read(place.buffer, place.first * dtype.bytes(), &mut bytes).unwrap();
+        backend.runtime.read(place.buffer, place.first * dtype.bytes(), &mut bytes).unwrap();
         host::decode(dtype, &bytes)
     });
     arrays.collect()
@@ -73,11 +77,28 @@ fn faulty_kernels_are_caught() {
         ("c += c_offset + layer * stride_c;", "c += c_offset, c[n] = 0;", FailureKind::Overrun),
         ("c += c_offset + layer * stride_c;", "c += c_offset, c[-1] = NAN;", FailureKind::Overrun),
     ] {
-        let mut call = call(&problem, &backend.queue.spec, config).unwrap();
+        let mut call = call(&problem, &backend.runtime.spec, config).unwrap();
         assert!(call.source.contains(right));
         call.source = call.source.replace(right, faulty);
-        backend.harness.as_mut().unwrap().load(&backend.queue, call).unwrap();
+        backend.harness.as_mut().unwrap().load(&backend.runtime, call).unwrap();
         let outcome = measure::check(&mut backend, &Trial::standard(Data::Integers, &problem), 1.0);
         assert_eq!(outcome.unwrap_err().kind, kind, "{faulty}");
+    }
+}
+
+#[test]
+fn a_program_that_was_built_ahead_or_cached_runs() {
+    let Some((backend, problem)) = open("axpy:100") else { return };
+    let (device, folder) = (backend.device().clone(), tempfile::tempdir().unwrap());
+    let config = space(&problem, &device).default_config().unwrap().clone();
+    // The second round finds the binary that the first left on disk.
+    for _ in 0..2 {
+        let mut queue = Queue::new(&device).unwrap();
+        queue.compiler = Compiler::new(queue.context.clone(), Some(Cache::in_folder(Some(folder.path().into()), "")));
+        let mut backend = OpenCl::new(&device, queue, None);
+        backend.compile_ahead(&problem, std::slice::from_ref(&config));
+        backend.open(&problem).unwrap();
+        measure::verify(&mut backend, &problem, &Candidate::Generated(config.clone()), &Default::default()).unwrap();
+        assert!(backend.is_built(&problem, &config) && folder.path().read_dir().unwrap().count() == 2);
     }
 }

@@ -6,7 +6,7 @@ use kernsmith_core::problem::{Element, Operand};
 use kernsmith_core::trial::Pattern;
 use kernsmith_core::{DType, Failure, FailureKind, Gemm, Layout, host};
 
-use super::{Capacity, Grid, Runtime, Source, Value};
+use super::{Capacity, Grid, Language, Runtime, Source, Value};
 
 /// The band of poison on either side of an operand or of scratch memory.
 pub(super) const GUARD_BYTES: usize = 2048;
@@ -31,6 +31,16 @@ pub(super) struct Sighting {
     pub position: usize,
 }
 
+pub(crate) fn trial_source(language: Language, element: Element, threads: usize) -> String {
+    let dtype = if let Element::Float(dtype) = element { dtype } else { DType::F32 };
+    let mut source = Source::new(language, dtype);
+    source.element("element", element).switch("IS_INDEX", element == Element::Index, "");
+    source.define("BITS", ["ushort", "uint", "ulong"][element.bytes() / 4], "");
+    source.define("DIGITS", dtype.accumulator().digits(), "").define("THREADS", threads, "");
+    source.define("EACH", EACH, "").file(include_str!("../../kernels/portable/trial.cl"));
+    source.finish()
+}
+
 /// The kernels of `trial.cl` for one type of element.
 pub(super) struct TrialKernels<R: Runtime> {
     program: Rc<R::Program>,
@@ -40,13 +50,7 @@ pub(super) struct TrialKernels<R: Runtime> {
 impl<R: Runtime> TrialKernels<R> {
     pub fn new(runtime: &R, element: Element) -> Result<Self, Failure> {
         let threads = Capacity::plain_threads(runtime.capacity().max_threads);
-        let dtype = if let Element::Float(dtype) = element { dtype } else { DType::F32 };
-        let mut source = Source::new(R::LANGUAGE, dtype);
-        source.element("element", element).switch("IS_INDEX", element == Element::Index, "");
-        source.define("BITS", ["ushort", "uint", "ulong"][element.bytes() / 4], "");
-        source.define("DIGITS", dtype.accumulator().digits(), "").define("THREADS", threads, "");
-        source.define("EACH", EACH, "").file(include_str!("../../kernels/portable/trial.cl"));
-        Ok(Self { program: runtime.build(&source.finish())?, threads })
+        Ok(Self { program: runtime.build(&trial_source(R::LANGUAGE, element, threads))?, threads })
     }
 
     /// Every caller passes a kernel's own types, and a range that lies within the buffers.

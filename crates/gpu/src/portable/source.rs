@@ -121,3 +121,8 @@ impl Source {
         self.text
     }
 }
+
+/// The kernels that a program defines. No kernel is ever inside an `#if`.
+pub(crate) fn kernel_names(source: &str) -> impl Iterator<Item = &str> {
+    source.lines().filter_map(|line| line.strip_prefix("KERNEL(")?.split_once(") void ")?.1.split('(').next())
+}

@@ -10,12 +10,14 @@ use crate::cuda::nvrtc::nvrtc;
 use crate::cuda::verifier::Verifier;
 use crate::cuda::{Plan, Source, limits, space};
 
-const T4: CudaSpec = CudaSpec { capability: 75, multiprocessors: 40, shared_bytes: 64 << 10, l2_bytes: 4 << 20 };
+pub(super) const T4: CudaSpec =
+    CudaSpec { capability: 75, multiprocessors: 40, shared_bytes: 64 << 10, l2_bytes: 4 << 20 };
 const A100: CudaSpec = CudaSpec { capability: 80, multiprocessors: 108, shared_bytes: 163 << 10, l2_bytes: 40 << 20 };
 const L4: CudaSpec = CudaSpec { capability: 89, multiprocessors: 58, shared_bytes: 99 << 10, l2_bytes: 48 << 20 };
-const H100: CudaSpec = CudaSpec { capability: 90, multiprocessors: 132, shared_bytes: 227 << 10, l2_bytes: 50 << 20 };
+pub(super) const H100: CudaSpec =
+    CudaSpec { capability: 90, multiprocessors: 132, shared_bytes: 227 << 10, l2_bytes: 50 << 20 };
 
-fn device(spec: CudaSpec) -> Device {
+pub(super) fn device(spec: CudaSpec) -> Device {
     let (model, software, unique) = Default::default();
     Device {
         id: DeviceId::Cuda(0),

@@ -85,5 +85,6 @@ fn add_reduction<'a>(source: &'a mut Source, fused: &Fused, reduction: &Reductio
         Reducer::Min | Reducer::Max => include_str!("../../../kernels/portable/reducer_extreme.cl"),
         Reducer::ArgMin | Reducer::ArgMax => include_str!("../../../kernels/portable/reducer_position.cl"),
     });
-    source.file(include_str!("../../../kernels/portable/reduce.cl"))
+    source.file(include_str!("../../../kernels/portable/reduce.cl"));
+    if sweep.split > 1 { source.file(include_str!("../../../kernels/portable/reduce_combine.cl")) } else { source }
 }

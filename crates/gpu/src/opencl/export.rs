@@ -1,16 +1,12 @@
-//! The launch function of a portable call, in C for OpenCL.
+//! An OpenCL configuration as source: its kernels, and a function of C that launches them.
 
 use kernsmith_core::device::OpenClSpec;
-use kernsmith_core::{DType, Problem};
+use kernsmith_core::{Config, Problem};
 
-use super::{Parts, fixed_file, scalar_names};
-use crate::opencl;
+use super::compiler::OPTIONS;
+use super::queue::rotation_bytes;
+use crate::export::{Parts, fixed_file, real, scalar_names};
 use crate::portable::{Arg, Call, Launch};
-
-/// The type in which a problem's scalars are passed.
-pub(crate) fn real(problem: &Problem) -> &'static str {
-    if problem.dtype() == DType::F64 { "double" } else { "float" }
-}
 
 /// A launch's arguments as a type and a value of C each, with a comment that names it if it is a number.
 fn arguments(problem: &Problem, call: &Call, launch: &Launch) -> Vec<(&'static str, String, String)> {
@@ -37,7 +33,9 @@ fn arguments(problem: &Problem, call: &Call, launch: &Launch) -> Vec<(&'static s
     described.collect()
 }
 
-pub(super) fn opencl(problem: &Problem, call: &Call, spec: &OpenClSpec) -> Parts {
+/// The files of a configuration, if it is legal.
+pub(crate) fn parts(problem: &Problem, config: &Config, spec: &OpenClSpec) -> Option<Parts> {
+    let call = &super::call(problem, spec, config)?;
     let names: Vec<_> = call.launches.iter().map(|launch| format!("\"{}\"", launch.kernel)).collect();
     let mut text = format!(
         "#pragma once\n\n#define KERNSMITH_KERNEL_COUNT {}\n#define KERNSMITH_KERNEL_NAMES {}\n\
@@ -45,8 +43,8 @@ pub(super) fn opencl(problem: &Problem, call: &Call, spec: &OpenClSpec) -> Parts
         names.len(),
         names.join(", "),
         call.scratch_bytes,
-        opencl::OPTIONS,
-        fixed_file!("launch.h"),
+        OPTIONS,
+        fixed_file!("opencl_launch.h"),
     );
 
     let (operands, scalars) = (problem.operands(), scalar_names(problem));
@@ -75,10 +73,10 @@ pub(super) fn opencl(problem: &Problem, call: &Call, spec: &OpenClSpec) -> Parts
 
     let buffers = (0..operands.len()).map(|index| format!(", buffers[{index}], 0"));
     let values = (0..scalars.len()).map(|index| format!(", ({})scalars[{index}]", real(problem)));
-    Parts {
+    Some(Parts {
         files: [("kernel.cl", call.source.clone()), ("launch.h", text), ("main.c", fixed_file!("main.c").to_owned())],
         launch: format!("kernsmith_launch(&plan, queue{})", buffers.chain(values).collect::<String>()),
         build: "cc -O2 main.c -o check -lOpenCL -lm".to_owned(),
-        rotation_bytes: opencl::rotation_bytes(spec),
-    }
+        rotation_bytes: rotation_bytes(spec),
+    })
 }

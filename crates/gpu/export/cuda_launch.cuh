@@ -1,6 +1,15 @@
+#define KERNSMITH_TRY(call) \
+    if (const cudaError_t status = (call)) return status
+
+// An address that takes whichever type the kernel declares.
+struct kernsmith_pointer {
+    const void* address;
+    template <typename T> operator T*() const { return static_cast<T*>(const_cast<void*>(address)); }
+};
+
 // Queues a kernel. One that `overlaps` may start before the kernel ahead of it ends, and waits for that itself.
 template <typename... Parameters, typename... Arguments>
-inline cudaError_t kernsmith_enqueue(void (*kernel)(Parameters...), dim3 grid, dim3 block, unsigned cluster,
+static cudaError_t kernsmith_enqueue(void (*kernel)(Parameters...), dim3 grid, dim3 block, unsigned cluster,
                                      int shared_bytes, bool overlaps, cudaStream_t stream, Arguments... arguments) {
     if (shared_bytes > 0) {
         const cudaError_t status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
