@@ -28,7 +28,7 @@ fn finds_no_fault() {
     let mut command = Command::new("oclgrind");
     // Its simulator lacks some of the instructions that its own optimiser emits.
     command
-        .args(["--data-races", "--max-wgsize", "64", "--build-options", "-cl-opt-disable"])
+        .args(["--data-races", "--max-wgsize", "64", "--build-options", "-cl-opt-disable -Dalways_inline="])
         .arg(env::current_exe().unwrap());
     // Oclgrind preloads itself, which a loader that is opened by name would not notice.
     command.env("OPENCL_DYLIB_PATH", "liboclgrind-rt.so");
