@@ -35,14 +35,29 @@ pub struct TileWork {
     pub resident: usize,
 }
 
+/// The multiprocessors that clusters of this size can fill, with `resident` blocks in each. A cluster lies within one
+/// group of 16, and one multiprocessor in eleven belongs to no group and takes only pairs.
+fn usable_multiprocessors(spec: &CudaSpec, cluster: usize, resident: usize) -> f64 {
+    if cluster <= 2 {
+        return spec.multiprocessors as f64;
+    }
+    let grouped = spec.multiprocessors * 10 / 11;
+    let clusters = grouped / 16 * (16 * resident / cluster) + grouped % 16 * resident / cluster;
+    (clusters.max(1) * cluster) as f64 / resident as f64
+}
+
 pub fn estimate(gemm: &Gemm, spec: &CudaSpec, schedule: &Schedule, tile: &TileWork) -> Estimate {
     let [rows, columns, depth] = tile.shape;
     let tiles = (schedule.tiles[0] * schedule.tiles[1] * gemm.batch * schedule.pair) as f64;
     let blocks = (tiles * schedule.slices as f64).max(1.0);
     let steps = gemm.k.div_ceil(depth).div_ceil(schedule.slices) as f64;
-    // A cluster must lie within one group of multiprocessors, which leaves some of them over.
-    let sms = spec.multiprocessors as f64 * if schedule.cluster() > 2 { 0.91 } else { 1.0 };
-    let per_sm = (blocks / sms).ceil();
+    let sms = usable_multiprocessors(spec, schedule.cluster(), tile.resident);
+    // Blocks that do not all fit at once leave a second round of their own.
+    let fitting = sms * tile.resident as f64;
+    let per_sm = match schedule.cluster() {
+        3.. if blocks > fitting => (blocks / fitting).ceil() * tile.resident as f64,
+        _ => (blocks / sms).ceil(),
+    };
     let together = per_sm.min(tile.resident as f64);
 
     let step_cycles = tile.step_cycles.max(tile.step_bytes / L2_BYTES_PER_CYCLE);
@@ -65,7 +80,7 @@ pub fn estimate(gemm: &Gemm, spec: &CudaSpec, schedule: &Schedule, tile: &TileWo
     Estimate {
         time_us: LAUNCH_US + main_us + cluster_us + helper_us(packed_a + packed_b) + helper_us(partials),
         padding: (padded_flops / gemm.flops().max(1.0)).max(1.0),
-        waves: blocks / (sms * tile.resident as f64),
+        waves: blocks / fitting,
         bytes_moved: blocks * steps * tile.step_bytes
             + tiles * (rows * columns * gemm.out.bytes()) as f64
             + 2.0 * (packed_a + packed_b + partials),

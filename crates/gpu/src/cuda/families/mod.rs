@@ -115,7 +115,7 @@ pub fn space(problem: &Problem, device: &Device) -> Space {
     let best_us = ranked.first().map_or(0.0, |(_, starts)| starts[0].0);
     let family = |(design, starts): (&dyn Design, Vec<(f64, Config)>)| {
         // Each start costs a compile, so a family that is far behind gets only one.
-        let worthwhile = starts.iter().filter(|(time_us, _)| *time_us < 1.35 * best_us).count().max(1);
+        let worthwhile = starts.iter().filter(|(time_us, _)| *time_us < 1.5 * best_us).count().max(1);
         rules.family(design, starts.into_iter().take(worthwhile).map(|(_, config)| config).collect())
     };
     Space { families: ranked.into_iter().map(family).collect() }

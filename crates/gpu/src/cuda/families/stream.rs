@@ -51,12 +51,13 @@ impl Design for Stream {
     }
 
     fn shortlist(&self, _gemm: &Gemm, spec: &CudaSpec) -> Vec<Config> {
-        let early = if spec.capability >= 90 { 2 } else { 0 };
-        let config = |[columns, warps_n, warps_k, unroll]: [usize; 4]| {
+        let config = |[columns, warps_n, warps_k, unroll]: [usize; 4], early: usize| {
             let sizes = [("columns", columns), ("warps_n", warps_n), ("warps_k", warps_k), ("unroll", unroll)];
-            config_of(self.name(), &sizes).with("early", early)
+            config_of(self.name(), &sizes).with("early", early as i64)
         };
-        [[1, 4, 1, 4], [2, 4, 1, 4], [2, 1, 4, 4], [4, 1, 4, 2], [1, 1, 16, 8]].map(config).to_vec()
+        let shapes = [[4, 2, 4, 2], [4, 2, 4, 1], [1, 1, 8, 2], [2, 1, 1, 4], [2, 4, 1, 4], [1, 1, 16, 8]];
+        let overlaps: &[usize] = if spec.capability >= 90 { &[3, 2] } else { &[0] };
+        shapes.into_iter().flat_map(|shape| overlaps.iter().map(move |&early| config(shape, early))).collect()
     }
 }
 
