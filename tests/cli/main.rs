@@ -1,6 +1,8 @@
 //! The commands that tune and keep results, driven as a user drives them.
 
 mod bench;
+#[cfg(target_os = "linux")]
+mod dropin;
 mod inputs;
 #[cfg(target_os = "linux")]
 mod interruptions;

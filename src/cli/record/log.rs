@@ -59,10 +59,6 @@ impl Log {
         *self.calls.entry(line).or_default() += calls;
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.calls.is_empty()
-    }
-
     /// The lines and the calls that can be tuned, or those that cannot.
     pub fn totals(&self, tunable: bool) -> (usize, u64) {
         let lines = self.calls.iter().filter(|(line, _)| line.unsupported.is_empty() == tunable);

@@ -57,8 +57,8 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
     let log = recording.leave(status.is_ok());
     let status = status.unwrap_or_else(|not_started| not_started.exit());
     match log {
-        Ok(log) if log.is_empty() => output::say(NOTHING_INTERCEPTED),
-        Ok(log) => output::say(format!("kernsmith: {name} holds {}", describe(&log))),
+        Ok(None) => output::say(NOTHING_INTERCEPTED),
+        Ok(Some(log)) => output::say(format!("kernsmith: {name} holds {}", describe(&log))),
         Err(error) if status.success() => return Err(Error::failed(unwritable(error))),
         Err(error) => output::say(format!("error: {}", unwritable(error))),
     }

@@ -5,7 +5,7 @@
 //! holds, which the system releases even if its holder is killed.
 
 use std::env;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
@@ -58,17 +58,18 @@ impl Recording {
     /// Writes the calls so far, if there are any.
     pub fn publish(&self) -> io::Result<()> {
         let _turn = take_turn(&self.folder)?;
-        let log = self.sum()?;
-        if log.is_empty() { Ok(()) } else { self.write(&log) }
+        self.sum()?.map_or(Ok(()), |log| self.write(&log))
     }
 
-    /// Writes the log if the program ran, and returns it.
-    pub fn leave(self, has_run: bool) -> io::Result<Log> {
+    /// Writes the log, and returns it unless no call was intercepted.
+    pub fn leave(self, has_run: bool) -> io::Result<Option<Log>> {
         let _turn = take_turn(&self.folder)?;
         let log = self.sum()?;
-        // A mistyped command line must not cost the user an earlier log.
-        if has_run && !(log.is_empty() && self.file.exists()) {
-            self.write(&log)?;
+        match &log {
+            Some(log) => self.write(log)?,
+            // A mistyped command line must not cost the user an earlier log.
+            None if has_run && !self.file.exists() => self.write(&Log::default())?,
+            None => {}
         }
         if self.is_alone() {
             // A process that outlives the program keeps its counts open, which NFS does not let us remove.
@@ -77,14 +78,10 @@ impl Recording {
         Ok(log)
     }
 
-    /// On a file system without locks, every recorder is taken to be alone only if no other has left counts.
+    /// On a file system without locks, nobody is ever alone, so the folder stays and recordings add up.
     fn is_alone(&self) -> bool {
         let _ = self.presence.unlock();
-        match self.presence.try_lock() {
-            Ok(()) => self.presence.unlock().is_ok(),
-            Err(TryLockError::WouldBlock) => false,
-            Err(TryLockError::Error(_)) => self.sum().is_ok_and(|log| log.is_empty()),
-        }
+        self.presence.try_lock().is_ok() && self.presence.unlock().is_ok()
     }
 
     fn start(&self, append: bool) -> io::Result<()> {
@@ -96,12 +93,17 @@ impl Recording {
         if append || is_same_job { fs::write(self.folder.join(EARLIER), earlier?.to_csv()?) } else { Ok(()) }
     }
 
-    fn sum(&self) -> io::Result<Log> {
+    /// The whole log, once some call has been counted.
+    fn sum(&self) -> io::Result<Option<Log>> {
+        let counted = tally::read(&self.folder)?;
+        if counted.is_empty() {
+            return Ok(None);
+        }
         let earlier = fs::read(self.folder.join(EARLIER)).or_else(|error| ignore(ErrorKind::NotFound, error))?;
         let mut log = Log::from_csv(&earlier)?;
         log.job = job();
-        tally::read(&self.folder)?.into_iter().for_each(|(row, calls)| log.add(row, calls));
-        Ok(log)
+        counted.into_iter().for_each(|(row, calls)| log.add(row, calls));
+        Ok(Some(log))
     }
 
     fn write(&self, log: &Log) -> io::Result<()> {

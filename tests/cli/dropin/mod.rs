@@ -1,6 +1,9 @@
 //! The drop-in libraries, inside real programs, and the two commands that preload them.
 
+mod blas;
+mod commands;
 mod cublas;
+mod netlib;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

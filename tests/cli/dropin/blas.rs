@@ -1,0 +1,119 @@
+//! `libkernsmith_blas` beside a mock BLAS that says when it is called, and alone.
+
+use kernsmith_core::Problem;
+use kernsmith_core::plan::{Entry, Plan};
+
+use super::winners;
+use crate::user::{User, skip};
+
+/// The canonical form of the plug-in's usual call.
+pub const PROBLEM: &str = "gemm:3x2x4,dtype=f64";
+const OURS: &str = "16 40\n";
+const THEIRS: &str = "host32 16 40\n";
+
+/// A user with the plug-ins `int.so` and `long.so`, each with a BLAS of that width, and a plan for their usual call.
+pub fn user() -> User {
+    let user = User::new();
+    user.shell(
+        "set -e; cc -o load $PROGRAMS/load.c -ldl
+         for type in int long; do
+             cc -shared -fPIC -DINT=$type -o libopenblas_$type.so $PROGRAMS/mock_blas.c
+             cc -shared -fPIC -DINT=$type -fopenmp -o $type.so $PROGRAMS/blas_calls.c libopenblas_$type.so
+         done",
+    )
+    .expect(0);
+    let (device, problem) = (kernsmith_cpu::devices(Some(1)).unwrap().remove(0), PROBLEM.parse::<Problem>().unwrap());
+    let config = kernsmith_cpu::default_config(problem.as_gemm().unwrap(), &device).unwrap();
+    let section =
+        winners(&device, ("OpenBLAS", "OpenBLAS 1.0"), vec![(problem, config, kernsmith_cpu::FAMILY_VERSION)]);
+    user.publish(&Plan { devices: vec![section], ..Plan::default() });
+    user
+}
+
+#[test]
+fn a_tuned_call_is_served_and_the_others_are_forwarded() {
+    let ran = user().shell("kernsmith run -- ./load ./int.so -- fortran cblas other syrk").expect(0);
+    assert_eq!(ran.stdout, format!("{OURS}{OURS}host32 16 20\nsyrk "));
+    let summary =
+        "2 calls served, 2 forwarded (not tuned: 1, unsupported: 1), 4.00 us saved by the stored measurements";
+    assert_eq!(ran.stderr, format!("kernsmith: {summary}\n"));
+}
+
+#[test]
+fn a_call_is_served_only_on_a_verdict_that_holds_for_the_hosts_library() {
+    let user = user();
+    let plan = user.read("store.db.plan");
+    let fate = |change: fn(&mut Entry)| {
+        user.write("store.db.plan", &plan);
+        user.alter_plan(change);
+        let ran = user.shell("kernsmith run --explain -- ./load ./int.so -- fortran").expect(0);
+        let fate = ran.stderr.lines().find_map(|line| Some(line.split_once(" on cpu: ")?.1.to_owned())).unwrap();
+        assert_eq!(ran.stdout, if fate.starts_with("served") { OURS } else { THEIRS });
+        fate
+    };
+    assert_eq!(fate(|entry| entry.rivals[0].beaten = false), "forwarded: the vendor is as fast");
+    assert_eq!(fate(|entry| entry.rivals[0].name = "MKL".into()), "forwarded: tuned against another library");
+    assert_eq!(fate(|entry| entry.family_version += 1), "forwarded: stale plan");
+    assert_eq!(fate(|entry| entry.config = kernsmith_core::Config::new("unheard of")), "forwarded: stale plan");
+    assert_eq!(fate(|entry| entry.rivals[0].version = "0.9".into()), "served, saving 2.00 us each");
+    assert_eq!(fate(|entry| (entry.rivals[0].version, entry.time_us) = ("0.9".into(), 2.9)), "forwarded: stale plan");
+}
+
+#[test]
+fn a_missing_or_damaged_plan_forwards_with_one_warning() {
+    let user = user();
+    let plan = user.read("store.db.plan");
+    user.write("cut.plan", &plan[..plan.len() - 1]);
+    user.write("text.plan", "m,n,k");
+    for (file, why) in [("cut.plan", "damaged"), ("text.plan", "not a plan file"), ("none.plan", "no plans at")] {
+        let twice = "sh -c './load ./int.so -- fortran fortran; ./load ./int.so -- fortran'";
+        let ran = user.shell(&format!("KERNSMITH_PLAN={file} kernsmith run -- {twice}")).expect(0).says(why);
+        assert_eq!((ran.stdout, ran.stderr.matches("warning").count()), (THEIRS.repeat(3), 1));
+        let ran = user.shell(&format!("KERNSMITH_PLAN={file} kernsmith run --require-plans -- {twice}")).expect(1);
+        assert_eq!(ran.says(why).stdout, "");
+    }
+}
+
+#[test]
+fn a_shipped_plan_serves_without_the_command_a_store_or_a_home() {
+    let script = "mv store.db.plan shipped; env -i KERNSMITH_PLAN=shipped LD_LIBRARY_PATH=. \
+                  LD_PRELOAD=$LIBRARIES/libkernsmith_blas.so ./load ./int.so -- fortran";
+    let ran = user().shell(script).expect(0);
+    assert_eq!((ran.stdout.as_str(), ran.stderr.as_str()), (OURS, ""));
+}
+
+#[test]
+fn libraries_of_both_widths_can_share_a_process_and_their_names() {
+    let user = user();
+    let ran = user.shell("kernsmith run -- ./load ./int.so ./long.so -- fortran cblas other").expect(0);
+    assert_eq!(ran.stdout, format!("{OURS}{OURS}host32 16 20\n{OURS}{OURS}host64 16 20\n"));
+    let ran = user.shell("kernsmith run --always -- ./load ./long.so ./int.so -- huge_ld").expect(0);
+    assert_eq!(ran.stdout, "16 20\n16 20\n");
+}
+
+#[test]
+fn a_library_of_unknown_width_keeps_its_calls() {
+    let script = "cc -shared -fPIC -DINT=long -DWITHOUT_DOT -o libopenblas_long.so $PROGRAMS/mock_blas.c &&
+                  kernsmith run --always -- ./load ./long.so -- fortran";
+    assert_eq!(user().shell(script).expect(0).says("unsupported: 1").stdout, "host64 16 40\n");
+}
+
+#[test]
+fn a_call_is_allowed_the_hosts_threads_and_one_inside_openmp() {
+    if std::thread::available_parallelism().unwrap().get() < 2 {
+        return skip("there is only one core");
+    }
+    let user = user();
+    user.shell("MOCK_THREADS=2 kernsmith record -- ./load ./int.so -- fortran openmp").expect(0);
+    let line = |calls, threads| format!("\"{PROBLEM}\",{calls},cpu,{threads},libopenblas_int.so,");
+    assert_eq!(user.logged(), [line(2, 1), line(1, 2)]);
+}
+
+#[test]
+fn linked_alone_it_computes_everything_as_the_reference_would() {
+    let script = "cc -Wall -Werror -o alone $PROGRAMS/alone.c -I$PROGRAMS/../../../../crates/blas/include \
+                  -L$LIBRARIES -Wl,-rpath,$LIBRARIES -lkernsmith_blas && ./alone";
+    let ran = User::new().shell(script).expect(0);
+    assert_eq!(ran.stdout, "14 32 32 77\nSGEMM  8\ncblas_sgemm 5\n56 128 128 308\n");
+    assert_eq!(ran.stderr, "");
+}

@@ -1,0 +1,23 @@
+/* A program whose only BLAS is libkernsmith_blas. */
+#include <kernsmith_blas.h>
+#include <math.h>
+#include <stdio.h>
+
+void xerbla_(const char *name, const int *position, size_t length) { printf("%.*s %d\n", (int)length, name, *position); }
+
+int main(void) {
+    const float a[] = {1, 2, 3, 4, 5, 6}, nans[] = {NAN, NAN, NAN, NAN, NAN, NAN};
+    float c[] = {NAN, NAN, NAN, NAN};
+    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, 2, 2, 3, 1, a, 3, a, 3, 0, c, 2);
+    printf("%g %g %g %g\n", c[0], c[1], c[2], c[3]);
+    cblas_sgemm64_(CblasColMajor, CblasNoTrans, CblasNoTrans, 2, 2, 3, 0, nans, 2, nans, 3, 2, c, 2);
+    cblas_sgemm(CblasColMajor, CblasNoTrans, CblasNoTrans, 2, 2, 0, 1, NULL, 2, NULL, 1, 2, c, 2);
+    cblas_sgemm(CblasColMajor, CblasNoTrans, CblasNoTrans, 0, 2, 3, 1, NULL, 1, NULL, 3, 0, NULL, 1);
+
+    const int two = 2, three = 3;
+    const float one = 1;
+    sgemm_("t", "n", &two, &two, &three, &one, a, &two, a, &three, &one, c, &two);
+    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, 2, -2, 3, 1, a, 3, a, 3, 0, c, 2);
+    printf("%g %g %g %g\n", c[0], c[1], c[2], c[3]);
+    return 0;
+}

@@ -1,0 +1,35 @@
+/* A BLAS whose integers are INT, under the plain names. It multiplies untransposed matrices, and says that it did. */
+#include <stdio.h>
+#include <stdlib.h>
+
+const char *openblas_get_config(void) { return "OpenBLAS 1.0"; }
+int openblas_get_num_threads(void) { return getenv("MOCK_THREADS") ? atoi(getenv("MOCK_THREADS")) : 1; }
+void cblas_sgemm(void) { abort(); }
+
+#ifndef WITHOUT_DOT
+double ddot_(const INT *n, const double *x, const INT *incx, const double *y, const INT *incy) {
+    double sum = 0;
+    for (INT i = 0; i < *n; i++) sum += x[i] * y[i];
+    return sum;
+}
+#endif
+
+void dgemm_(const char *trans_a, const char *trans_b, const INT *m, const INT *n, const INT *k, const double *alpha,
+            const double *a, const INT *lda, const double *b, const INT *ldb, const double *beta, double *c,
+            const INT *ldc) {
+    printf("host%zu ", 8 * sizeof(INT));
+    for (INT j = 0; j < *n; j++)
+        for (INT i = 0; i < *m; i++) {
+            double sum = 0;
+            for (INT l = 0; l < *k; l++) sum += a[i + l * *lda] * b[l + j * *ldb];
+            c[i + j * *ldc] = *alpha * sum;
+        }
+}
+
+/* As in the reference CBLAS, this calls the exported Fortran routine. */
+void cblas_dgemm(int order, int trans_a, int trans_b, INT m, INT n, INT k, double alpha, const double *a, INT lda,
+                 const double *b, INT ldb, double beta, double *c, INT ldc) {
+    dgemm_("N", "N", &m, &n, &k, &alpha, a, &lda, b, &ldb, &beta, c, &ldc);
+}
+
+void dsyrk_(void) { printf("syrk "); }
