@@ -38,7 +38,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
     let inputs = args.inputs.read()?;
     let target = args.inputs.target(globals);
     let gate = args.baseline.as_deref().map(|path| Gate::read(path, args.max_regression, &inputs.rows)).transpose()?;
-    let mut results = progress::watch(|observer| tuning::bench(&inputs.rows, &target, observer))?;
+    let mut results = progress::watch(|observer| tuning::job::bench(&inputs, &target, observer))?;
     let Some(gate) = gate else {
         results::print(&results, &inputs, (), globals)?;
         return Ok(results::status(&results));

@@ -7,6 +7,7 @@ mod error;
 mod export;
 mod features;
 mod inputs;
+mod jobs;
 mod level;
 mod output;
 mod preload;
@@ -19,6 +20,7 @@ mod run;
 mod selftest;
 mod similar;
 mod slurm;
+mod sources;
 mod store;
 mod tune;
 

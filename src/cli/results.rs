@@ -26,9 +26,13 @@ pub fn print(results: &Results, inputs: &Inputs, extra: impl Serialize, globals:
     if globals.json {
         return output::print_json(&Json { results, untuned: &inputs.untuned, extra });
     }
-    print_table(&results.results)?;
-    print_means(&results.results)?;
-    print_savings(&results.results, inputs)
+    results.results.iter().try_for_each(|row| row.job.as_ref().map_or(Ok(()), |job| super::jobs::print(row, job)))?;
+    let rows: Vec<_> = results.results.iter().filter(|row| row.job.is_none()).cloned().collect();
+    if !rows.is_empty() {
+        print_table(&rows)?;
+    }
+    print_means(&rows)?;
+    print_savings(&rows, inputs)
 }
 
 /// The exit status that the results call for.

@@ -29,6 +29,9 @@ pub struct Args {
     /// Lets kernels compete whose bits differ from run to run
     #[arg(long)]
     pub allow_unrepeatable: bool,
+    /// Starts a job's search without the winners of similar programs
+    #[arg(long)]
+    pub no_warm_start: bool,
     /// Seeds the search
     #[arg(long, default_value_t = 0)]
     pub seed: u64,
@@ -47,6 +50,7 @@ impl Args {
             retune: self.retune,
             max_evaluations: self.evaluations.map(NonZero::get),
             allow_unrepeatable: self.allow_unrepeatable,
+            cold_start: self.no_warm_start,
             seed: self.seed,
         }
     }
@@ -59,8 +63,11 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
     let inputs = args.inputs.read()?;
     let target = args.inputs.target(globals);
     let results = match args.slurm {
+        Some(_) if !inputs.jobs.is_empty() => {
+            return Err(Error::bad_input("--slurm takes no job files; submit each by itself"));
+        }
         Some(tasks) => slurm::tune(&inputs.rows, tasks.get(), &args, globals)?,
-        None => progress::watch(|observer| tuning::tune(&inputs.rows, &target, &args.effort(), observer))?,
+        None => progress::watch(|observer| tuning::job::tune(&inputs, &target, &args.effort(), observer))?,
     };
     results::print(&results, &inputs, (), globals)?;
     if results.interrupted {

@@ -48,13 +48,22 @@ pub struct Untuned {
     pub share: Option<f64>,
 }
 
+/// A job file among the inputs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobInput {
+    /// The file.
+    pub path: PathBuf,
+    /// How many problems came before it.
+    pub rows_before: usize,
+}
+
 /// Everything in a command's inputs.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Inputs {
     /// The problems, in input order.
     pub rows: Vec<Row>,
     /// The job files, which are not read here.
-    pub jobs: Vec<PathBuf>,
+    pub jobs: Vec<JobInput>,
     /// What cannot be tuned.
     pub untuned: Vec<Untuned>,
     /// What was passed over, for the user to see.
@@ -84,7 +93,9 @@ impl Inputs {
         let mut inputs = Self::default();
         for path in arguments.iter().map(AsRef::as_ref) {
             // Recognising a file reads it, which would empty a pipe.
-            if (path.is_file() || path.is_dir()) && kernsmith_workload::recognise(path).is_some() {
+            if kernsmith_program::job::is_job(path) {
+                inputs.jobs.push(JobInput { path: path.to_owned(), rows_before: inputs.rows.len() });
+            } else if (path.is_file() || path.is_dir()) && kernsmith_workload::recognise(path).is_some() {
                 let options = kernsmith_workload::Options { dims: dims.to_vec() };
                 inputs.add_profile(
                     &kernsmith_workload::read(path, &options).map_err(|error| InputError(error.to_string()))?,

@@ -3,7 +3,9 @@
 //! Nothing here prints. An [`Observer`] hears of progress and can cancel.
 
 pub mod backends;
+pub mod catalogue;
 mod check;
+pub mod job;
 mod learning;
 mod level;
 mod placement;
@@ -59,6 +61,8 @@ pub struct Effort {
     pub max_evaluations: Option<usize>,
     /// Whether kernels may compete whose bits differ from run to run.
     pub allow_unrepeatable: bool,
+    /// Whether a job's search ignores the winners of similar programs.
+    pub cold_start: bool,
     /// Seeds the searches.
     pub seed: u64,
 }
@@ -105,5 +109,8 @@ pub fn store_path(given: Option<&Path>) -> Result<PathBuf, TuningError> {
 
 /// Makes this process a worker for the one that started it.
 pub fn serve_as_worker() -> io::Result<()> {
-    worker::serve(|setup| (backends::of(setup.device.id.kind()).backend)(&setup.device, setup.vendor.as_ref()))
+    worker::serve(|setup| match &setup.job {
+        Some(job) => job::backend(job, &setup.device),
+        None => (backends::of(setup.device.id.kind()).backend)(&setup.device, setup.vendor.as_ref()),
+    })
 }

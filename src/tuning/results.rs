@@ -140,6 +140,9 @@ pub struct ResultRow {
     pub failures: BTreeMap<String, usize>,
     /// Whether the times are from an earlier run.
     pub reused: bool,
+    /// What only a job has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<super::job::JobReport>,
 }
 
 impl ResultRow {
@@ -181,6 +184,7 @@ impl ResultRow {
             evaluations: winner.map_or(finding.failures.len(), |winner| winner.evaluations),
             failures,
             reused: finding.reused,
+            job: None,
         }
     }
 

@@ -6,6 +6,8 @@ mod dropin;
 mod inputs;
 #[cfg(target_os = "linux")]
 mod interruptions;
+mod jobs;
+mod programs;
 #[cfg(target_os = "linux")]
 mod slurm;
 mod store;

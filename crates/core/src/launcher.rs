@@ -8,6 +8,9 @@ use crate::Failure;
 /// The length of the guard band on each side of a buffer. It keeps the data aligned for any device.
 pub const GUARD_BYTES: usize = 4096;
 
+/// How many built kernels a launcher keeps, which is enough for the entrants of a race.
+pub const KEPT_KERNELS: usize = 16;
+
 /// One argument of a kernel.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Argument {

@@ -46,6 +46,8 @@ const MAGNITUDES: [usize; 7] = [24, 25, 26, 27, 63, 64, 65];
 const PRIOR_FUNCTIONS: f64 = 4.0;
 const TYPICAL_SHARE_DEVIATION: f64 = 0.1;
 const TYPICAL_MAGNITUDE_DEVIATION: f64 = 1.0;
+/// A squared difference this small comes from writing a feature as text.
+const ROUNDING: f64 = 1e-20;
 
 impl Ruler {
     /// Fits a metric to a population, which may be empty.
@@ -94,7 +96,7 @@ impl Ruler {
             Metric::Milepost => sum.sqrt(),
             Metric::Standardised => (sum / squares.len() as f64).sqrt(),
         };
-        let differing = squares.into_iter().filter(|(_, square)| *square > 0.0);
+        let differing = squares.into_iter().filter(|(_, square)| *square > ROUNDING);
         let mut differences: Vec<_> =
             differing.map(|(feature, square)| Difference { feature, share: square / sum }).collect();
         differences.sort_by(|a, b| b.share.total_cmp(&a.share));

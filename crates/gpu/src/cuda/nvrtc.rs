@@ -1,6 +1,6 @@
 //! NVIDIA's run-time compiler.
 
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::{env, ptr};
@@ -17,6 +17,8 @@ functions! {
         nvrtcCreateProgram(*mut Program, *const c_char, *const c_char, c_int, *const c_void, *const c_void);
         nvrtcDestroyProgram(*mut Program);
         nvrtcCompileProgram(Program, c_int, *const *const c_char);
+        nvrtcAddNameExpression(Program, *const c_char);
+        nvrtcGetLoweredName(Program, *const c_char, *mut *const c_char);
         nvrtcGetProgramLogSize(Program, *mut usize);
         nvrtcGetProgramLog(Program, *mut u8);
         nvrtcGetCUBINSize(Program, *mut usize);
@@ -47,11 +49,15 @@ pub fn nvrtc() -> Result<&'static Nvrtc, String> {
     NVRTC.get_or_init(load).as_ref().map_err(Clone::clone)
 }
 
+/// Where a CUDA toolkit may be installed.
+pub fn toolkits() -> impl Iterator<Item = PathBuf> {
+    let named = ["CUDA_HOME", "CUDA_PATH"].iter().filter_map(env::var_os).map(PathBuf::from);
+    named.chain(["/usr/local/cuda".into(), "/opt/cuda".into()])
+}
+
 /// The copies of one of NVIDIA's libraries that the driver can run, from pip's `package` or a CUDA toolkit.
 pub fn find_in_toolkits(stem: &str, package: &str) -> Vec<PathBuf> {
-    let roots = ["CUDA_HOME", "CUDA_PATH"].iter().filter_map(env::var_os).map(PathBuf::from);
-    let folders: Vec<_> =
-        roots.chain(["/usr/local/cuda".into(), "/opt/cuda".into()]).map(|root| root.join("lib64")).collect();
+    let folders: Vec<_> = toolkits().map(|root| root.join("lib64")).collect();
     let mut found = libraries::find(stem, &["nvidia/cu13/lib", &format!("nvidia/{package}/lib")], &folders);
     // A driver runs the code of its own major version and of earlier ones.
     let newest = super::driver::driver().map_or(c_int::MAX, |driver| {
@@ -81,8 +87,18 @@ impl Nvrtc {
 
     /// Compiles to a cubin, or returns the log. `options` name the architecture.
     pub fn compile(&self, text: &str, options: &[String]) -> Result<Vec<u8>, String> {
+        self.compile_named(text, options, None).map(|(code, _)| code)
+    }
+
+    /// Also gives the symbol of the kernel that has this C++ name, instantiating it if it is a template.
+    pub fn compile_named(
+        &self,
+        text: &str,
+        options: &[String],
+        name: Option<&str>,
+    ) -> Result<(Vec<u8>, CString), String> {
         let c_string = |text: &str| CString::new(text).map_err(|_| "the source holds a NUL byte".to_owned());
-        let text = c_string(text)?;
+        let (text, name) = (c_string(text)?, name.map(c_string).transpose()?);
         let options = options.iter().map(|option| c_string(option)).collect::<Result<Vec<_>, _>>()?;
         let pointers: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
         let f = &self.functions;
@@ -95,7 +111,15 @@ impl Nvrtc {
             {
                 return Err("NVRTC cannot create a program".to_owned());
             }
+            if let Some(name) = &name {
+                (f.nvrtcAddNameExpression)(program, name.as_ptr());
+            }
             let status = (f.nvrtcCompileProgram)(program, pointers.len() as c_int, pointers.as_ptr());
+            let mut lowered = ptr::null();
+            if let Some(name) = &name {
+                (f.nvrtcGetLoweredName)(program, name.as_ptr(), &mut lowered);
+            }
+            let symbol = if lowered.is_null() { CString::default() } else { CStr::from_ptr(lowered).to_owned() };
             let (get_size, get) = match status {
                 0 => (f.nvrtcGetCUBINSize, f.nvrtcGetCUBIN),
                 _ => (f.nvrtcGetProgramLogSize, f.nvrtcGetProgramLog),
@@ -108,7 +132,7 @@ impl Nvrtc {
             }
             (f.nvrtcDestroyProgram)(&mut program);
             match status {
-                0 => Ok(bytes),
+                0 => Ok((bytes, symbol)),
                 _ => Err(format!(
                     "NVRTC error {status}: {}",
                     String::from_utf8_lossy(&bytes).trim_end_matches(['\0', '\n'])

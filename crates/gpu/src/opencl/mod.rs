@@ -6,6 +6,7 @@ mod compiler;
 mod devices;
 pub(crate) mod export;
 mod gemm;
+mod job;
 mod limits;
 mod machine;
 mod queue;
@@ -18,6 +19,7 @@ use kernsmith_core::{Config, DType, Device, Hardware, Problem, Space};
 pub use backend::backend;
 pub use clblast::{vendor_at, vendors};
 pub use devices::devices;
+pub use job::launcher;
 
 use crate::portable::formula::{Target, Task};
 use crate::portable::{Call, Language};

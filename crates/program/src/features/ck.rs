@@ -9,6 +9,9 @@ use serde_json::Value;
 use super::{COUNT, Extractor, Features, Function};
 use crate::error::{Error, Located};
 
+/// The extractor names each file `ici_features_function.FUNCTION.PASS.ft`.
+pub(crate) const FT_PREFIX: &str = "ici_features_function.";
+
 #[derive(Serialize, Deserialize)]
 struct Entry<Vector> {
     features: Groups<Vector>,
@@ -58,7 +61,7 @@ pub(crate) fn from_json(path: &Path, text: &str) -> Result<Vec<Function>, Error>
     entry.features.program_static_milepost_features.into_iter().map(function).collect()
 }
 
-/// Reads `ft1=9, ft2=4, ...`. The extractor names each file `ici_features_function.FUNCTION.PASS.ft`.
+/// Reads `ft1=9, ft2=4, ...`.
 pub(crate) fn from_ft(path: &Path, text: &str) -> Result<Function, Error> {
     let mut features = Features::default();
     for (index, line) in text.lines().enumerate() {
@@ -72,7 +75,7 @@ pub(crate) fn from_ft(path: &Path, text: &str) -> Result<Function, Error> {
         return Err(Error::in_file(path, "expected ftN=value, found nothing"));
     }
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-    let name = match stem.strip_prefix("ici_features_function.") {
+    let name = match stem.strip_prefix(FT_PREFIX) {
         Some(rest) => rest.rsplit_once('.').map_or(rest, |(function, _pass)| function),
         None => &stem,
     };

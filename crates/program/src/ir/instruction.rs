@@ -9,7 +9,7 @@ pub(super) enum Statement<'a> {
     Instruction(Instruction<'a>),
     /// Ends its block. Each target says whether the edge to it is abnormal.
     Terminator(Instruction<'a>, Vec<(&'a str, bool)>),
-    /// Another name for a pointer, which only typed pointers need.
+    /// Another name for a value: a cast that only typed pointers need, or a phi with no choice to make.
     Rename {
         name: &'a str,
         value: Value<'a>,
@@ -130,6 +130,9 @@ fn simplify(mut instruction: Instruction<'_>) -> Statement<'_> {
         && offsets.iter().all(|offset| offset.value == Value::Integer("0"))
     {
         return Statement::Rename { name, value: pointer.value };
+    }
+    if let (Some(name), Kind::Phi, [only]) = (instruction.result, instruction.kind, &instruction.operands[..]) {
+        return Statement::Rename { name, value: only.value };
     }
     if let Kind::Call { callee: Value::Global(symbol), .. } = instruction.kind
         && let Some(name) = symbol.strip_prefix("llvm.")

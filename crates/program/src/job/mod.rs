@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use kernsmith_core::launcher::Launcher;
 use kernsmith_core::{Backend, Config, Device, DeviceKind, Failure, Family, Problem, Space, problem};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use document::{Document, Table};
@@ -24,7 +24,7 @@ use crate::error::{Error, read_text};
 use crate::source::Unit;
 
 /// What a job minimises. It travels wherever a time does, in [`kernsmith_core::Timing::time_us`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Objective {
     /// The time that passes, in microseconds.
@@ -93,11 +93,24 @@ struct JobFile {
     flags: Table<Vec<Spanned<String>>>,
 }
 
-/// Whether a file that starts with these bytes is meant as a job.
-pub fn resembles(path: &Path, head: &[u8]) -> bool {
+/// Whether a file is meant as a job, by its extension or its headings.
+pub fn is_job(path: &Path) -> bool {
+    const LONGEST_BYTES: u64 = 1 << 16;
     let is_heading = |line: &str| ["[kernel]", "[program]"].iter().any(|heading| line.trim().starts_with(heading));
+    // Reading a pipe would empty it.
+    let Some(metadata) = path.metadata().ok().filter(|metadata| metadata.is_file()) else { return false };
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
-        || encoding_rs::UTF_8.decode(head).0.lines().any(is_heading)
+        || (metadata.len() <= LONGEST_BYTES && read_text(path).is_ok_and(|text| text.lines().any(is_heading)))
+}
+
+/// Any job's configuration as flags, for when its job file is not at hand to put them in order.
+pub fn describe(config: &Config) -> String {
+    if kernel::FAMILIES.iter().any(|(_, family)| *family == config.family()) {
+        return kernel::defines(config).join(" ");
+    }
+    let mut flags: Vec<_> = config.values().map(|(_, value)| value.to_string()).filter(|it| !it.is_empty()).collect();
+    flags.sort_by_key(|flag| !flag.starts_with("-O"));
+    flags.join(" ")
 }
 
 impl Job {
@@ -237,13 +250,15 @@ impl Job {
         self.function.as_deref()
     }
 
-    /// Its back end. `launcher` opens the device, and is called for CUDA and OpenCL kernels only.
+    /// Its back end, which builds under `scratch`. `launcher` opens the device, for CUDA and OpenCL kernels only.
     pub fn into_backend(
         self,
         device: &Device,
+        scratch: &Path,
         launcher: impl FnOnce() -> Result<Box<dyn Launcher>, Failure>,
     ) -> Result<Box<dyn Backend>, Failure> {
-        let worker = Worker { device: device.clone(), problem: self.problem(), setting: self.setting };
+        let scratch = tempfile::tempdir_in(scratch).map_err(process::surroundings)?;
+        let worker = Worker { device: device.clone(), problem: self.problem(), setting: self.setting, scratch };
         Ok(match self.kind {
             Kind::Kernel(job) => Box::new(kernel::KernelBackend::new(job, worker, launcher)?),
             Kind::Program(job) => Box::new(program::ProgramBackend::new(job, worker)?),
@@ -256,6 +271,7 @@ struct Worker {
     device: Device,
     problem: Problem,
     setting: Setting,
+    scratch: tempfile::TempDir,
 }
 
 impl Worker {

@@ -73,7 +73,7 @@ pub(super) fn read(path: &Path) -> Result<Vec<Unit>, Error> {
         let folder = path.parent().unwrap_or(Path::new("")).join(entry.directory);
         let source = folder.join(entry.file);
         if super::Language::of(&source).is_some() && units.iter().all(|unit| unit.path != source) {
-            units.push(Unit { path: source, language: None, folder: Some(folder), flags: source_flags(&command) });
+            units.push(Unit { folder: Some(folder), flags: source_flags(&command), ..Unit::new(&source) });
         }
     }
     Ok(units)

@@ -28,6 +28,8 @@ pub struct Options {
 pub struct Unit {
     /// The file.
     pub path: PathBuf,
+    /// The name under which its functions are stored, unless the user gives one.
+    pub program: String,
     /// Its language, if its project says.
     pub(crate) language: Option<Language>,
     /// Where the compiler runs, which is what relative paths among the flags start from.
@@ -43,16 +45,27 @@ pub fn units(path: &Path, options: &Options) -> Result<Vec<Unit>, Error> {
     if path.file_name().is_some_and(|name| name == database::FILE_NAME) {
         return database::read(path);
     }
-    if job::resembles(path, &[]) {
-        return Ok(Job::load(path)?.units());
+    if Language::of(path).is_none() && job::is_job(path) {
+        let job = Job::load(path)?;
+        return Ok(job.units().into_iter().map(|unit| Unit { program: job.name().to_owned(), ..unit }).collect());
     }
     let is_source = options.language.or(Language::of(path)).is_some_and(|language| language != Language::Rust);
     let listed = if is_source { database::find(path, options.compile_commands.as_deref())? } else { None };
-    let unit = listed.unwrap_or(Unit { path: PathBuf::new(), language: None, folder: None, flags: Vec::new() });
-    Ok(vec![Unit { path: path.to_owned(), ..unit }])
+    Ok(vec![listed.map_or_else(|| Unit::new(path), |unit| Unit { path: path.to_owned(), ..unit })])
 }
 
 impl Unit {
+    pub(crate) fn new(path: &Path) -> Self {
+        // The original tools name a program by its folder: PROGRAM/.cm/meta.json, PROGRAM/ici_features_function.*.ft.
+        let is_generic = |name: &str| [".cm", "meta.json"].contains(&name) || name.starts_with(ck::FT_PREFIX);
+        let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+        let named =
+            absolute.ancestors().find(|it| it.file_name().is_some_and(|name| !is_generic(&name.to_string_lossy())));
+        let name = named.and_then(|named| if named == absolute { named.file_stem() } else { named.file_name() });
+        let program = name.map_or_else(|| "program".to_owned(), |name| name.to_string_lossy().into_owned());
+        Self { path: path.to_owned(), program, language: None, folder: None, flags: Vec::new() }
+    }
+
     /// The features of each function, compiling the file if it is source code.
     pub fn functions(&self, options: &Options) -> Result<Vec<Function>, Error> {
         let path = &self.path;

@@ -80,7 +80,6 @@ fn assert_identities(function: &Function) {
     ] {
         assert!((left - right).abs() <= 1e-9 * right.abs(), "{left} is not {right} in {}", function.name);
     }
-    // Four phis have six arguments unless their block has a single predecessor, which optimised code leaves to none.
     assert!(ft(29) <= ft(32), "{}", function.name);
     if ft(18) + ft(33) == 0.0 {
         assert_eq!(ft(57), ft(20) + 1.0, "{}", function.name);

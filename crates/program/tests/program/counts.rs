@@ -55,6 +55,12 @@ fn blocks_are_sized_at_15_and_500_instructions() {
 }
 
 #[test]
+fn a_phi_with_one_argument_is_only_another_name() {
+    let text = "define i32 @f(i32 %x) {\nstart:\n br label %end\nend:\n %y = phi i32 [ %x, %start ]\n ret i32 %y\n}";
+    assert_features(&read_new("copy.ll", text).unwrap()[0], &[(26, 0.0), (30, 2.0), (50, 1.0), (56, 1.0)]);
+}
+
+#[test]
 fn broken_ir_names_its_line() {
     for (text, expected) in [
         ("define void @f() {\n  br label %gone\n}", "bad.ll:2: there is no block %gone"),

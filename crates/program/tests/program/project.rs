@@ -51,7 +51,7 @@ impl Project {
             memory_bytes: 1 << 30,
             hardware: Hardware::Cpu(spec),
         };
-        let mut backend = job.into_backend(&device, || unreachable!("these jobs run on the CPU"))?;
+        let mut backend = job.into_backend(&device, self.0.path(), || unreachable!("these jobs run on the CPU"))?;
         backend.open(&problem)?;
         Ok(Opened { backend, problem, default })
     }

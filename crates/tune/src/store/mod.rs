@@ -10,6 +10,7 @@ mod file_system;
 mod measurements;
 mod merge;
 mod open;
+mod programs;
 mod publish;
 mod winners;
 
@@ -25,6 +26,7 @@ pub use error::{Cause, StoreError};
 pub use measurements::Measurement;
 pub use merge::Merged;
 pub use open::VERSION;
+pub use programs::{StoredFunction, StoredProgram};
 pub use winners::{Listing, Showing, VendorResult, Winner};
 
 /// An open store. Any number of processes may use one file.

@@ -13,6 +13,6 @@ mod system;
 
 pub use clock::{Cancel, Clock, Halt};
 pub use process::Launch;
-pub use protocol::Setup;
+pub use protocol::{JobSetup, Setup};
 pub use serve::serve;
 pub use supervisor::{Answer, Worker};

@@ -2,6 +2,7 @@
 
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use kernsmith_core::measure::Terms;
 use kernsmith_core::{Candidate, Config, Device, Problem, Vendor};
@@ -21,7 +22,18 @@ pub struct Setup {
     /// The vendor library to load, if any.
     pub vendor: Option<Vendor>,
     /// A job file whose code is run in place of our kernels.
-    pub job: Option<PathBuf>,
+    pub job: Option<JobSetup>,
+}
+
+/// A job file, and what running it needs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JobSetup {
+    /// The job file.
+    pub path: PathBuf,
+    /// A folder that the parent removes, since a killed worker cannot.
+    pub scratch: PathBuf,
+    /// How long opening or building may take.
+    pub patience: Duration,
 }
 
 /// Each is answered by one `Result<T, Failure>`, with the `T` named here.

@@ -196,7 +196,7 @@ impl Worker {
         succeed!(self.ensure_started());
         if self.problem.as_ref() != Some(problem) {
             self.forget_problem();
-            succeed!(self.ask_with_device::<()>(&Request::Open(problem.clone()), CHORE_DEADLINE));
+            succeed!(self.ask_with_device::<()>(&Request::Open(problem.clone()), self.build_deadline()));
             self.problem = Some(problem.clone());
         }
         Ok(Ok(()))
@@ -207,7 +207,7 @@ impl Worker {
         if self.candidate.as_ref() != Some(candidate) {
             self.candidate = None;
             self.ahead.retain(|(announced, config)| announced != problem || config != candidate.config());
-            succeed!(self.ask::<()>(&Request::Load(candidate.clone()), CHORE_DEADLINE));
+            succeed!(self.ask::<()>(&Request::Load(candidate.clone()), self.build_deadline()));
             self.candidate = Some(candidate.clone());
         }
         Ok(Ok(()))
@@ -227,6 +227,11 @@ impl Worker {
             self.discard_process();
         }
         answer
+    }
+
+    /// A user's own build may take longer than any of ours.
+    fn build_deadline(&self) -> Duration {
+        self.setup.job.as_ref().map_or(CHORE_DEADLINE, |job| job.patience.max(CHORE_DEADLINE))
     }
 
     fn discard_process(&mut self) {

@@ -36,7 +36,7 @@ impl KernelBackend {
         open_device: impl FnOnce() -> Result<Box<dyn Launcher>, Failure>,
     ) -> Result<Self, Failure> {
         let launcher = match job.device_kind() {
-            DeviceKind::Cpu => Box::new(Native::new(&job, &worker.setting)?),
+            DeviceKind::Cpu => Box::new(Native::new(&job, &worker)?),
             DeviceKind::Cuda | DeviceKind::OpenCl => open_device()?,
         };
         Ok(Self { job, worker, launcher, answers: Vec::new() })

@@ -25,6 +25,10 @@ use super::watched::Watched;
 use crate::error::{Error, read_text};
 use crate::source::{Language, Unit, source_flags};
 
+/// The languages of kernels, and the family that each one's configurations name.
+pub(super) const FAMILIES: [(Language, &str); 3] =
+    [(Language::C, "c"), (Language::Cuda, "cuda"), (Language::OpenCl, "opencl")];
+
 /// An integer, or an expression in a string.
 type Formula = Spanned<toml::Value>;
 
@@ -145,15 +149,10 @@ fn language(document: &Document, section: &Section) -> Result<(Language, &'stati
         Some(name) => name.get_ref().parse().ok(),
         None => Language::of(Path::new(section.source.get_ref())),
     };
-    match language {
-        Some(language @ Language::C) => Ok((language, "c")),
-        Some(language @ Language::Cuda) => Ok((language, "cuda")),
-        Some(language @ Language::OpenCl) => Ok((language, "opencl")),
-        _ => {
-            let message = "expected a .cu, .cl or .c file, or a `language` of \"cuda\", \"opencl\" or \"c\"";
-            Err(document.error(section.language.as_ref().unwrap_or(&section.source), message))
-        }
-    }
+    FAMILIES.into_iter().find(|(known, _)| Some(*known) == language).ok_or_else(|| {
+        let message = "expected a .cu, .cl or .c file, or a `language` of \"cuda\", \"opencl\" or \"c\"";
+        document.error(section.language.as_ref().unwrap_or(&section.source), message)
+    })
 }
 
 fn geometry(
@@ -280,7 +279,7 @@ impl KernelJob {
 
     pub fn unit(&self, folder: &Path) -> Unit {
         let flags = [source_flags(&self.flags), defines(&self.family.starts[0])].concat();
-        Unit { path: self.path.clone(), language: Some(self.language), folder: Some(folder.to_owned()), flags }
+        Unit { language: Some(self.language), folder: Some(folder.to_owned()), flags, ..Unit::new(&self.path) }
     }
 
     /// `None` if the configuration is not legal.

@@ -5,18 +5,15 @@ use std::ffi::c_void;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use kernsmith_core::launcher::{Argument, GUARD_BYTES, Launch, Launcher};
+use kernsmith_core::launcher::{Argument, GUARD_BYTES, KEPT_KERNELS, Launch, Launcher};
 use kernsmith_core::{Failure, FailureKind};
 use libloading::Library;
-use tempfile::TempDir;
 
 use super::KernelJob;
 use super::arguments::Role;
-use crate::job::Setting;
+use crate::job::Worker;
 use crate::job::process::{self, surroundings};
 
-/// Enough for the finalists of a race.
-const KEPT_LIBRARIES: usize = 16;
 const ALIGNMENT: usize = 64;
 
 type Call = unsafe extern "C" fn(*const *mut c_void);
@@ -30,7 +27,7 @@ pub(super) struct Native {
     /// The loaded kernel is the last.
     built: VecDeque<Built>,
     builds: usize,
-    scratch: TempDir,
+    scratch: PathBuf,
 }
 
 struct Built {
@@ -70,7 +67,7 @@ impl Memory {
 }
 
 impl Native {
-    pub fn new(job: &KernelJob, setting: &Setting) -> Result<Self, Failure> {
+    pub fn new(job: &KernelJob, Worker { setting, scratch, .. }: &Worker) -> Result<Self, Failure> {
         let mut arguments = Vec::new();
         for (index, spec) in job.arguments.iter().enumerate() {
             arguments.push(match (&spec.role, spec.element.c_name()) {
@@ -88,7 +85,6 @@ impl Native {
         let command =
             [&job.compiler, "-O3", "-shared", "-fPIC", "-fvisibility=hidden", &call].into_iter().chain(strict);
 
-        let scratch = tempfile::tempdir().map_err(surroundings)?;
         std::fs::write(scratch.path().join("call.c"), include_str!("call.c")).map_err(surroundings)?;
         Ok(Self {
             command: command.map(str::to_owned).collect(),
@@ -97,16 +93,16 @@ impl Native {
             memory: Vec::new(),
             built: VecDeque::new(),
             builds: 0,
-            scratch,
+            scratch: scratch.path().to_owned(),
         })
     }
 
     fn build(&mut self, launch: &Launch) -> Result<Built, Failure> {
         // The loader knows a library by its path, so no path is used twice.
         self.builds += 1;
-        let path = self.scratch.path().join(libloading::library_filename(format!("kernel{}", self.builds)));
+        let path = self.scratch.join(libloading::library_filename(format!("kernel{}", self.builds)));
         let mut command = process::command(&self.command, &self.folder);
-        command.arg("-include").arg(&launch.path).arg(self.scratch.path().join("call.c"));
+        command.arg("-include").arg(&launch.path).arg(self.scratch.join("call.c"));
         command.args(&launch.flags).arg("-lm").arg("-o").arg(&path);
         process::run(&mut command, self.timeout)?.or_fail(FailureKind::Build, "the build")?;
 
@@ -134,7 +130,7 @@ impl Launcher for Native {
         let known = self.built.iter().position(|built| built.flags == launch.flags);
         let built = known.and_then(|index| self.built.remove(index)).map_or_else(|| self.build(launch), Ok)?;
         self.built.push_back(built);
-        if self.built.len() > KEPT_LIBRARIES {
+        if self.built.len() > KEPT_KERNELS {
             self.built.pop_front();
         }
         Ok(())

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use kernsmith_core::{Backend, Candidate, Config, Device, Digest, Failure, FailureKind, Limits, Problem, Trial};
-use tempfile::{TempDir, TempPath};
+use tempfile::TempPath;
 
 use super::{BINARY, FLAGS, ProgramJob, SCRATCH, output};
 use crate::job::process::{self, surroundings};
@@ -27,7 +27,6 @@ pub(in crate::job) struct ProgramBackend {
     deadline: Duration,
     /// Whether the loaded build has run, and was right.
     is_checked: bool,
-    scratch: TempDir,
 }
 
 struct Run {
@@ -38,18 +37,18 @@ struct Run {
 
 impl ProgramBackend {
     pub fn new(job: ProgramJob, worker: Worker) -> Result<Self, Failure> {
-        let (deadline, scratch) = (worker.setting.timeout, tempfile::tempdir().map_err(surroundings)?);
-        fs::create_dir(scratch.path().join("files")).map_err(surroundings)?;
-        Ok(Self { job, worker, builds: VecDeque::new(), expected: Vec::new(), deadline, is_checked: false, scratch })
+        let deadline = worker.setting.timeout;
+        fs::create_dir(worker.scratch.path().join("files")).map_err(surroundings)?;
+        Ok(Self { job, worker, builds: VecDeque::new(), expected: Vec::new(), deadline, is_checked: false })
     }
 
     /// Every build runs from this one path, since a program may print its name, and its length moves the stack.
     fn binary(&self) -> PathBuf {
-        self.scratch.path().join("program").with_extension(std::env::consts::EXE_EXTENSION)
+        self.worker.scratch.path().join("program").with_extension(std::env::consts::EXE_EXTENSION)
     }
 
     fn expand(&self, argument: &str) -> String {
-        let files = self.scratch.path().join("files");
+        let files = self.worker.scratch.path().join("files");
         argument.replace(BINARY, &self.binary().to_string_lossy()).replace(SCRATCH, &files.to_string_lossy())
     }
 
@@ -72,7 +71,7 @@ impl ProgramBackend {
                 format!("the build did not write {}; it must rebuild every time, as make -B does", made.display());
             return Err(FailureKind::Build.because(message));
         }
-        let kept = tempfile::NamedTempFile::new_in(self.scratch.path()).map_err(surroundings)?.into_temp_path();
+        let kept = tempfile::NamedTempFile::new_in(self.worker.scratch.path()).map_err(surroundings)?.into_temp_path();
         match &self.job.binary {
             Some(_) => fs::copy(made, &kept).map(drop),
             None => fs::rename(made, &kept),

@@ -169,7 +169,7 @@ impl ProgramJob {
         let unit = |path: &PathBuf| {
             let language = Language::of(path)?;
             let flags = if language == Language::Rust { Vec::new() } else { source_flags(&self.build) };
-            Some(Unit { path: path.clone(), language: Some(language), folder: Some(folder.to_owned()), flags })
+            Some(Unit { language: Some(language), folder: Some(folder.to_owned()), flags, ..Unit::new(path) })
         };
         self.sources.iter().filter_map(unit).collect()
     }

@@ -60,6 +60,27 @@ INSERT INTO binaries VALUES (?1, ?2) ON CONFLICT DO NOTHING;
 -- name: binary
 SELECT code FROM binaries WHERE key = ?1;
 
+-- name: save_program
+INSERT INTO programs VALUES (?1, ?2) ON CONFLICT DO UPDATE SET problem = coalesce(?2, problem);
+
+-- name: add_program_tag
+INSERT INTO program_tags VALUES (?1, ?2) ON CONFLICT DO NOTHING;
+
+-- name: save_program_function
+INSERT INTO program_functions VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET features = ?4;
+
+-- name: programs
+SELECT name, problem FROM programs WHERE name = ?1 OR name GLOB ?1 ORDER BY name;
+
+-- name: program_tags
+SELECT tag FROM program_tags WHERE program = ?1 ORDER BY tag;
+
+-- name: program_functions
+SELECT name, extractor, features FROM program_functions WHERE program = ?1 ORDER BY name, extractor;
+
+-- name: remove_program
+DELETE FROM programs WHERE name = ?1;
+
 -- name: remove_problem
 DELETE FROM problems WHERE id = ?1;
 

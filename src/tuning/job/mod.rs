@@ -1,0 +1,150 @@
+//! Tuning users' own kernels and compiler flags, with the worker, the search and the store of every other problem.
+//!
+//! A job has a session of its own because it ends differently: it has no floor and no vendor, its winner is pruned,
+//! and it races fixed builds such as `-O3`. Those are stored and reported where a vendor library would be.
+
+mod race;
+mod session;
+mod warm_start;
+
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use kernsmith_core::{Backend, ConfigError, Device, DeviceId, DeviceKind, Failure, FailureKind, Space};
+use kernsmith_program::job::{Job, Objective};
+use kernsmith_tune::store::Store;
+use kernsmith_tune::worker::JobSetup;
+use serde::{Deserialize, Serialize};
+
+pub use warm_start::{Seed, WarmStart};
+
+use super::{DEFAULT_BUDGET, Effort, Observer, ResultRow, Results, Target, TuningError, backends, store_path};
+use crate::input::{Inputs, JobInput};
+use session::Session;
+
+/// What a job's result says beyond that of any problem.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JobReport {
+    /// The job's name.
+    pub name: String,
+    /// What the row's times hold. For `size`, they are bytes.
+    pub objective: Objective,
+    /// The winner, as it is given to the compiler.
+    pub flags: Vec<String>,
+    /// Whether it beat every baseline by more than the noise.
+    pub real_gain: bool,
+    /// What pruning did in this run.
+    pub pruning: Option<Pruning>,
+    /// Where this run's search began.
+    pub warm_start: Option<WarmStart>,
+}
+
+/// How the winner's flags were pruned.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Pruning {
+    /// How many made no difference, and were dropped.
+    pub dropped: usize,
+    /// Whether there was time to try them all.
+    pub complete: bool,
+}
+
+/// A job that has been checked, with its device and the part of its space that is allowed.
+struct Placed<'a> {
+    input: &'a JobInput,
+    job: Job,
+    device: Device,
+    space: Space,
+}
+
+/// Like [`super::tune`], for inputs that may hold jobs. Jobs and problems get half of the budget each.
+pub fn tune(inputs: &Inputs, target: &Target, effort: &Effort, observer: &Observer) -> Result<Results, TuningError> {
+    if inputs.jobs.is_empty() {
+        return super::tune(&inputs.rows, target, effort, observer);
+    }
+    let (start, budget) = (Instant::now(), effort.budget.unwrap_or(DEFAULT_BUDGET));
+    let jobs = place(inputs, target)?;
+    let mut results = match inputs.rows.as_slice() {
+        [] => Results::default(),
+        rows => super::tune(rows, target, &Effort { budget: Some(budget / 2), ..effort.clone() }, observer)?,
+    };
+    let store = Store::open(&store_path(target.store.as_deref())?)?;
+    store.prepare_for_writing()?;
+    for (done, placed) in jobs.iter().enumerate() {
+        let share = budget.saturating_sub(start.elapsed()) / (jobs.len() - done) as u32;
+        let row = Session::new(placed, &store, target, effort, share, observer)?.tune()?;
+        insert(&mut results, placed, done, row);
+    }
+    Ok(finished(results, start, observer))
+}
+
+/// Like [`super::bench`], for inputs that may hold jobs. A job's stored winner, or else its default, races its baselines.
+pub fn bench(inputs: &Inputs, target: &Target, observer: &Observer) -> Result<Results, TuningError> {
+    const RACE: Duration = Duration::from_secs(5);
+    if inputs.jobs.is_empty() {
+        return super::bench(&inputs.rows, target, observer);
+    }
+    let (start, effort) = (Instant::now(), Effort { allow_unrepeatable: true, ..Effort::default() });
+    let jobs = place(inputs, target)?;
+    let mut results = match inputs.rows.as_slice() {
+        [] => Results::default(),
+        rows => super::bench(rows, target, observer)?,
+    };
+    let path = store_path(target.store.as_deref()).ok().filter(|path| path.exists());
+    let store = path.as_deref().map_or_else(Store::in_memory, Store::open_existing)?;
+    for (done, placed) in jobs.iter().enumerate() {
+        let row = Session::new(placed, &store, target, &effort, RACE, observer)?.bench()?;
+        insert(&mut results, placed, done, row);
+    }
+    Ok(finished(results, start, observer))
+}
+
+/// The worker's side of a job.
+pub(super) fn backend(setup: &JobSetup, device: &Device) -> Result<Box<dyn Backend>, Failure> {
+    // The parent has read the same file, so it can fail here only if it has been edited since.
+    let job = Job::load(&setup.path).map_err(|error| FailureKind::Surroundings.because(error))?;
+    job.into_backend(device, &setup.scratch, || match device.id.kind() {
+        DeviceKind::OpenCl => kernsmith_gpu::opencl::launcher(device),
+        _ => kernsmith_gpu::cuda::launcher(device),
+    })
+}
+
+/// Checks everything that the user can have got wrong, and touches no store.
+fn place<'a>(inputs: &'a Inputs, target: &Target) -> Result<Vec<Placed<'a>>, TuningError> {
+    let place = |input: &'a JobInput| {
+        let usage = |why: String| TuningError::Usage(format!("{}: {why}", input.path.display()));
+        let job = Job::load(&input.path).map_err(|error| TuningError::Usage(error.to_string()))?;
+        let first = match job.device_kind() {
+            DeviceKind::Cpu => DeviceId::Cpu,
+            DeviceKind::Cuda => DeviceId::Cuda(0),
+            DeviceKind::OpenCl => DeviceId::OpenCl(0),
+        };
+        let named = target.devices.iter().copied().find(|id| id.kind() == first.kind());
+        if named.is_none() && !target.devices.is_empty() && inputs.rows.is_empty() && inputs.jobs.len() == 1 {
+            return Err(usage(format!("this job runs on a device such as {first}, not on {}", target.devices[0])));
+        }
+        let device =
+            backends::device(named.or(Some(first)), target.threads).map_err(|error| usage(error.to_string()))?;
+        let mut space = job.space();
+        for (name, value) in &target.fixes {
+            space =
+                space.fixed(name, value).map_err(|ConfigError(why)| usage(format!("--fix {name}={value}: {why}")))?;
+        }
+        Ok(Placed { input, job, device, space })
+    };
+    inputs.jobs.iter().map(place).collect()
+}
+
+fn insert(results: &mut Results, placed: &Placed, jobs_before: usize, row: ResultRow) {
+    results.results.insert((placed.input.rows_before + jobs_before).min(results.results.len()), row);
+    if results.devices.iter().all(|known| known.id != placed.device.id) {
+        results.devices.push((&placed.device).into());
+    }
+}
+
+fn finished(results: Results, start: Instant, observer: &Observer) -> Results {
+    Results {
+        elapsed_s: start.elapsed().as_secs_f64(),
+        interrupted: observer.cancel.load(Ordering::Relaxed),
+        ..results
+    }
+}

@@ -1,0 +1,175 @@
+//! From a job's search to its winner: the finalists race, the first is pruned, and what is left races the baselines.
+//!
+//! That last race is fresh, so neither the luck of the search nor the choice among finalists flatters the result.
+
+use std::time::Duration;
+
+use kernsmith_core::{Candidate, Config, Failure, FailureKind, Outcome, Timing};
+use kernsmith_program::job::Objective;
+use kernsmith_tune::store::{self, Showing, VendorResult, Winner};
+
+use super::Pruning;
+use super::session::{Session, Stop};
+
+/// The search's times are noisy, so this many of its best race, if they are within [`CLOSE`] of the first.
+const FINALISTS: usize = 4;
+const CLOSE: f64 = 1.1;
+const SPAN_US: f64 = 2_000.0;
+const MIN_ROUNDS: usize = 3;
+const FULL_RACE: Length = Length { share: 0.07, rounds: 21 };
+const PRUNING_STEP: Length = Length { share: 0.01, rounds: 7 };
+/// The share of the budget by which pruning must end.
+const PRUNING_END: f64 = 0.9;
+/// Flags that save less than this share of the time do not matter. Nor, up to the second share, do those whose saving
+/// is within the noise.
+const NEGLIGIBLE: f64 = 0.01;
+const NEGLIGIBLE_IN_NOISE: f64 = 0.03;
+
+/// A race ends after this share of the budget or this many rounds.
+struct Length {
+    share: f64,
+    rounds: usize,
+}
+
+impl Session<'_> {
+    pub(super) fn decide(&mut self) -> Result<Winner, Stop> {
+        // Each pass that names no winner has disqualified a configuration.
+        while let Some(best_us) = self.passed.first().map(|(_, timing)| timing.time_us) {
+            let close = self.passed.iter().take(FINALISTS).filter(|(_, timing)| timing.time_us <= CLOSE * best_us);
+            let finalists: Vec<_> = close.map(|(config, _)| config.clone()).collect();
+            let Some(first) = self.fastest(&finalists)? else { continue };
+            let pruned = if self.placed.job.tunes_flags() { self.prune(&first)? } else { first.clone() };
+            match self.crown(&pruned)? {
+                Ok(winner) => return Ok(winner),
+                Err(failure) => self.rank(&first, &Err(failure)),
+            }
+        }
+        let (_, failure) = self.failures.first().cloned().unwrap_or_else(|| {
+            let advice = "all failed in an earlier run; `store list --all` has their logs, and --retune tries again";
+            (self.default_config(), FailureKind::Unsupported.because(advice))
+        });
+        Err(failure.kind.because(format!("no configuration works: {}", failure.detail)).into())
+    }
+
+    fn fastest(&mut self, finalists: &[Config]) -> Result<Option<Config>, Stop> {
+        if let [only] = finalists {
+            return Ok(Some(only.clone()));
+        }
+        let mut finishers = Vec::new();
+        for (config, outcome) in finalists.iter().zip(self.race(finalists, FULL_RACE)?) {
+            self.record(config, &outcome, true)?;
+            self.rank(config, &outcome);
+            finishers.extend(outcome.ok().map(|timing| (config, timing.time_us)));
+        }
+        Ok(finishers.into_iter().min_by(|a, b| a.1.total_cmp(&b.1)).map(|(config, _)| config.clone()))
+    }
+
+    /// Resets to its default each flag that does not matter. Most do not, so they are tried in groups, which are halved
+    /// when they do. Each step is held against the winner itself, so that small losses cannot add up.
+    fn prune(&mut self, winner: &Config) -> Result<Config, Stop> {
+        let default = self.default_config();
+        let changed: Vec<_> = default.values().filter(|(name, value)| winner.get(name) != Some(value)).collect();
+        let (mut pruned, mut dropped, mut last) = (winner.clone(), 0, Duration::ZERO);
+        let mut groups: Vec<_> = std::iter::once(&changed[..]).filter(|group| !group.is_empty()).collect();
+        while self.clock.elapsed() + last < self.budget.mul_f64(PRUNING_END)
+            && let Some(group) = groups.pop()
+        {
+            let start = self.clock.elapsed();
+            let plainer = group.iter().fold(pruned.clone(), |config, &(name, value)| config.with(name, value.clone()));
+            if self.is_as_good(&plainer, winner)? {
+                (pruned, dropped) = (plainer, dropped + group.len());
+            } else if group.len() > 1 {
+                let (first, second) = group.split_at(group.len() / 2);
+                groups.extend([second, first]);
+            }
+            last = self.clock.elapsed().saturating_sub(start);
+        }
+        self.pruning = Some(Pruning { dropped, complete: groups.is_empty() });
+        Ok(pruned)
+    }
+
+    fn is_as_good(&mut self, plainer: &Config, winner: &Config) -> Result<bool, Stop> {
+        let outcomes = self.race(&[plainer.clone(), winner.clone()], PRUNING_STEP)?;
+        self.record(plainer, &outcomes[0], true)?;
+        let [Ok(plainer), Ok(winner)] = &outcomes[..] else { return Ok(false) };
+        let loss = plainer.time_us / winner.time_us - 1.0;
+        Ok(match self.placed.job.objective() {
+            Objective::Size => loss <= 0.0,
+            _ => loss <= if winner.beats(plainer) { NEGLIGIBLE } else { NEGLIGIBLE_IN_NOISE },
+        })
+    }
+
+    /// Races a configuration against the baselines, and then checks it once more.
+    pub(super) fn crown(&mut self, config: &Config) -> Result<Result<Winner, Failure>, Stop> {
+        let job = &self.placed.job;
+        let baselines = job.baselines();
+        let mut entrants = vec![config.clone()];
+        entrants.extend(baselines.iter().filter(|baseline| *baseline != config).cloned());
+        let mut outcomes = self.race(&entrants, FULL_RACE)?;
+        if outcomes[0].is_ok() {
+            let (terms, deadline) = (self.terms(), self.deadline());
+            let verified = self.worker.verify(&self.problem, &Candidate::Generated(config.clone()), terms, deadline)?;
+            outcomes[0] = verified.and(outcomes[0].clone());
+        }
+        entrants.iter().zip(&outcomes).try_for_each(|(entrant, outcome)| self.record(entrant, outcome, true))?;
+
+        let timing_of = |wanted: &Config| {
+            entrants.iter().zip(&outcomes).find(|(entrant, _)| *entrant == wanted).and_then(|(_, it)| it.clone().ok())
+        };
+        let rival = |baseline: &Config| VendorResult {
+            name: self.name_of(baseline),
+            version: String::new(),
+            build: String::new(),
+            showing: timing_of(baseline).map(|timing| Showing {
+                config: baseline.clone(),
+                timing,
+                default_us: timing.time_us,
+            }),
+        };
+        let (vendors, untuned) = if job.tunes_flags() {
+            (baselines.iter().map(rival).collect(), None)
+        } else {
+            (Vec::new(), timing_of(&baselines[0]))
+        };
+        Ok(outcomes[0].clone().map(|timing| Winner {
+            config: config.clone(),
+            family_version: self.placed.space.families[0].version,
+            software: self.placed.device.software.clone(),
+            raced_at: store::now(),
+            timing,
+            untuned_us: untuned.map(|timing| timing.time_us),
+            vendors,
+            repeatable: !self.effort.allow_unrepeatable,
+            scratch_bytes: 0,
+            binaries: Vec::new(),
+            evaluations: 0,
+            finished_budget_s: None,
+        }))
+    }
+
+    /// Times the entrants in turns.
+    fn race(&mut self, entrants: &[Config], Length { share, rounds }: Length) -> Result<Vec<Outcome>, Stop> {
+        let candidates: Vec<_> = entrants.iter().cloned().map(Candidate::Generated).collect();
+        let mut samples = Vec::new();
+        for candidate in &candidates {
+            samples.push(self.worker.load(&self.problem, candidate)?.map(|()| Vec::new()));
+        }
+        let (end, deadline) = (self.clock.elapsed() + self.budget.mul_f64(share), self.deadline());
+        let guess_us = self.passed.first().map_or(SPAN_US, |(_, timing)| timing.time_us);
+        let rounds = if self.placed.job.objective() == Objective::Size { 1 } else { rounds };
+        for round in (0..rounds).take_while(|&round| round < MIN_ROUNDS || self.clock.elapsed() < end) {
+            // Every other round runs backwards, so that no one always follows the same rival.
+            for turn in 0..entrants.len() {
+                let index = if round % 2 == 0 { turn } else { entrants.len() - 1 - turn };
+                let Ok(so_far) = &mut samples[index] else { continue };
+                let expected_us = so_far.last().copied().unwrap_or(guess_us);
+                match self.worker.sample(&self.problem, &candidates[index], expected_us, SPAN_US, deadline)? {
+                    Ok(time_us) => so_far.push(time_us),
+                    Err(failure) => samples[index] = Err(failure),
+                }
+            }
+        }
+        let timing = |samples: Vec<f64>| Timing::from_samples(&samples).expect("a race has rounds");
+        Ok(samples.into_iter().map(|samples| samples.map(timing)).collect())
+    }
+}
