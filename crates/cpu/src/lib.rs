@@ -17,5 +17,5 @@ mod system;
 
 pub use backend::{backend, vendor_at, vendor_version, vendors};
 pub use device::{devices, instruction_sets};
-pub use family::{FAMILY_VERSION, default_config, rules, space};
+pub use family::{FAMILY_VERSION, default_config, rules, source, space};
 pub use plan::{Call, PackedPlan, Plan};

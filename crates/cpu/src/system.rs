@@ -113,6 +113,19 @@ fn physical_bytes() -> Option<u64> {
     None
 }
 
+pub(crate) const HUGE_PAGE: usize = 2 << 20;
+
+/// Asks that whole, aligned huge pages of memory be backed by such pages. The system is free to refuse.
+pub(crate) fn prefer_huge_pages(memory: &mut [std::mem::MaybeUninit<u8>]) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the memory is the caller's, and this advice does not change what it holds.
+    unsafe {
+        libc::madvise(memory.as_mut_ptr().cast(), memory.len(), libc::MADV_HUGEPAGE);
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = memory;
+}
+
 /// Has `handler` called in the child of every later `fork`.
 pub(crate) fn after_fork(handler: extern "C" fn()) {
     #[cfg(unix)]

@@ -23,6 +23,11 @@ pub use outer::{Grid, Offsets, OuterFn, OuterTile};
 pub use pack::{Pack, PackFn};
 pub use probe::PEAK_CHAINS;
 
+/// The file name and text of the outer tile's body, for reports.
+pub const OUTER_SOURCE: (&str, &str) = ("outer.rs", include_str!("outer.rs"));
+/// The same for the dot tile.
+pub const DOT_SOURCE: (&str, &str) = ("dot.rs", include_str!("dot.rs"));
+
 /// The type in which products are summed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Precision {

@@ -4,7 +4,7 @@
 #![allow(clippy::needless_range_loop)]
 
 use crate::real::Real;
-use crate::vector::{CACHE_LINE, Vector, opaque, prefetch};
+use crate::vector::{CACHE_LINE, Vector, opaque, prefetch, prefetch_far};
 
 /// Computes C = alpha·A·B + beta·C over a [`Grid`]. The arguments are the grid, A, B, C, alpha and beta. C is not read
 /// if beta is zero.
@@ -81,7 +81,7 @@ pub(crate) unsafe fn multiply<V: Vector, const R: usize, const W: usize, const P
     unsafe {
         let part = V::part(if PARTIAL { grid.last_lanes } else { V::LANES });
         loop {
-            let sums = accumulate::<V, R, W, PARTIAL, AHEAD>(&*opaque(grid), Corner { a, b, c }, part);
+            let sums = Tile::<V, R, W, PARTIAL, AHEAD>::accumulate(&*opaque(grid), Corner { a, b, c }, part, tiles);
             let grid = &*opaque(grid);
             update::<V, R, W, PARTIAL>(sums, c, grid.row.c, scales, part);
             tiles -= 1;
@@ -98,55 +98,106 @@ pub(crate) unsafe fn multiply<V: Vector, const R: usize, const W: usize, const P
     }
 }
 
-#[inline(always)]
-unsafe fn accumulate<V: Vector, const R: usize, const W: usize, const PARTIAL: bool, const AHEAD: bool>(
-    grid: &Grid,
-    Corner { mut a, mut b, c }: Corner<V::Element>,
+/// The lower rows of A have a pointer of their own, so that both halves use the same few offsets.
+const HALF: usize = 4;
+/// The steps that share their updates of A's pointers and of the count. Few cores can issue those at every step of a
+/// 256-bit tile without holding up its arithmetic.
+const UNROLL: usize = 4;
+
+/// A tile in the middle of its sums.
+struct Tile<V: Vector, const R: usize, const W: usize, const PARTIAL: bool, const AHEAD: bool> {
+    sums: [[V; W]; R],
+    upper: *const V::Element,
+    lower: *const V::Element,
+    b: *const V::Element,
+    row: Offsets,
+    b_ahead: usize,
     part: V::Part,
-) -> [[V; W]; R] {
-    /// The lower rows have a pointer of their own, so that both halves use the same few offsets.
-    const HALF: usize = 4;
-    let lines = (W * size_of::<V>()).div_ceil(CACHE_LINE);
-    // SAFETY: the reads stay within `depth` columns of R rows of A, and `depth` rows of B. `depth` is not zero.
-    unsafe {
+}
+
+impl<V: Vector, const R: usize, const W: usize, const PARTIAL: bool, const AHEAD: bool> Tile<V, R, W, PARTIAL, AHEAD> {
+    /// Asks for the cache lines of one row.
+    #[inline(always)]
+    fn prefetch_row(first: *const V::Element) {
+        for line in 0..(W * size_of::<V>()).div_ceil(CACHE_LINE) {
+            prefetch(first.wrapping_byte_add(line * CACHE_LINE));
+        }
+    }
+
+    /// Adds the product of the next row of B and the column of A that lies `skip` elements on.
+    #[inline(always)]
+    unsafe fn step(&mut self, skip: usize) {
+        // SAFETY: the caller takes no more steps than the grid's depth.
+        unsafe {
+            let mut b_row = [V::zero(); W];
+            for column in 0..W {
+                b_row[column] = load::<V>(self.b.add(column * V::LANES), PARTIAL && column == W - 1, self.part);
+            }
+            if AHEAD {
+                Self::prefetch_row(self.b.wrapping_byte_add(self.b_ahead));
+            }
+            for row in 0..R {
+                let half = if row < HALF { self.upper } else { self.lower };
+                let factor = V::splat(*half.byte_add(row % HALF * self.row.a).add(skip));
+                for column in 0..W {
+                    self.sums[row][column] = factor.mul_add(b_row[column], self.sums[row][column]);
+                }
+            }
+        }
+        self.b = opaque(self.b.wrapping_byte_add(self.row.b));
+    }
+
+    #[inline(always)]
+    fn advance_a(&mut self, bytes: usize) {
+        self.upper = opaque(self.upper.wrapping_byte_add(bytes));
+        if R > HALF {
+            self.lower = opaque(self.lower.wrapping_byte_add(bytes));
+        }
+    }
+
+    /// The sums of the tile at this corner. `turn` differs from one tile of a run to the next.
+    #[inline(always)]
+    unsafe fn accumulate(
+        grid: &Grid,
+        Corner { a, b, c }: Corner<V::Element>,
+        part: V::Part,
+        turn: usize,
+    ) -> [[V; W]; R] {
+        let Grid { depth: mut steps, row, a_step, ahead, .. } = *grid;
         if AHEAD {
             let mut c = c.cast_const();
             for _ in 0..R {
-                for line in 0..lines {
-                    prefetch(c.wrapping_byte_add(line * CACHE_LINE));
-                }
-                c = opaque(c.wrapping_byte_add(grid.row.c));
+                Self::prefetch_row(c);
+                c = opaque(c.wrapping_byte_add(row.c));
             }
         }
-        let mut sums = [[V::zero(); W]; R];
-        let Grid { depth: mut steps, row: Offsets { a: a_row, b: b_step, .. }, a_step, ahead, .. } = *grid;
-        let mut lower = a.wrapping_byte_add(HALF * a_row);
-        loop {
-            (a, b) = (opaque(a), opaque(b));
-            if R > HALF {
-                lower = opaque(lower);
-            }
-            let mut b_row = [V::zero(); W];
-            for column in 0..W {
-                b_row[column] = load::<V>(b.add(column * V::LANES), PARTIAL && column == W - 1, part);
-            }
-            if AHEAD {
-                prefetch(a.wrapping_byte_add(ahead.a));
-                for line in 0..lines {
-                    prefetch(b.wrapping_byte_add(ahead.b).wrapping_byte_add(line * CACHE_LINE));
+        // SAFETY: the loops take `depth` steps between them.
+        unsafe {
+            let (sums, lower) = ([[V::zero(); W]; R], a.wrapping_byte_add(row.a.wrapping_mul(HALF)));
+            let mut tile = Self { sums, upper: a, lower, b, row, b_ahead: ahead.b, part };
+            if R > HALF && a_step == size_of::<V::Element>() {
+                // The tiles that share a strip of A each ask for one row of the next strip.
+                let next_strip = (R + turn % R).wrapping_mul(row.a);
+                while steps >= UNROLL {
+                    if AHEAD {
+                        prefetch_far(tile.upper.wrapping_byte_add(next_strip));
+                    }
+                    for skip in 0..UNROLL {
+                        tile.step(skip);
+                    }
+                    tile.advance_a(UNROLL * size_of::<V::Element>());
+                    steps -= UNROLL;
                 }
             }
-            for row in 0..R {
-                let factor = V::splat(*if row < HALF { a } else { lower }.byte_add(row % HALF * a_row));
-                for column in 0..W {
-                    sums[row][column] = factor.mul_add(b_row[column], sums[row][column]);
+            while steps > 0 {
+                if AHEAD {
+                    prefetch(tile.upper.wrapping_byte_add(ahead.a));
                 }
+                tile.step(0);
+                tile.advance_a(a_step);
+                steps -= 1;
             }
-            (a, lower, b) = (a.wrapping_byte_add(a_step), lower.wrapping_byte_add(a_step), b.wrapping_byte_add(b_step));
-            steps -= 1;
-            if steps == 0 {
-                return sums;
-            }
+            tile.sums
         }
     }
 }

@@ -54,6 +54,15 @@ pub fn rules(gemm: &Gemm, device: &Device) -> Option<impl Rules + use<>> {
     Some(Judge { gemm: *gemm, processor: Processor::of(device)? })
 }
 
+/// The name and text of each file of the tile that a configuration runs.
+pub fn source(config: &Config) -> Vec<(&'static str, &'static str)> {
+    match Schedule::from_config(config).map(|schedule| schedule.tile) {
+        Ok(Tile::Outer) => vec![kernsmith_tiles::OUTER_SOURCE],
+        Ok(Tile::Dot) => vec![kernsmith_tiles::DOT_SOURCE],
+        Err(_) => Vec::new(),
+    }
+}
+
 /// The best schedules, taking turns among designs that a change of one parameter does not turn into each other.
 fn varied<'a>(ranked: impl Iterator<Item = &'a Schedule>) -> Vec<Config> {
     let design = |s: &Schedule| (s.swap, s.pack_b, s.hold, s.threads == 1);

@@ -16,7 +16,7 @@ pub(crate) fn ranked(gemm: &Gemm, processor: &Processor, weights: Weights) -> Ve
     for swap in [false, true] {
         let shape = Shape::of(gemm, swap);
         for tile in tiles(&shape, processor, swap) {
-            if weights == Weights::Packed && (swap || tile.tile == Tile::Dot) {
+            if weights == Weights::Packed && tile.tile == Tile::Dot {
                 continue;
             }
             for blocked in blockings(&shape, processor, tile, weights) {

@@ -177,14 +177,17 @@ pub struct PackedPlan {
 }
 
 impl PackedPlan {
-    /// Prepares a row-major product, with the schedule that should suit a B that costs nothing to pack.
+    /// Prepares a product of either order, with the schedule that should suit a B that costs nothing to pack.
     ///
     /// # Safety
     ///
     /// `b` must be valid for one matrix of the product's B.
     pub unsafe fn new(gemm: &Gemm, device: &Device, b: *const u8) -> Result<Self, ConfigError> {
+        // The row-major twin has A and B exchanged, and a swapped schedule exchanges them again.
+        let swap = gemm.order == Order::Col;
+        let gemm = &if swap { gemm.twin() } else { *gemm };
         let processor = processor(gemm, device)?;
-        let best = starts::ranked(gemm, &processor, Weights::Packed).first().copied();
+        let best = starts::ranked(gemm, &processor, Weights::Packed).into_iter().find(|schedule| schedule.swap == swap);
         let best = best.ok_or_else(|| ConfigError(format!("no kernel can compute {gemm}")))?;
         let plan = Plan::of(gemm, best, &processor, Weights::Packed)?;
         let Blocking { shape, width, .. } = &plan.blocking;
@@ -202,7 +205,9 @@ impl PackedPlan {
     /// As for [`Plan::run`].
     #[inline]
     pub unsafe fn run(&self, call: &Call) {
+        let panels = self.panels.as_ptr();
+        let (a, b) = if self.plan.blocking.schedule.swap { (panels, call.a) } else { (call.a, panels) };
         // SAFETY: the caller's contract, and the panels are those that the plan reads.
-        unsafe { self.plan.run(&Call { b: self.panels.as_ptr(), ..*call }) }
+        unsafe { self.plan.run(&Call { a, b, ..*call }) }
     }
 }

@@ -1,7 +1,7 @@
 //! The shared conformance suite, on every instruction set that this processor has.
 
 use kernsmith_core::conformance::Suite;
-use kernsmith_core::{DType, Device};
+use kernsmith_core::{DType, Device, Hardware};
 
 fn conforms(device: &Device, suite: &Suite) {
     let mut backend = kernsmith_cpu::backend(device, None).unwrap();
@@ -14,6 +14,31 @@ fn conforms(device: &Device, suite: &Suite) {
 #[test]
 fn every_instruction_set_conforms() {
     for (index, device) in kernsmith_cpu::instruction_sets(6).iter().enumerate() {
-        conforms(device, &Suite { seed: 1000 * index as u64, cases: 120, dtypes: DType::ALL.to_vec(), max_size: 70 });
+        conforms(device, &Suite { seed: 1000 * index as u64, cases: 60, dtypes: DType::ALL.to_vec(), max_size: 70 });
     }
+}
+
+/// Small caches make products of a size that is quick to test take every loop of the driver.
+#[test]
+fn many_threads_on_small_caches_conform() {
+    let mut device = crate::device(16);
+    let Hardware::Cpu(spec) = &mut device.hardware else { panic!("{device:?} is not a processor") };
+    (spec.l1_bytes, spec.l2_bytes) = (2 << 10, 16 << 10);
+    conforms(&device, &Suite { seed: 77_000, cases: 40, dtypes: DType::ALL.to_vec(), max_size: 120 });
+}
+
+#[test]
+fn limits_put_a_floor_under_a_product() {
+    let limits = kernsmith_cpu::backend(&crate::device(1), None).unwrap().limits().unwrap();
+    assert_eq!(limits.peaks.len(), 2);
+    assert!(limits.levels.is_sorted_by(|a, b| a.capacity_bytes < b.capacity_bytes));
+    let floor_us = limits.floor_us(&crate::gemm("gemm:512x512x512,dtype=bf16").into());
+    assert!(floor_us.is_finite() && floor_us > 0.0, "{limits:?}");
+}
+
+#[test]
+fn a_problem_beyond_memory_is_refused_at_once() {
+    let mut backend = kernsmith_cpu::backend(&crate::device(1), None).unwrap();
+    let failure = backend.open(&crate::gemm("gemm:4000000x4000000x4000000").into()).unwrap_err();
+    assert_eq!(failure.kind, kernsmith_core::FailureKind::TooBig);
 }

@@ -1,3 +1,56 @@
 //! The CPU's back end, through its public functions.
 
 mod conformance;
+#[cfg(target_os = "linux")]
+mod memory;
+mod plans;
+#[cfg(target_os = "linux")]
+mod threads;
+mod vendors;
+
+use std::io::Write;
+
+use kernsmith_core::host::{Operands, Pointers};
+use kernsmith_core::trial::Data;
+use kernsmith_core::{Config, Device, Digest, Gemm, Problem, Trial};
+use kernsmith_cpu::{Call, Plan};
+
+fn device(threads: usize) -> Device {
+    kernsmith_cpu::devices(Some(threads)).unwrap().remove(0)
+}
+
+fn gemm(text: &str) -> Gemm {
+    text.parse::<Problem>().unwrap().as_gemm().unwrap().canonical()
+}
+
+/// The default configuration with some values replaced.
+fn config(gemm: &Gemm, device: &Device, changes: &str) -> Config {
+    let default = kernsmith_cpu::default_config(gemm, device).unwrap();
+    let changes = changes.split(',').map(|change| change.split_once('=').unwrap());
+    changes.fold(default, |config, (name, value)| config.with(name, value))
+}
+
+/// A plan for this machine that uses exactly this many threads.
+fn shared_plan(gemm: &Gemm, threads: usize, split: &str) -> Plan {
+    let device = device(threads);
+    Plan::new(gemm, &config(gemm, &device, &format!("threads={threads},split={split}")), &device).unwrap()
+}
+
+/// Has `run` compute a product on guarded operands, and checks the result.
+fn verify(gemm: &Gemm, data: Data, run: impl FnOnce(&Call)) -> Digest {
+    let (mut operands, trial) = (Operands::new(gemm).unwrap(), Trial::standard(data, &(*gemm).into()));
+    operands.fill(&trial);
+    let Pointers { a, b, c, bias } = operands.pointers();
+    run(&Call { alpha: trial.alpha, beta: trial.beta, a, b, c, bias });
+    operands.compare(1.0).unwrap_or_else(|failure| panic!("{gemm}: {failure}"))
+}
+
+fn verify_plan(gemm: &Gemm, data: Data, plan: &Plan) -> Digest {
+    // SAFETY: the operands are those of the plan's product.
+    verify(gemm, data, |call| unsafe { plan.run(call) })
+}
+
+fn skip(why: &str) {
+    assert!(std::env::var_os("CI").is_none(), "{why}");
+    writeln!(std::io::stderr(), "skipped: {why}").unwrap();
+}

@@ -1,0 +1,45 @@
+//! Why a product cannot be computed.
+
+use super::Layout;
+
+/// A call that was refused. C has not been touched.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A slice is too short for its layout.
+    #[error("{layout} needs {needed} elements, and the slice has {found}")]
+    TooShort {
+        /// The layout asked for.
+        layout: Layout,
+        /// The elements that it spans.
+        needed: usize,
+        /// The slice's length.
+        found: usize,
+    },
+    /// Neither the rows nor the columns of a layout are contiguous and apart from each other.
+    #[error("{0} needs one stride of 1, and the other at least as long as the lines that it separates")]
+    Strides(Layout),
+    /// The sizes of A, B and C do not make a product.
+    #[error("cannot multiply {}x{} by {}x{} into {}x{}", a.0, a.1, b.0, b.1, c.0, c.1)]
+    Shapes {
+        /// A's rows and columns.
+        a: (usize, usize),
+        /// B's rows and columns.
+        b: (usize, usize),
+        /// C's rows and columns.
+        c: (usize, usize),
+    },
+    /// An operand is not laid out as a prepared product expects.
+    #[error("the product was prepared for {operand} as {expected}, and was given {found}")]
+    NotAsPrepared {
+        /// `A`, `B` or `C`.
+        operand: char,
+        /// The layout that it was prepared for.
+        expected: Layout,
+        /// The layout of the view.
+        found: Layout,
+    },
+    /// The processor cannot be used as the environment asks, as when `KERNSMITH_THREADS` is not a number.
+    #[error("{0}")]
+    Device(String),
+}
