@@ -13,6 +13,8 @@ const FMA_LATENCY: f64 = 4.0;
 const TILE_CYCLES: f64 = 12.0;
 /// The driver's work for one block.
 const BLOCK_CYCLES: f64 = 120.0;
+/// The share of a task that the slowest core runs late, for each doubling of the threads.
+const STRAGGLING: f64 = 0.05;
 /// The streams that the hardware prefetches at once.
 const STREAMS: f64 = 32.0;
 
@@ -90,7 +92,9 @@ pub(crate) fn estimate(gemm: &Gemm, blocking: &Blocking, processor: &Processor) 
     let waves = tasks.count() as f64 / schedule.threads as f64;
     let matrices = waves.ceil() * tasks.batch.longest() as f64;
     let forks = if schedule.threads > 1 { model.rates.fork * (schedule.threads + 5) as f64 } else { 0.0 };
-    let cycles = matrices * matrix + forks + model.adding_parts();
+    // The call ends with the slowest core, and the more cores there are, the likelier that one is disturbed.
+    let straggling = 1.0 + STRAGGLING * (schedule.threads as f64).log2() / schedule.tasks as f64;
+    let cycles = matrices * matrix * straggling + forks + model.adding_parts();
     Estimate {
         time_us: cycles / CYCLES_PER_US,
         padding,
@@ -214,7 +218,11 @@ impl<'a> Model<'a> {
         // Each line's first reads come before the hardware has seen the stream.
         let restart =
             |line: f64, stride: usize| if stride as f64 > line { 1.0 + 1024.0 / (line * self.size) } else { 1.0 };
-        let b_restart = if is_outer { 1.0 } else { restart(kc as f64, shape.b.column) };
+        let b_restart = match (schedule.tile, weights) {
+            (Tile::Dot, _) => restart(kc as f64, shape.b.column),
+            (Tile::Outer, Weights::AsStored) => restart(self.n / self.n_blocks, shape.b.row).min(2.0),
+            (Tile::Outer, Weights::Packed) => 1.0,
+        };
         let a_restart = if shape.a.column == 1 { restart(kc as f64, shape.a.row) } else { 1.0 };
 
         let a_cycles = a * a_scatter * a_restart * (1.0 / self.home + (self.n_blocks - 1.0) / again(self.m * self.k));
@@ -264,7 +272,13 @@ impl<'a> Model<'a> {
     fn sharing_rows(&self) -> f64 {
         let Blocking { shape, tasks, target, .. } = self.blocking;
         let (pieces, lines) = if shape.c.column == 1 { (tasks.n.parts, self.m) } else { (tasks.m.parts, self.n) };
-        if pieces > 1 && *target != Target::Parts { 0.6 * self.rates.fork * lines } else { 0.0 }
+        let visits = match target {
+            Target::C if pieces > 1 => lines * self.k_blocks,
+            Target::Staged if pieces > 1 => lines,
+            Target::Parts if tasks.n.parts > 1 => self.m * self.k_blocks,
+            _ => 0.0,
+        };
+        0.6 * self.rates.fork * visits
     }
 
     fn finishing(&self) -> f64 {

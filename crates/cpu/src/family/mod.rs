@@ -66,7 +66,7 @@ pub fn source(config: &Config) -> Vec<(&'static str, &'static str)> {
 /// The best schedules, taking turns among designs that a change of one parameter does not turn into each other.
 fn varied<'a>(ranked: impl Iterator<Item = &'a Schedule>) -> Vec<Config> {
     let design = |s: &Schedule| (s.swap, s.pack_b, s.hold, s.threads == 1);
-    let variant = |s: &Schedule| (design(s), s.isa, s.vectors, s.threads, s.split == Split::K);
+    let variant = |s: &Schedule| (design(s), s.isa, s.vectors, s.threads, s.tasks, s.split == Split::K);
     let mut chosen: Vec<(usize, &Schedule)> = Vec::new();
     for schedule in ranked {
         if chosen.len() == 3 * STARTS {

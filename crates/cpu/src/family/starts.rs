@@ -20,8 +20,8 @@ pub(crate) fn ranked(gemm: &Gemm, processor: &Processor, weights: Weights) -> Ve
                 continue;
             }
             for blocked in blockings(&shape, processor, tile, weights) {
-                for &(threads, split) in &teams {
-                    let schedule = Schedule { threads, split, ..blocked };
+                for &Team { threads, split, tasks } in &teams {
+                    let schedule = Schedule { threads, split, tasks, ..blocked };
                     if let Ok(blocking) = Blocking::new(gemm, schedule, processor, weights) {
                         costed.push((estimate(gemm, &blocking, processor).time_us, schedule));
                     }
@@ -33,23 +33,37 @@ pub(crate) fn ranked(gemm: &Gemm, processor: &Processor, weights: Weights) -> Ve
     costed.into_iter().map(|(_, schedule)| schedule).collect()
 }
 
+#[derive(Clone, Copy)]
+struct Team {
+    threads: usize,
+    split: Split,
+    tasks: usize,
+}
+
 /// One thread, and the few largest teams that have enough to do.
-fn teams(gemm: &Gemm, processor: &Processor) -> Vec<(usize, Split)> {
+fn teams(gemm: &Gemm, processor: &Processor) -> Vec<Team> {
     const FLOPS_PER_THREAD: f64 = 30_000.0;
     let work = gemm.flops() + 8.0 * gemm.bytes();
     let mut counts = thread_counts(gemm, processor);
     counts.retain(|&count| count > 1 && count as f64 * FLOPS_PER_THREAD <= work);
-    let sizes = if work > 1e3 * FLOPS_PER_THREAD * processor.threads as f64 { 1 } else { 3 };
+    let is_long = work > 1e3 * FLOPS_PER_THREAD * processor.threads as f64;
     let splits = [Split::Mn, Split::M, Split::N, Split::Mnk, Split::K, Split::Batch];
     let is_useful = |split| match split {
         Split::Batch => gemm.batch > 1,
         Split::K | Split::Mnk => 2 * gemm.k >= gemm.m.min(gemm.n),
         _ => true,
     };
-    let counts = counts.into_iter().rev().step_by(2).take(sizes);
-    let teams =
-        counts.flat_map(|count| splits.into_iter().filter(|&split| is_useful(split)).map(move |split| (count, split)));
-    [(1, Split::Mn)].into_iter().chain(teams).collect()
+    let mut teams = vec![Team { threads: 1, split: Split::Mn, tasks: 1 }];
+    for threads in counts.into_iter().rev().step_by(2).take(if is_long { 1 } else { 3 }) {
+        for split in splits.into_iter().filter(|&split| is_useful(split)) {
+            teams.push(Team { threads, split, tasks: 1 });
+            // Tasks that go to whichever thread is free lose their data from one call to the next; long ones can afford to.
+            if is_long {
+                teams.push(Team { threads, split, tasks: 4 });
+            }
+        }
+    }
+    teams
 }
 
 /// The tallest outer tile of each width that the product can fill, and the dot tiles.

@@ -14,25 +14,33 @@ use crate::pool::fork_join;
 /// Fewer partial sums than this are added by the caller sooner than another thread could begin.
 const SHARED_SUMS: usize = 6_000;
 
-/// The calls for a matrix that is a single block, worked out once.
+/// The calls for a task that is a single block of each of its matrices, worked out once.
 #[derive(Clone, Debug)]
 pub(super) struct Whole {
+    task: Task,
     pack_a: Option<Packing>,
     pack_b: Option<Packing>,
     pub tiles: Tiles,
 }
 
 impl Whole {
-    pub fn new(blocking: &Blocking) -> Option<Self> {
+    /// One for each task, or none unless every task is a single block that goes straight to C.
+    pub fn of_tasks(blocking: &Blocking) -> Vec<Self> {
         let Blocking { schedule, shape, tasks, .. } = blocking;
-        let extent = Extent { rows: shape.m, columns: shape.n, depth: shape.k };
-        let fits = [(shape.m, blocking.mc), (shape.n, blocking.nc), (shape.k, blocking.kc)];
-        let is_one_block = fits.iter().all(|&(size, block)| (1..=block).contains(&size));
-        (is_one_block && blocking.target == Target::C && tasks.count() == tasks.batch.parts).then(|| Self {
-            pack_a: schedule.pack_a.then(|| Packing::of_a(blocking, extent)),
-            pack_b: schedule.pack_b.then(|| Packing::of_b(blocking, extent)),
-            tiles: Tiles::new(blocking, extent, shape.c),
-        })
+        let fits = [(tasks.m, blocking.mc), (tasks.n, blocking.nc), (tasks.k, blocking.kc)];
+        if blocking.target != Target::C || !fits.iter().all(|(cut, block)| (1..=*block).contains(&cut.longest())) {
+            return Vec::new();
+        }
+        let whole = |task: Task| {
+            let extent = Extent { rows: task.rows.len(), columns: task.columns.len(), depth: shape.k };
+            Self {
+                task,
+                pack_a: schedule.pack_a.then(|| Packing::of_a(blocking, extent)),
+                pack_b: schedule.pack_b.then(|| Packing::of_b(blocking, extent)),
+                tiles: Tiles::new(blocking, extent, shape.c),
+            }
+        };
+        (0..tasks.count()).map(|index| whole(tasks.get(index))).collect()
     }
 }
 
@@ -66,7 +74,12 @@ impl Run<'_> {
             let (count, mut index) = (tasks.count(), thread);
             while index < count {
                 // SAFETY: each index below the count is drawn once, and each thread has a workspace of its own.
-                unsafe { run.task(&tasks.get(index), run.workspace(thread)) };
+                unsafe {
+                    match run.plan.wholes.get(index) {
+                        Some(whole) => run.whole(whole, run.workspace(thread)),
+                        None => run.task(&tasks.get(index), run.workspace(thread)),
+                    }
+                }
                 index = if count > threads { next.fetch_add(1, Ordering::Relaxed) } else { count };
             }
         });
@@ -85,29 +98,25 @@ impl Run<'_> {
     unsafe fn task(&self, task: &Task, workspace: Workspace) {
         let blocking = &self.plan.blocking;
         for matrix in task.matrices.clone() {
-            // SAFETY: the regions lie within the task.
-            unsafe {
-                if let Some(whole) = &self.plan.whole {
-                    self.whole(whole, matrix, workspace);
-                    continue;
-                }
-                for rows in blocks(&task.rows, blocking.band) {
-                    for columns in blocks(&task.columns, blocking.nc) {
-                        self.region(&Region { matrix, rows: rows.clone(), columns }, task, workspace);
-                    }
+            for rows in blocks(&task.rows, blocking.band) {
+                for columns in blocks(&task.columns, blocking.nc) {
+                    // SAFETY: the region lies within the task.
+                    unsafe { self.region(&Region { matrix, rows: rows.clone(), columns }, task, workspace) };
                 }
             }
         }
     }
 
-    #[inline(always)]
-    unsafe fn whole(&self, whole: &Whole, matrix: usize, workspace: Workspace) {
-        let (a, b) = (self.a_at(matrix, 0, 0), self.b_at(matrix, 0, 0));
-        // SAFETY: the matrix is the block that `whole` was made for.
-        unsafe {
-            let a = whole.pack_a.as_ref().map_or(a, |packing| packing.run(a, workspace.a));
-            let b = whole.pack_b.as_ref().map_or(b, |packing| packing.run(b, workspace.b));
-            whole.tiles.run(Corners { a, b, c: self.c_at(matrix, 0, 0) }, self.call.alpha, self.call.beta);
+    unsafe fn whole(&self, whole: &Whole, workspace: Workspace) {
+        let (row, column) = (whole.task.rows.start, whole.task.columns.start);
+        for matrix in whole.task.matrices.clone() {
+            let (a, b, c) = (self.a_at(matrix, row, 0), self.b_at(matrix, 0, column), self.c_at(matrix, row, column));
+            // SAFETY: these are the corners of the block that `whole` was made for.
+            unsafe {
+                let a = whole.pack_a.as_ref().map_or(a, |packing| packing.run(a, workspace.a));
+                let b = whole.pack_b.as_ref().map_or(b, |packing| packing.run(b, workspace.b));
+                whole.tiles.run(Corners { a, b, c }, self.call.alpha, self.call.beta);
+            }
         }
     }
 

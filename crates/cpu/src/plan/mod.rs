@@ -61,7 +61,7 @@ impl ScratchSizes {
 pub struct Plan {
     /// Present if a call is nothing but these tiles, which is so for most small products.
     direct: Option<Tiles>,
-    whole: Option<Whole>,
+    wholes: Vec<Whole>,
     blocking: Blocking,
     epilogue: Epilogue,
     scratch: ScratchSizes,
@@ -82,10 +82,10 @@ impl Plan {
             b: blocking.packed_b_bytes(),
             staged: blocking.staged_bytes(),
         };
-        let whole = if gemm.epilogue == Epilogue::None { Whole::new(&blocking) } else { None };
-        let is_direct = gemm.batch == 1 && scratch.total(1) == 0 && !schedule.swap;
-        let direct = whole.as_ref().filter(|_| is_direct).map(|whole| whole.tiles);
-        Ok(Self { direct, whole, blocking, epilogue: gemm.epilogue, scratch })
+        let wholes = if gemm.epilogue == Epilogue::None { Whole::of_tasks(&blocking) } else { Vec::new() };
+        let is_direct = wholes.len() == 1 && gemm.batch == 1 && scratch.total(1) == 0 && !schedule.swap;
+        let direct = is_direct.then(|| wholes[0].tiles);
+        Ok(Self { direct, wholes, blocking, epilogue: gemm.epilogue, scratch })
     }
 
     /// The threads that a call uses.
