@@ -3,6 +3,7 @@
 mod bench;
 #[cfg(target_os = "linux")]
 mod dropin;
+mod export;
 mod inputs;
 #[cfg(target_os = "linux")]
 mod interruptions;

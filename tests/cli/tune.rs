@@ -111,14 +111,19 @@ fn shards_cover_every_row_once() {
 #[test]
 fn equal_devices_split_the_problems_and_share_their_results() {
     let user = User::new();
-    let run = |words: &str| Ran::from(user.command(words).env("POCL_DEVICES", "basic basic").output().unwrap()).expect(0).json();
+    let run = |words: &str| {
+        Ran::from(user.command(words).env("POCL_DEVICES", "basic basic").output().unwrap()).expect(0).json()
+    };
     let devices = list(&run("devices --json"), "devices");
     let Some(pair) = devices.windows(2).find(|pair| pair[0]["model"] == pair[1]["model"]) else {
         return skip("it needs two equal devices, which PoCL can provide");
     };
     let ids = column(pair, "id");
     let tune = |flags: String| {
-        list(&run(&format!("tune gemm:8x8x8 gemm:7x8x8 --vendor none --evaluations 1 --budget 10m --json {flags}")), "results")
+        list(
+            &run(&format!("tune gemm:8x8x8 gemm:7x8x8 --vendor none --evaluations 1 --budget 10m --json {flags}")),
+            "results",
+        )
     };
     assert_eq!(column(&tune(format!("--device {} --device {}", ids[0], ids[1])), "device"), ids);
     assert!(tune(format!("--device {}", ids[1])).iter().all(|row| row["reused"] == true));

@@ -1,6 +1,7 @@
 //! The tuner's view of the processor: plans and a vendor's library, run on guarded operands.
 
 mod cblas;
+mod formulas;
 mod limits;
 mod vendor;
 
@@ -26,7 +27,7 @@ pub fn backend(device: &Device, vendor: Option<&Vendor>) -> Result<Box<dyn Backe
     let processor =
         processor.ok_or_else(|| unsupported(format!("{} is not this machine's processor", device.model)))?;
     let blas = vendor.map(Blas::load).transpose()?;
-    Ok(Box::new(Cpu { device: device.clone(), processor, blas, operands: None, loaded: None }))
+    formulas::beside(Cpu { device: device.clone(), processor, blas, operands: None, loaded: None }, vendor)
 }
 
 fn unsupported(detail: impl ToString) -> Failure {

@@ -1,6 +1,7 @@
 //! The CPU's back end, through its public functions.
 
 mod conformance;
+mod formulas;
 #[cfg(target_os = "linux")]
 mod memory;
 mod plans;

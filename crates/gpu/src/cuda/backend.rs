@@ -1,7 +1,8 @@
 //! The [`Backend`] for NVIDIA GPUs.
 
 use kernsmith_core::{
-    Artefact, Backend, Binary, Candidate, Config, Device, Digest, Failure, FailureKind, Limits, Problem, Trial, Vendor,
+    Artefact, Backend, Binary, Candidate, Closable, Config, Device, Digest, Failure, FailureKind, Limits, Problem,
+    Trial, Vendor,
 };
 
 use super::context::{Buffer, Context};
@@ -53,12 +54,6 @@ impl CudaBackend {
         let cublas = vendor.map(|vendor| Cublas::load(&context, &vendor.path)).transpose()?;
         let scratch = context.allocate(2 * GUARD_BYTES)?;
         Ok(Self { loaded: Vec::new(), scratch, verifier: None, cublas, device: device.clone(), context })
-    }
-
-    /// Frees the open problem's operands.
-    pub fn close(&mut self) {
-        self.loaded.clear();
-        self.verifier = None;
     }
 
     pub fn verifier(&self) -> Result<&Verifier, Failure> {
@@ -120,6 +115,13 @@ impl CudaBackend {
                 _ => Err(not_ready("candidate is loaded")),
             }
         }
+    }
+}
+
+impl Closable for CudaBackend {
+    fn close(&mut self) {
+        self.loaded.clear();
+        self.verifier = None;
     }
 }
 

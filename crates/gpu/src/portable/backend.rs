@@ -1,7 +1,7 @@
 //! The [`Backend`] of any device that runs portable calls.
 
 use kernsmith_core::{
-    Artefact, Backend, Candidate, Config, Device, Digest, Failure, FailureKind, Limits, Problem, Trial,
+    Artefact, Backend, Candidate, Closable, Config, Device, Digest, Failure, FailureKind, Limits, Problem, Trial,
 };
 
 use super::{Call, Enqueue, Harness, Runtime};
@@ -49,6 +49,12 @@ impl<R: Provider> PortableBackend<R> {
     }
 }
 
+impl<R: Provider> Closable for PortableBackend<R> {
+    fn close(&mut self) {
+        self.harness = None;
+    }
+}
+
 impl<R: Provider> Backend for PortableBackend<R> {
     fn device(&self) -> &Device {
         &self.device
@@ -74,7 +80,7 @@ impl<R: Provider> Backend for PortableBackend<R> {
 
     fn open(&mut self, problem: &Problem) -> Result<(), Failure> {
         // The last problem's memory may be needed for this one.
-        self.harness = None;
+        self.close();
         self.harness = Some(Harness::open(&self.runtime, problem)?);
         Ok(())
     }

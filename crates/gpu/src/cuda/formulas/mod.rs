@@ -1,22 +1,34 @@
 //! BLAS 1, BLAS 2 and expressions on CUDA, through the portable kernels.
 
 mod cublas;
-mod router;
 mod runtime;
 
 use kernsmith_core::device::CudaSpec;
-use kernsmith_core::{Device, Hardware, Problem, Space};
+use kernsmith_core::{Backend, Device, Failure, Hardware, Problem, Routed, Space, Vendor};
 
-pub use router::backend;
-
+use self::cublas::Cublas;
+use self::runtime::Stream;
+use super::backend::CudaBackend;
 use crate::portable::formula::{Target, Task};
-use crate::portable::{Language, Machine};
+use crate::portable::{Language, Library, Machine, PortableBackend};
 
 const MAX_THREADS: usize = 1024;
 /// What a block may have without asking.
 const STATIC_SHARED_BYTES: usize = 48 << 10;
 /// The driver's figure is not in the spec, and only the order of estimates matters.
 const TYPICAL_MHZ: usize = 1800;
+
+/// A back end on a GPU, with a cuBLAS to race if one is given. It stays on the thread that made it.
+pub fn backend(device: &Device, vendor: Option<&Vendor>) -> Result<Box<dyn Backend>, Failure> {
+    let products = CudaBackend::new(device, vendor)?;
+    let (device, vendor) = (device.clone(), vendor.cloned().zip(products.vendor_version()));
+    Ok(Box::new(Routed::new(products, move || {
+        let stream = Stream::new(&device)?;
+        let cublas =
+            vendor.as_ref().map(|(vendor, version)| Cublas::load(&stream, vendor, version.clone())).transpose()?;
+        Ok(PortableBackend::new(&device, stream, cublas.map(|cublas| Box::new(cublas) as Box<dyn Library<_>>)))
+    })))
+}
 
 /// The configurations that can compute a canonical problem.
 pub fn space(problem: &Problem, device: &Device) -> Space {

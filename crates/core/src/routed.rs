@@ -1,23 +1,19 @@
-//! One GPU's two back ends, for products and for formulas, behind one [`Backend`].
+//! A device's two back ends, for products and for formulas, behind one [`Backend`].
 
-use kernsmith_core::{Artefact, Backend, Candidate, Config, Device, Digest, Failure, Limits, Problem, Trial, Vendor};
+use crate::{Artefact, Backend, Candidate, Config, Device, Digest, Failure, Limits, Problem, Trial};
 
-use super::cublas::Cublas;
-use super::runtime::Stream;
-use crate::cuda::backend::CudaBackend;
-use crate::portable::{Library, PortableBackend};
-
-/// A back end on a GPU, with a cuBLAS to race if one is given. It stays on the thread that made it.
-pub fn backend(device: &Device, vendor: Option<&Vendor>) -> Result<Box<dyn Backend>, Failure> {
-    let products = CudaBackend::new(device, vendor)?;
-    Ok(Box::new(Router { formulas: None, products, vendor: vendor.cloned(), is_formula_open: false }))
+/// A back end that can give up its open problem.
+pub trait Closable: Backend {
+    /// Frees the open problem's operands.
+    fn close(&mut self);
 }
 
-struct Router {
+/// Sends BLAS 1, BLAS 2 and expressions to one back end, and all else to another.
+pub struct Routed<Products, Formulas> {
     /// Made when the first formula is met, since most runs have none.
-    formulas: Option<PortableBackend<Stream>>,
-    products: CudaBackend,
-    vendor: Option<Vendor>,
+    formulas: Option<Formulas>,
+    make: Box<dyn FnMut() -> Result<Formulas, Failure>>,
+    products: Products,
     is_formula_open: bool,
 }
 
@@ -25,23 +21,19 @@ fn is_formula(problem: &Problem) -> bool {
     matches!(problem, Problem::Blas(_) | Problem::Expr(_))
 }
 
-impl Router {
+impl<Products: Closable, Formulas: Closable> Routed<Products, Formulas> {
+    /// `make` is called until it succeeds once.
+    pub fn new(products: Products, make: impl FnMut() -> Result<Formulas, Failure> + 'static) -> Self {
+        Self { formulas: None, make: Box::new(make), products, is_formula_open: false }
+    }
+
     fn route(&mut self, problem: &Problem) -> Result<&mut dyn Backend, Failure> {
         if !is_formula(problem) {
             return Ok(&mut self.products);
         }
         let formulas = match self.formulas.take() {
             Some(formulas) => formulas,
-            None => {
-                let stream = Stream::new(self.device())?;
-                let vendor = self.vendor.as_ref().zip(self.vendor_version());
-                let cublas = vendor.map(|(vendor, version)| Cublas::load(&stream, vendor, version)).transpose()?;
-                PortableBackend::new(
-                    self.device(),
-                    stream,
-                    cublas.map(|cublas| Box::new(cublas) as Box<dyn Library<_>>),
-                )
-            }
+            None => (self.make)()?,
         };
         Ok(self.formulas.insert(formulas))
     }
@@ -54,7 +46,7 @@ impl Router {
     }
 }
 
-impl Backend for Router {
+impl<Products: Closable, Formulas: Closable> Backend for Routed<Products, Formulas> {
     fn device(&self) -> &Device {
         self.products.device()
     }
@@ -85,7 +77,7 @@ impl Backend for Router {
         // The last problem's memory may be needed for this one.
         self.products.close();
         if let Some(formulas) = &mut self.formulas {
-            formulas.harness = None;
+            formulas.close();
         }
         self.is_formula_open = is_formula(problem);
         self.route(problem)?.open(problem)

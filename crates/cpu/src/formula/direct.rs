@@ -1,0 +1,108 @@
+//! The common routines of BLAS 1 on contiguous f32 or f64, each as one loop.
+
+use std::ptr;
+
+use kernsmith_core::problem::fused::Reducer;
+use kernsmith_core::problem::{Blas, Routine};
+
+use super::Arguments;
+use super::loops::{Fold, Loops};
+use super::real::Real;
+use super::state::State;
+use crate::pool::fork_join;
+
+/// Terms that are summed in their own type before the sum is carried on in f64.
+const RUN: usize = 16_384;
+/// Threads' shares start on cache lines of their own.
+const SHARE_UNIT: usize = 64;
+
+pub(super) fn can_compute(blas: &Blas) -> bool {
+    use Routine::{Asum, Axpy, Copy, Dot, Nrm2, Scal};
+    matches!(blas.routine, Axpy | Scal | Copy | Dot | Asum | Nrm2)
+        && (blas.incx, blas.incy) == (1, 1)
+        && blas.dtype.bytes() > 2
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Direct<T> {
+    pub routine: Routine,
+    pub length: usize,
+    pub threads: usize,
+    pub loops: Loops<T>,
+}
+
+/// A pointer that threads use at different places.
+#[derive(Clone, Copy)]
+pub(super) struct Shared<T>(pub *mut T);
+
+// SAFETY: whoever makes one gives each thread its own elements to write.
+unsafe impl<T> Sync for Shared<T> {}
+
+impl<T> Shared<T> {
+    pub fn at(&self, index: usize) -> *mut T {
+        self.0.wrapping_add(index)
+    }
+}
+
+impl<T: Real> Direct<T> {
+    /// The contract is that of [`super::FormulaPlan::run`].
+    #[inline]
+    pub unsafe fn run(&self, arguments: &Arguments) {
+        let (arrays, alpha) = (arguments.arrays, T::of(arguments.scalars.first().copied().unwrap_or(1.0)));
+        // The last array is the one written; for a routine of one vector it stands in for y.
+        let [x, y, result] =
+            [0, 1.min(arrays.len() - 1), arrays.len() - 1].map(|index| Shared(arrays[index].cast::<T>()));
+        let value = if self.threads == 1 {
+            // SAFETY: the caller's contract.
+            unsafe { self.share(alpha, x.0, y.0, self.length) }
+        } else {
+            let size = self.length.div_ceil(self.threads).next_multiple_of(SHARE_UNIT);
+            let mut values = vec![0.0; self.threads];
+            let to = Shared(values.as_mut_ptr());
+            fork_join(self.threads, move |share| {
+                let start = self.length.min(share * size);
+                // SAFETY: the shares do not overlap, and each has a place of its own for its value.
+                unsafe { *to.at(share) = self.share(alpha, x.at(start), y.at(start), size.min(self.length - start)) };
+            });
+            self.total(values.into_iter())
+        };
+        if matches!(self.routine, Routine::Dot | Routine::Asum | Routine::Nrm2) {
+            // SAFETY: the caller's contract.
+            unsafe { *result.0 = T::of(value) };
+        }
+    }
+
+    #[inline]
+    fn total(&self, values: impl Iterator<Item = f64>) -> f64 {
+        let reducer = if self.routine == Routine::Nrm2 { Reducer::Norm } else { Reducer::Sum };
+        let mut state = State::empty(reducer, 0);
+        values.for_each(|value| state.merge(reducer, State { value, position: 0 }));
+        state.value
+    }
+
+    /// Returns the share's sum or norm, if the routine has one.
+    #[inline]
+    unsafe fn share(&self, alpha: T, x: *mut T, y: *mut T, count: usize) -> f64 {
+        // SAFETY: the caller passes `count` elements of each vector that the routine has.
+        unsafe {
+            let run = |start: usize| {
+                let (x, count) = (x.add(start), RUN.min(count - start));
+                match self.routine {
+                    Routine::Dot => self.loops.fold[Fold::Products as usize](x, y.add(start), count).into(),
+                    Routine::Asum => self.loops.fold[Fold::Sizes as usize](x, x, count).into(),
+                    _ => self.loops.norm(x, count),
+                }
+            };
+            match self.routine {
+                // As in BLAS, not even a NaN in x then reaches y.
+                Routine::Axpy if alpha == T::of(0.0) => {}
+                Routine::Axpy => (self.loops.axpy)(alpha, x, y, count),
+                Routine::Scal => (self.loops.scal)(alpha, x, count),
+                Routine::Copy => ptr::copy_nonoverlapping(x, y, count),
+                _ if count <= RUN => return run(0),
+                _ => return self.total((0..count).step_by(RUN).map(run)),
+            }
+        }
+        0.0
+    }
+}

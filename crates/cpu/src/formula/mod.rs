@@ -1,0 +1,124 @@
+//! BLAS 1, BLAS 2 and expressions on the CPU.
+//!
+//! The family `blocks` runs any formula, a block at a time, with no temporary array. `direct` has one loop for each
+//! common routine of level 1, where a whole call takes nanoseconds. Level 2 also runs on the tiles of products.
+
+mod block;
+mod direct;
+mod family;
+mod loops;
+mod real;
+mod state;
+mod sweep;
+
+use kernsmith_core::problem::Routine;
+use kernsmith_core::{Config, ConfigError, DType, Device, Problem, Trans};
+
+use self::direct::Direct;
+pub use self::family::{FORMULA_VERSION, family_version, space};
+use self::loops::Loops;
+use self::real::Real;
+use self::sweep::Sweep;
+use crate::device::Processor;
+use crate::{Call, Plan};
+
+/// The arguments of one call, in the order of the problem's formula.
+#[derive(Clone, Copy, Debug)]
+pub struct Arguments<'a> {
+    /// Each array's lowest address.
+    pub arrays: &'a [*mut u8],
+    /// The scalars.
+    pub scalars: &'a [f64],
+}
+
+// SAFETY: a plan gives each thread its own elements to write.
+unsafe impl Sync for Arguments<'_> {}
+
+/// A prepared formula. Any number of threads may run one at once.
+#[derive(Clone, Debug)]
+pub struct FormulaPlan(Runner);
+
+#[derive(Clone, Debug)]
+enum Runner {
+    Single(Typed<f32>),
+    Double(Typed<f64>),
+    /// With the arrays that are its A, B and C, and its beta unless that is a scalar of the call.
+    Product(Box<Plan>, [usize; 3], Option<f64>),
+}
+
+#[derive(Clone, Debug)]
+enum Typed<T> {
+    Direct(Direct<T>),
+    Sweep(Sweep<T>),
+}
+
+impl FormulaPlan {
+    /// Prepares a canonical problem. Fails if the configuration is not legal for it here.
+    pub fn new(problem: &Problem, config: &Config, device: &Device) -> Result<Self, ConfigError> {
+        let runner = match (problem, family::product(problem)) {
+            (Problem::Blas(blas), Some(gemm)) if ![family::DIRECT, family::BLOCKS].contains(&config.family()) => {
+                let (arrays, beta) = match (blas.routine, blas.trans) {
+                    (Routine::Ger, _) => ([1, 2, 0], Some(1.0)),
+                    (_, Trans::N) => ([0, 1, 2], blas.beta_zero.then_some(0.0)),
+                    (_, Trans::T) => ([1, 0, 2], blas.beta_zero.then_some(0.0)),
+                };
+                Some(Runner::Product(Box::new(Plan::new(&gemm, config, device)?), arrays, beta))
+            }
+            _ if problem.dtype() == DType::F64 => Typed::new(problem, config, device).map(Runner::Double),
+            _ => Typed::new(problem, config, device).map(Runner::Single),
+        };
+        runner.map(Self).ok_or_else(|| ConfigError(format!("{config} cannot compute {problem} on this processor")))
+    }
+
+    /// Makes one call.
+    ///
+    /// # Safety
+    ///
+    /// There must be an address for each of the problem's operands, valid for its layout and type, and a value for each
+    /// scalar. Nothing else may write an input or use an output meanwhile, and an output must overlap no other array.
+    #[inline]
+    pub unsafe fn run(&self, arguments: &Arguments) {
+        // SAFETY: the caller's contract.
+        unsafe {
+            match &self.0 {
+                Runner::Single(typed) => typed.run(arguments),
+                Runner::Double(typed) => typed.run(arguments),
+                Runner::Product(plan, arrays, beta) => {
+                    let ([a, b, c], alpha) = (arrays.map(|index| arguments.arrays[index]), arguments.scalars[0]);
+                    let beta = beta.unwrap_or_else(|| arguments.scalars[1]);
+                    plan.run(&Call { alpha, beta, a, b, c, bias: std::ptr::null() });
+                }
+            }
+        }
+    }
+}
+
+impl<T: Real> Typed<T> {
+    fn new(problem: &Problem, config: &Config, device: &Device) -> Option<Self> {
+        let processor = Processor::of(device)?;
+        let isa = family::isas(&processor).into_iter().find(|isa| config.text("isa") == Some(isa.name()));
+        let loops = Loops::of(isa.filter(|isa| isa.is_available())?);
+        let threads = config.size("threads").filter(|threads| (1..=processor.threads).contains(threads))?;
+        match (config.family(), problem) {
+            (family::DIRECT, Problem::Blas(blas)) if direct::can_compute(blas) => {
+                Some(Self::Direct(Direct { routine: blas.routine, length: blas.n, threads, loops }))
+            }
+            (family::BLOCKS, _) => {
+                let block = config.size("block").filter(|block| family::BLOCK_SIZES.contains(block))?;
+                Some(Self::Sweep(Sweep { fused: problem.fused()?, threads, block, loops }))
+            }
+            _ => None,
+        }
+    }
+
+    #[inline]
+    unsafe fn run(&self, arguments: &Arguments) {
+        // SAFETY: the caller's contract.
+        unsafe {
+            match self {
+                Self::Direct(direct) => direct.run(arguments),
+                Self::Sweep(sweep) => sweep.run(arguments),
+            }
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! BLAS 1, BLAS 2 and expressions, on every instruction set that this processor has.
+
+use kernsmith_core::conformance::Suite;
+use kernsmith_core::problem::fused::Unary;
+use kernsmith_core::{Candidate, DType, DeviceKind, Problem, host, measure};
+use kernsmith_cpu::{Arguments, FormulaPlan};
+
+#[test]
+fn every_instruction_set_conforms() {
+    for (index, device) in kernsmith_cpu::instruction_sets(3).iter().enumerate() {
+        let suite = Suite { seed: 2400 * index as u64, cases: 120, dtypes: DType::ALL.to_vec(), max_size: 40 };
+        let mut backend = kernsmith_cpu::backend(device, None).unwrap();
+        let report = suite.run_formulas(&mut *backend, &|problem| kernsmith_cpu::space(problem, device));
+        let violations: Vec<_> = report.violations.iter().take(10).map(ToString::to_string).collect();
+        assert!(violations.is_empty(), "on {}:\n{}", device.model, violations.join("\n"));
+        assert!(["blocks", "direct", "dot", "outer"].iter().all(|family| report.passed.contains_key(*family)));
+    }
+}
+
+#[test]
+fn long_reductions_and_every_vendor_routine_verify() {
+    let (device, vendor) =
+        (kernsmith_cpu::devices(Some(2)).unwrap().remove(0), kernsmith_cpu::vendors().into_iter().next());
+    if vendor.is_none() {
+        crate::skip("no vendor library is installed");
+    }
+    let mut backend = kernsmith_cpu::backend(&device, vendor.as_ref()).unwrap();
+    #[rustfmt::skip]
+    let problems = [
+        "axpy:99,incx=-2", "scal:99,incx=2", "copy:99", "swap:99,incy=-1", "dot:70001,dtype=f64", "asum:99", "nrm2:70001",
+        "iamax:99,incx=3", "gemv:20x30,order=col,lda=32,beta=1", "ger:20x30,incx=2", "expr:2500x3,y=argmin(x,axis=0)",
+    ];
+    for text in problems {
+        let problem = text.parse::<Problem>().unwrap().canonical(DeviceKind::Cpu);
+        backend.open(&problem).unwrap();
+        let theirs = backend.vendor_configs();
+        assert_eq!(theirs.is_empty(), vendor.is_none() || problem.op() == "expr", "{text}");
+        let ours =
+            kernsmith_cpu::space(&problem, &device).families.remove(0).starts.into_iter().map(Candidate::Generated);
+        for candidate in ours.chain(theirs.into_iter().map(Candidate::Vendor)) {
+            let outcome = measure::verify(&mut *backend, &problem, &candidate, &Default::default());
+            assert!(outcome.is_ok(), "{text} with {candidate}: {outcome:?}");
+        }
+    }
+}
+
+/// The verifier's inputs lie within (-1, 1), so the rest of each function's range is tried here.
+#[test]
+fn functions_are_accurate_over_their_whole_range() {
+    let sizes = (-1100..1100).map(|step| 1.037f64.powi(step) * 0.93).chain([
+        0.0,
+        1e-40,
+        1e-310,
+        1e300,
+        f64::INFINITY,
+        f64::NAN,
+    ]);
+    let inputs: Vec<f64> = sizes.flat_map(|size| [size, -size]).collect();
+    for (device, dtype) in
+        kernsmith_cpu::instruction_sets(1).iter().flat_map(|device| [(device, DType::F32), (device, DType::F64)])
+    {
+        let x: Vec<f64> = inputs.iter().map(|&value| host::round(dtype, value)).collect();
+        for op in Unary::ALL {
+            let problem: Problem = format!("expr:{},y={}(x),dtype={dtype}", x.len(), op.name()).parse().unwrap();
+            let config = kernsmith_cpu::space(&problem, device).default_config().unwrap().clone();
+            let mut buffers = [(); 2].map(|()| host::Buffer::output(x.len() * dtype.bytes(), 16).unwrap());
+            buffers[1].write(&host::encode(dtype, &x));
+            let arrays = buffers.each_mut().map(host::Buffer::as_mut_ptr);
+            // SAFETY: each buffer holds the problem's elements.
+            unsafe {
+                FormulaPlan::new(&problem, &config, device).unwrap().run(&Arguments { arrays: &arrays, scalars: &[] })
+            };
+
+            for (&x, found) in x.iter().zip(host::decode(dtype, buffers[0].bytes())) {
+                let exact = op.apply(x);
+                let least = if matches!(op, Unary::Sin | Unary::Cos) {
+                    0.1
+                } else if dtype == DType::F32 {
+                    1e-31
+                } else {
+                    1e-291
+                };
+                let is_close = (found - exact).abs() <= 8.0 * dtype.roundoff() * exact.abs().max(least);
+                let is_same = found == host::round(dtype, exact) || (found.is_nan() && exact.is_nan());
+                assert!(
+                    is_close || is_same,
+                    "{op:?}({x:e}) in {dtype} on {} is {found:e}, not {exact:e}",
+                    device.model
+                );
+            }
+        }
+    }
+}
