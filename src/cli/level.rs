@@ -7,14 +7,23 @@ use serde::Serialize;
 
 use super::output::{self, counted, print_line};
 use super::{Error, Globals, Status, progress};
-use crate::tuning::{self, Effort, Studied, Target};
+use crate::tuning::{self, Effort, Shard, Studied, Target};
 
-pub fn run(levels: Levels, target: &Target, effort: &Effort, globals: &Globals) -> Result<Status, Error> {
+pub fn run(
+    levels: Levels,
+    shard: Option<Shard>,
+    target: &Target,
+    effort: &Effort,
+    globals: &Globals,
+) -> Result<Status, Error> {
     #[derive(Serialize)]
     struct Json<'a> {
         levels: &'a [Studied],
     }
-    let courses = tuning::courses(levels, target)?;
+    let mut courses = tuning::courses(levels, target)?;
+    if let Some(shard) = shard {
+        courses.iter_mut().for_each(|(_, course)| shard.thin_out(course));
+    }
     let effort = Effort { budget: effort.budget.map(|budget| budget / courses.len() as u32), ..effort.clone() };
     let mut levels = Vec::new();
     for (device, course) in &courses {

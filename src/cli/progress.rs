@@ -1,6 +1,7 @@
 //! Showing a run's progress on stderr, and stopping it at Ctrl-C.
 
-use std::sync::Mutex;
+use std::sync::atomic::Ordering;
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -25,7 +26,7 @@ pub fn watch<T>(work: impl FnOnce(&Observer<'_>) -> T) -> T {
 
 /// A flag that the first Ctrl-C or SIGTERM sets. A second ends the process at once.
 pub fn cancel_on_signal() -> Cancel {
-    static CANCEL: std::sync::OnceLock<Cancel> = std::sync::OnceLock::new();
+    static CANCEL: OnceLock<Cancel> = OnceLock::new();
     let register = || {
         let cancel = Cancel::default();
         for signal in [SIGINT, SIGTERM] {
@@ -37,6 +38,11 @@ pub fn cancel_on_signal() -> Cancel {
         cancel
     };
     CANCEL.get_or_init(register).clone()
+}
+
+/// Whether the user has asked to stop.
+pub fn is_interrupted() -> bool {
+    cancel_on_signal().load(Ordering::Relaxed)
 }
 
 struct State {

@@ -1,5 +1,6 @@
 //! The table and the JSON that `tune` and `bench` end with.
 
+use std::collections::HashSet;
 use std::io;
 
 use serde::Serialize;
@@ -128,7 +129,7 @@ fn print_means(rows: &[ResultRow]) -> io::Result<()> {
         let mean = (speedups.iter().map(|speedup| speedup.ln()).sum::<f64>() / speedups.len() as f64).exp();
         vec![name.to_owned(), speedups.len().to_string(), format!("{mean:.2}x")]
     };
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     let classes = compared.iter().filter_map(|(class, _)| *class).filter(|class| seen.insert(*class));
     let of_class =
         |name| compared.iter().filter(|(class, _)| *class == Some(name)).map(|(_, speedup)| *speedup).collect();

@@ -18,7 +18,7 @@ pub struct Args {
     #[arg(long, value_name = "TIME", value_parser = parse_budget)]
     pub budget: Option<Duration>,
     /// Tunes the device with no input, for shapes never seen: simple, intermediate, full, or as blas1=simple,blas3=full
-    #[arg(long, conflicts_with_all = ["inputs", "fix", "shard", "slurm"])]
+    #[arg(long, conflicts_with_all = ["inputs", "fix"])]
     pub level: Option<Levels>,
     /// Searches afresh, whatever is stored
     #[arg(long)]
@@ -58,7 +58,10 @@ impl Args {
 
 pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
     if let Some(levels) = args.level {
-        return level::run(levels, &args.inputs.target(globals), &args.effort(), globals);
+        return match args.slurm {
+            Some(tasks) => slurm::study(levels, tasks.get(), &args, globals),
+            None => level::run(levels, args.inputs.shard, &args.inputs.target(globals), &args.effort(), globals),
+        };
     }
     let inputs = args.inputs.read()?;
     let target = args.inputs.target(globals);

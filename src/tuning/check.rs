@@ -4,7 +4,7 @@ use std::iter;
 
 use kernsmith_core::plan::DeviceKey;
 use kernsmith_core::{Device, Problem};
-use kernsmith_tune::session::{Assignment, Rig, Session};
+use kernsmith_tune::session::{Assignment, Finding, Rig, Session};
 use kernsmith_tune::store::{Store, Winner};
 use serde::Serialize;
 
@@ -89,7 +89,7 @@ fn check_on(
         .collect();
     let findings = Session::new(Rig::new(target.launch(), device, vendors), store, observer)?.check(assignments)?;
 
-    let judge = |((problem, before), finding): ((Problem, Winner), kernsmith_tune::session::Finding)| {
+    let judge = |((problem, before), finding): ((Problem, Winner), Finding)| {
         let verdict = match &finding.result {
             Ok(after) if before.beats_vendors() && !after.beats_vendors() => Verdict::Retired,
             Ok(after) if after.config == before.config => Verdict::Kept,

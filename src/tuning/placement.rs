@@ -1,6 +1,7 @@
 //! Which rows run on which device, against which vendors, and which of them are the same work.
 
-use std::collections::hash_map::{Entry, HashMap};
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use kernsmith_core::plan::DeviceKey;
 use kernsmith_core::{ConfigError, Device, DeviceKind, Problem, Space, Value, Vendor};
@@ -121,7 +122,7 @@ pub(super) fn vendors<'a>(
         return vendors;
     }
     if vendors.is_empty() {
-        for library in logged.collect::<std::collections::BTreeSet<_>>() {
+        for library in logged.collect::<BTreeSet<_>>() {
             match backends::vendor(kind, library) {
                 Some(vendor) => vendors.push(vendor),
                 None => {
@@ -130,7 +131,7 @@ pub(super) fn vendors<'a>(
             }
         }
     }
-    let mut paths = std::collections::HashSet::new();
+    let mut paths = HashSet::new();
     vendors.retain(|vendor| paths.insert(vendor.path.canonicalize().unwrap_or_else(|_| vendor.path.clone())));
     if vendors.is_empty() { (backends::of(kind).vendors)() } else { vendors }
 }

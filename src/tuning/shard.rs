@@ -5,6 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use kernsmith_core::{DeviceKind, Problem};
+use kernsmith_tune::learn::Course;
 
 use crate::input::Row;
 
@@ -24,6 +25,12 @@ impl Shard {
         let work = |row: &Row| row.problem.canonical(DeviceKind::Cpu);
         let parts = split(rows.iter().map(work), self.count);
         rows.iter().filter(|row| parts[&work(row)] == self.number - 1).cloned().collect()
+    }
+
+    /// Leaves this part of a level's course, which is a fair sample of the whole.
+    pub fn thin_out(&self, course: &mut Course) {
+        course.exercises = course.exercises.drain(..).skip(self.number - 1).step_by(self.count).collect();
+        course.estimate = course.estimate.div_f64(self.count as f64);
     }
 }
 

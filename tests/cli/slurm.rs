@@ -26,6 +26,9 @@ fn a_killed_task_is_named_and_only_it_runs_again() {
     assert_eq!(column(&rows("second"), "problem"), ["gemm:8x8x8", "gemm:9x9x9", "gemm:10x10x10"]);
     assert_eq!(rows("first")[1..], rows("second")[1..]);
     assert_eq!(user.winners("").len(), 3);
+
+    assert!(log("level").contains("2 tasks of 2") && log("level").contains("1 task of 1"), "{}", log("level"));
+    assert_eq!(list(&serde_json::from_slice(&user.read("level.json")).unwrap(), "levels").len(), 1);
 }
 
 #[test]

@@ -65,3 +65,5 @@ flock --unlock 9
 wait $first
 tune second
 tune third
+"$KERNSMITH" tune --level blas1=simple --device cpu --threads 1 --vendor none --evaluations 1 --budget 2s \
+    --slurm 2 --store level.db --json >level.json 2>level.err || cat level.err

@@ -5,18 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{self, Path, PathBuf};
 use std::{fs, io};
 
-use serde::Deserialize;
-
 use super::queue::Job;
 use crate::input::Row;
-use crate::tuning::{DeviceSummary, ResultRow};
-
-/// What a finished task printed.
-#[derive(Deserialize)]
-pub struct TaskResults {
-    pub devices: Vec<DeviceSummary>,
-    pub results: Vec<ResultRow>,
-}
 
 pub struct Folder {
     pub path: PathBuf,
@@ -39,15 +29,16 @@ impl Folder {
         Ok(Self { path })
     }
 
-    /// One of a task's files: `db`, `json` or `log`.
+    /// One of a task's files: `db`, `out` or `log`.
     pub fn file(&self, task: usize, extension: &str) -> PathBuf {
         self.path.join(format!("task-{task}.{extension}"))
     }
 
-    pub fn results(&self, task: usize) -> Option<TaskResults> {
+    /// What a task printed, once it has finished.
+    pub fn output(&self, task: usize) -> Option<Vec<u8>> {
         // Opening the folder makes an NFS client look again for a file that it remembers as missing.
         drop(self.path.read_dir());
-        serde_json::from_slice(&fs::read(self.file(task, "json")).ok()?).ok()
+        fs::read(self.file(task, "out")).ok()
     }
 
     /// The job that was last submitted, unless its end was seen.

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::atomic::Ordering;
 
 use super::{Selection, open_existing};
 use crate::cli::{Error, Globals, Status, output, progress, results};
@@ -36,7 +35,7 @@ pub fn print(checked: &[Checked]) -> io::Result<()> {
 }
 
 pub fn status(checked: &[Checked]) -> Status {
-    if progress::cancel_on_signal().load(Ordering::Relaxed) {
+    if progress::is_interrupted() {
         Status::Interrupted
     } else if checked.iter().all(|checked| checked.result.is_ok()) {
         Status::Done

@@ -1,5 +1,6 @@
 //! `kernsmith store list`.
 
+use std::collections::HashMap;
 use std::time::{Duration, UNIX_EPOCH};
 
 use kernsmith_core::plan::DeviceKey;
@@ -71,7 +72,7 @@ fn list_winners(store: &Store, filter: &Filter, globals: &Globals) -> Result<usi
         }
     }
     if globals.json {
-        output::print_json(&std::collections::HashMap::from([("results", &listed)]))?;
+        output::print_json(&HashMap::from([("results", &listed)]))?;
         return Ok(listed.len());
     }
     for (index, section) in listed.chunk_by(|a, b| a.device == b.device).enumerate() {
@@ -90,7 +91,7 @@ fn list_measurements(store: &Store, filter: &Filter, globals: &Globals) -> Resul
         }
     }
     if globals.json {
-        output::print_json(&std::collections::HashMap::from([("measurements", &all)]))?;
+        output::print_json(&HashMap::from([("measurements", &all)]))?;
         return Ok(all.len());
     }
     for section in all.chunk_by(|a, b| (&a.device, &a.problem) == (&b.device, &b.problem)) {

@@ -1,0 +1,140 @@
+//! Seeing a job array through: submitting the tasks that are missing, waiting, and merging their stores.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::time::{Duration, Instant};
+use std::{env, fs, io, thread};
+
+use kernsmith_tune::store::Store;
+
+use super::folder::Folder;
+use super::queue::{Activity, Job};
+use crate::cli::Error;
+use crate::cli::output::{self, counted};
+use crate::cli::progress::is_interrupted;
+use crate::input::Row;
+
+/// Slurm's manual asks that it not be polled often, so the pause grows with the wait, up to this.
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// How many questions in a row Slurm may leave unanswered.
+const MAX_SILENCES: usize = 20;
+
+/// The tasks of one command, each of which runs `tune` on its shard.
+pub struct Array {
+    pub folder: Folder,
+    pub tasks: usize,
+    flags: Vec<OsString>,
+}
+
+impl Array {
+    pub fn prepare(store: &Path, rows: &[Row], tasks: usize, flags: Vec<OsString>) -> Result<Self, Error> {
+        let folder = Folder::prepare(store, rows, tasks, &flags).map_err(|error| unwritable(store, &error))?;
+        Ok(Self { folder, tasks, flags })
+    }
+
+    /// Waits for the job of an earlier call if it is still queued, or else runs the `missing` tasks. Then merges all
+    /// tasks' stores into `store`, and tells whether any task ran.
+    pub fn complete(&self, missing: &[usize], options: &[OsString], store: &Store) -> Result<bool, Error> {
+        let folder = &self.folder;
+        let job = match folder.job() {
+            Some(job) if job.activity().map_err(Error::failed)? != Activity::default() => {
+                output::say(format!("Job {} is already at this work; waiting for it.", job.number()));
+                Some(job)
+            }
+            _ if missing.is_empty() => None,
+            _ => Some(self.submit(missing, options)?),
+        };
+        if let Some(job) = &job {
+            folder.set_job(Some(job)).map_err(|error| unwritable(&folder.path, &error))?;
+            wait_for(job, folder, self.tasks)?;
+            folder.set_job(None).map_err(|error| unwritable(&folder.path, &error))?;
+        }
+        for task in 1..=self.tasks {
+            if folder.output(task).is_none() {
+                let fate = fate(&folder.file(task, "log"));
+                output::say(format!("error: task {task} {fate}; the same command runs it again"));
+            }
+            // A task that died has still stored all that it measured.
+            if folder.file(task, "db").exists() {
+                store.merge(&folder.file(task, "db"))?;
+            }
+        }
+        store.publish()?;
+        Ok(job.is_some())
+    }
+
+    /// The tasks whose output is absent or does not satisfy `is_complete`. To redo finished work, all of them.
+    pub fn missing(&self, redo: bool, is_complete: impl Fn(&[u8]) -> bool) -> Vec<usize> {
+        let is_missing = |task: &usize| !self.folder.output(*task).is_some_and(|output| is_complete(&output));
+        let missing: Vec<_> = (1..=self.tasks).filter(is_missing).collect();
+        if missing.is_empty() && redo { (1..=self.tasks).collect() } else { missing }
+    }
+
+    fn submit(&self, tasks: &[usize], options: &[OsString]) -> Result<Job, Error> {
+        let folder = &self.folder;
+        for &task in tasks {
+            // Most have none.
+            let _ = fs::remove_file(folder.file(task, "out"));
+        }
+        let program =
+            env::current_exe().map_err(|error| Error::failed(format!("cannot find this program: {error}")))?;
+        let script = [folder.path.join("task.sh").into(), self.tasks.to_string().into(), program.into(), "tune".into()];
+        let job = Job::submit(&folder.path, tasks, options, &[&script[..], &self.flags].concat())?;
+        let (count, logs) = (counted(tasks.len(), "task"), folder.path.display());
+        output::say(format!("Job {}: {count} of {}, with logs in {logs}", job.number(), self.tasks));
+        Ok(job)
+    }
+}
+
+fn unwritable(path: &Path, error: &io::Error) -> Error {
+    Error::failed(format!("cannot write the tasks' files at {}: {error}", path.display()))
+}
+
+/// Waits until the job has left the queue. Ctrl-C cancels it.
+fn wait_for(job: &Job, folder: &Folder, tasks: usize) -> Result<(), Error> {
+    let start = Instant::now();
+    let (mut shown, mut silences, mut is_cancelled) = (None, 0, false);
+    loop {
+        if is_interrupted() && !is_cancelled {
+            job.cancel().map_err(Error::failed)?;
+            is_cancelled = true;
+        }
+        match job.activity() {
+            Ok(activity) if activity == Activity::default() => return Ok(()),
+            Ok(activity) => {
+                if shown.replace(activity) != Some(activity) {
+                    let finished = (1..=tasks).filter(|&task| folder.file(task, "out").exists()).count();
+                    output::say(format!(
+                        "{finished} of {tasks} finished, {} running, {} waiting",
+                        activity.running, activity.waiting
+                    ));
+                }
+                silences = 0;
+            }
+            Err(why) if silences == MAX_SILENCES => {
+                return Err(Error::failed(format!(
+                    "{why}; job {} goes on, and the same command waits for it",
+                    job.number()
+                )));
+            }
+            Err(_) => silences += 1,
+        }
+        let pause = if is_cancelled { Duration::ZERO } else { (start.elapsed() / 10).min(LONGEST_PAUSE) };
+        let next = Instant::now() + pause.max(Duration::from_secs(1));
+        while Instant::now() < next && is_interrupted() == is_cancelled {
+            thread::sleep(Duration::from_millis(50));
+        }
+    }
+}
+
+fn fate(log: &Path) -> String {
+    match fs::read(log) {
+        Ok(text) => {
+            let text = String::from_utf8_lossy(&text);
+            format!("died or was cancelled ({} ends with {:?})", log.display(), text.lines().last().unwrap_or_default())
+        }
+        Err(_) => {
+            "left no log, so it was cancelled while waiting, or its node cannot see the store's folder".to_owned()
+        }
+    }
+}
