@@ -21,7 +21,9 @@ use crate::store::Winner;
 const EVEN_SHARE: f64 = 0.4;
 /// A problem is visited about this often, so that the shares can follow what the searches find.
 const VISITS: f64 = 2.0;
-/// A visit lasts at least this many times what arriving and racing cost.
+/// First visits are equally long, and take this share of the time between them.
+const FIRST_VISITS_SHARE: f64 = 0.6;
+/// A later visit lasts at least this many times what arriving and racing cost.
 const LEAST_VISIT_RATIO: u32 = 2;
 /// A challenger must have been faster than the winner by this ratio to be worth a race.
 const CHALLENGE_RATIO: f64 = 1.005;
@@ -37,6 +39,7 @@ struct Account {
     /// The time used, with the estimated time of its queued batches.
     charged: Duration,
     queued: usize,
+    is_visited: bool,
     /// The search's last estimate of the share of time still to gain.
     gain: f64,
 }
@@ -48,6 +51,9 @@ struct Schedule {
     visit: Option<(usize, Duration)>,
     /// The time that the searches share.
     total: Duration,
+    first_visit: Duration,
+    /// What an evaluation has lately cost beyond its estimate, which is mostly the wait for a compiler.
+    wait: Duration,
     batch_size: usize,
     /// How many configurations to keep queued.
     depth: usize,
@@ -60,8 +66,11 @@ impl Session<'_> {
         let (batch_size, depth) =
             if self.key.kind == DeviceKind::Cpu { (2, 1) } else { (cores.clamp(2, 8), 2 * cores) };
         let accounts = vec![Account { gain: 1.0, ..Account::default() }; tasks.len()];
+        let (total, wait) = (self.remaining(), Duration::ZERO);
+        let searches = tasks.iter().filter(|task| task.wants_search).count();
+        let first_visit = total.mul_f64(FIRST_VISITS_SHARE) / searches.max(1) as u32;
         let mut schedule =
-            Schedule { queue: VecDeque::new(), accounts, visit: None, total: self.remaining(), batch_size, depth };
+            Schedule { queue: VecDeque::new(), accounts, visit: None, total, first_visit, wait, batch_size, depth };
 
         // A run that was killed may have left a challenger that never raced.
         for task in tasks.iter_mut().filter(|task| task.wants_search && !task.has_raced) {
@@ -79,11 +88,19 @@ impl Session<'_> {
             }
             let start = self.clock.elapsed();
             self.evaluate_batch(&mut tasks[index], &configs)?;
+            let took = self.clock.elapsed().saturating_sub(start);
+            let wait = (took / configs.len() as u32).saturating_sub(self.evaluation_cost(&tasks[index]));
+            if self.key.kind != DeviceKind::Cpu {
+                schedule.wait = (3 * schedule.wait + wait) / 4;
+            }
             let account = &mut schedule.accounts[index];
-            account.charged = account.charged.saturating_sub(estimate) + self.clock.elapsed().saturating_sub(start);
+            account.charged = account.charged.saturating_sub(estimate) + took;
             account.queued -= configs.len();
             account.gain = tasks[index].search.expected_gain();
-            if tasks[index].search.has_converged() && self.options.max_evaluations.is_none() {
+            if tasks[index].openers.is_empty()
+                && tasks[index].search.has_converged()
+                && self.options.max_evaluations.is_none()
+            {
                 account.gain = 0.0;
             }
         }
@@ -94,6 +111,10 @@ impl Session<'_> {
         for config in configs {
             if !self.has_time_for(task) || task.shortfall.is_some() {
                 break;
+            }
+            // The search can propose an opener that was queued and not yet observed.
+            if task.tried.contains(config) {
+                continue;
             }
             match self.crew.turn(Side::Ours).open(&task.problem)? {
                 Ok(()) => self.evaluate(task, config)?,
@@ -144,12 +165,12 @@ impl Session<'_> {
         while schedule.accounts.iter().map(|account| account.queued).sum::<usize>() < schedule.depth {
             let Some(index) = self.next_task(schedule, tasks) else { break };
             let (task, account) = (&mut tasks[index], &mut schedule.accounts[index]);
-            let configs = task.search.propose(schedule.batch_size.min(self.evaluations_left(task, account)));
+            let configs = task.next_batch(schedule.batch_size.min(self.evaluations_left(task, account)));
             if configs.is_empty() {
                 account.gain = 0.0;
                 continue;
             }
-            let estimate = self.evaluation_cost(task) * configs.len() as u32;
+            let estimate = (self.evaluation_cost(task) + schedule.wait) * configs.len() as u32;
             account.charged += estimate;
             account.queued += configs.len();
             let wanted = configs.iter().map(|config| (task.problem.clone(), config.clone())).collect();
@@ -183,14 +204,21 @@ impl Session<'_> {
         let stakes: f64 = open.iter().map(|&index| stake(index)).sum();
         let share = |index: usize| EVEN_SHARE / open.len() as f64 + (1.0 - EVEN_SHARE) * stake(index) / stakes;
         let overhead = |index: usize| tasks[index].costs.arrival + self.race_cost(&tasks[index]);
-        // Counting only a part of the overhead ahead lets most problems have a first visit before any has a second.
-        let lead = |index: usize| (accounts[index].charged + overhead(index) / 4).as_secs_f64() / share(index);
-        let index = open.iter().copied().min_by(|&a, &b| lead(a).total_cmp(&lead(b)))?;
+        let lead = |index: usize| (accounts[index].charged + overhead(index)).as_secs_f64() / share(index);
+        // No problem has a second visit while one that an even share can pay for has had none.
+        let even = schedule.first_visit;
+        let is_due = |index: usize| !accounts[index].is_visited && overhead(index) <= 2 * even;
+        let order = |&a: &usize, &b: &usize| is_due(b).cmp(&is_due(a)).then(lead(a).total_cmp(&lead(b)));
+        let index = open.iter().copied().min_by(order)?;
 
-        let length =
-            seconds(schedule.total.as_secs_f64() * share(index) / VISITS).max(LEAST_VISIT_RATIO * overhead(index));
+        let length = match accounts[index].is_visited {
+            false => even.saturating_sub(overhead(index)).max(overhead(index)),
+            true => {
+                seconds(schedule.total.as_secs_f64() * share(index) / VISITS).max(LEAST_VISIT_RATIO * overhead(index))
+            }
+        };
         let charged = accounts[index].charged + overhead(index);
-        schedule.accounts[index].charged = charged;
+        schedule.accounts[index] = Account { charged, is_visited: true, ..accounts[index] };
         schedule.visit = Some((index, charged + length));
         Some(index)
     }

@@ -9,6 +9,7 @@ use super::race::FULL_ALLOWANCE;
 use super::task::Task;
 use super::trials::seconds;
 use super::{Event, Session, SessionError, Shortfall, Stage};
+use crate::worker::Halt;
 
 /// Checking, timing and racing one candidate takes at least this many calls, counting the references. Each vendor
 /// takes as many again.
@@ -35,7 +36,7 @@ impl Session<'_> {
         self.race_allowance = budget.mul_f64(RACE_SHARE / busy as f64).min(FULL_ALLOWANCE);
         let mut waiting: Vec<_> = tasks.iter_mut().filter(|task| task.needs_race()).collect();
         waiting.sort_by(|a, b| a.problem.flops().total_cmp(&b.problem.flops()));
-        self.prepare(openers_by_rank(&waiting))?;
+        self.prepare(compile_order(&waiting))?;
         self.clock.excuse(self.clock.elapsed().saturating_sub(budget.mul_f64(START_UP_SHARE)));
 
         for task in &mut waiting {
@@ -49,13 +50,14 @@ impl Session<'_> {
         waiting.retain(|task| task.needs_race());
 
         let (total, cutoff) = (waiting.len(), budget.mul_f64(CUTOFF_RATIO));
+        let (start, span) = (self.clock.elapsed(), self.remaining());
         // The cheapest problem is never cut off, so that every run makes progress.
         for (done, task) in waiting.into_iter().enumerate() {
             if done > 0 && self.clock.elapsed() + self.least_cost(task) > cutoff {
                 continue;
             }
             self.tell(Event::Working { problem: &task.problem, stage: Stage::Survey { done, total } });
-            let on_course_until = budget.mul_f64(SURVEY_SHARE * done.max(1) as f64 / total as f64);
+            let on_course_until = start + span.mul_f64(SURVEY_SHARE * (done + 1) as f64 / total as f64);
             self.first_race(task, task.wants_search.then_some(on_course_until))?;
             self.clock.cut_off_at(Some(cutoff));
         }
@@ -71,7 +73,7 @@ impl Session<'_> {
             waiting.iter_mut().for_each(|task| task.openers.truncate(1));
         }
         if total > 0 {
-            self.prepare(openers_by_rank(&waiting))?;
+            self.prepare(compile_order(&waiting))?;
         }
         for (done, task) in waiting.into_iter().enumerate() {
             self.tell(Event::Working { problem: &task.problem, stage: Stage::Survey { done, total } });
@@ -85,23 +87,18 @@ impl Session<'_> {
     }
 
     /// Evaluates the task's openers and races them. After the first that passes, openers are tried only until
-    /// `extras_until` on the clock and only if they are already built; with no such time, all are.
+    /// `extras_until` on the clock, and the rest are left for the search; with no such time, all are tried.
     fn first_race(&mut self, task: &mut Task, extras_until: Option<Duration>) -> Result<(), SessionError> {
         if let Err(failure) = self.crew.turn(Side::Ours).open(&task.problem)? {
             task.give_up(Shortfall::Failed(failure));
             return Ok(());
         }
-        for config in task.openers.clone() {
-            let is_wanted = match extras_until.filter(|_| !task.passed.is_empty()) {
-                None => true,
-                Some(until) => {
-                    self.clock.elapsed() < until
-                        && self.may_evaluate(task)
-                        && self.crew.turn(Side::Ours).is_built(&task.problem, &config)?
+        // What is built goes first, and gives the compilers time for the rest.
+        for may_wait in [false, true] {
+            for config in task.openers.clone() {
+                if task.openers.contains(&config) && self.is_worth_trying(task, &config, extras_until, may_wait)? {
+                    self.evaluate_opener(task, &config)?;
                 }
-            };
-            if is_wanted && task.openers.contains(&config) {
-                self.evaluate_opener(task, &config)?;
             }
         }
         loop {
@@ -119,6 +116,20 @@ impl Session<'_> {
                 }
             }
         }
+    }
+
+    fn is_worth_trying(
+        &mut self,
+        task: &Task,
+        opener: &Config,
+        until: Option<Duration>,
+        may_wait: bool,
+    ) -> Result<bool, Halt> {
+        let Some(until) = until.filter(|_| !task.passed.is_empty()) else { return Ok(true) };
+        Ok(self.clock.elapsed() < until
+            && self.may_evaluate(task)
+            && !task.is_hopeless(opener)
+            && (may_wait || self.crew.turn(Side::Ours).is_built(&task.problem, opener)?))
     }
 
     fn evaluate_opener(&mut self, task: &mut Task, config: &Config) -> Result<(), SessionError> {
@@ -139,11 +150,12 @@ impl Session<'_> {
     }
 }
 
-/// Every task's first opener, then every task's second, and so on: the order in which they are needed.
-fn openers_by_rank(tasks: &[&mut Task]) -> Vec<(Problem, Config)> {
-    let longest = tasks.iter().map(|task| task.openers.len()).max().unwrap_or(0);
-    let at_rank = |rank| {
-        tasks.iter().filter_map(move |task| Some((task.problem.clone(), task.openers.get::<usize>(rank)?.clone())))
+/// Every task's first opener, which none can do without, then the others in the order in which they are reached.
+fn compile_order(tasks: &[&mut Task]) -> Vec<(Problem, Config)> {
+    let openers = |skipped: usize, most: usize| {
+        tasks.iter().flat_map(move |task| {
+            task.openers.iter().skip(skipped).take(most).map(|config| (task.problem.clone(), config.clone()))
+        })
     };
-    (0..longest).flat_map(at_rank).collect()
+    openers(0, 1).chain(openers(1, usize::MAX)).collect()
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use kernsmith_core::{Config, Device, Failure, FailureKind, Outcome, Problem, Space, Timing};
+use kernsmith_core::{Config, Device, DeviceKind, Failure, FailureKind, Outcome, Problem, Space, Timing};
 
 use super::crew::build_of;
 use super::race::Entrant;
@@ -11,8 +11,10 @@ use super::{Assignment, Session, Shortfall};
 use crate::search::Search;
 use crate::store::{Measurement, StoreError, Winner};
 
-/// How many configurations of a problem are compiled from the outset.
+/// How many configurations open a problem on a CPU, where they are dear beside the search's own proposals.
 const OPENERS: usize = 4;
+/// An opener is passed over if its family expects it to take this many times the best time so far.
+const HOPELESS_RATIO: f64 = 3.0;
 
 pub(super) struct Task {
     pub problem: Problem,
@@ -25,6 +27,7 @@ pub(super) struct Task {
     /// The configurations that have passed so far, fastest first.
     pub passed: Vec<(Config, Timing)>,
     pub failures: Vec<(Config, Failure)>,
+    pub tried: HashSet<Config>,
     pub evaluations: usize,
     /// The vendors' finalists, once they are chosen.
     pub rivals: Option<Vec<Entrant>>,
@@ -75,6 +78,7 @@ impl Task {
             search,
             passed: Vec::new(),
             failures: Vec::new(),
+            tried: HashSet::new(),
             evaluations: 0,
             rivals: None,
             winner: None,
@@ -85,6 +89,35 @@ impl Task {
             shortfall: None,
             costs: Costs::default(),
         }
+    }
+
+    /// Adds every start of every family to the openers, the most promising first. On a GPU they are the best buy, since
+    /// problems share their binaries and most of the search's proposals must be compiled.
+    fn open_with_all_starts(&mut self) {
+        let starts = self.space.families.iter().flat_map(|family| &family.starts);
+        let mut starts: Vec<_> = starts.map(|start| (self.estimate_us(start).unwrap_or(0.0), start.clone())).collect();
+        starts.retain(|(_, start)| !self.openers.contains(start));
+        starts.sort_by(|(a, _), (b, _)| a.total_cmp(b));
+        self.openers.extend(starts.into_iter().map(|(_, start)| start));
+    }
+
+    fn estimate_us(&self, config: &Config) -> Option<f64> {
+        Some(self.space.family_of(config)?.rules.estimate(config)?.time_us)
+    }
+
+    /// Whether an opener is expected to be far behind, both by the clock and by the cost model's own measure.
+    pub fn is_hopeless(&self, opener: &Config) -> bool {
+        let Some((best, timing)) = self.passed.first() else { return false };
+        let best_us = timing.time_us.max(self.estimate_us(best).unwrap_or(0.0));
+        self.estimate_us(opener).is_some_and(|estimate_us| estimate_us > HOPELESS_RATIO * best_us)
+    }
+
+    /// Up to `count` configurations to try next: the openers that are left, then the search's proposals.
+    pub fn next_batch(&mut self, count: usize) -> Vec<Config> {
+        let mut batch = std::mem::take(&mut self.openers);
+        batch.retain(|opener| !self.is_hopeless(opener));
+        self.openers = batch.split_off(count.min(batch.len()));
+        if batch.is_empty() { self.search.propose(count) } else { batch }
     }
 
     /// Whether it still needs its first winner.
@@ -107,6 +140,7 @@ impl Task {
         if outcome.as_ref().is_err_and(|failure| failure.kind == FailureKind::Surroundings) {
             return;
         }
+        self.tried.insert(config.clone());
         self.evaluations += 1;
         self.search.observe(config, outcome);
         if let Ok(timing) = outcome {
@@ -152,6 +186,9 @@ impl Session<'_> {
         task.wants_search = self.options.retune || !incumbent.as_ref().is_some_and(is_finished);
         task.winner = incumbent.clone().filter(|winner| !self.options.retune && self.is_fresh(winner));
 
+        if task.wants_search && self.key.kind != DeviceKind::Cpu {
+            task.open_with_all_starts();
+        }
         if self.options.retune {
             task.openers.splice(..0, incumbent.map(|winner| winner.config));
         } else if !task.wants_search && task.winner.is_none() {

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use kernsmith_core::DeviceId;
 use kernsmith_tune::session::{Assignment, Event, Observer, Shortfall, Stage};
 use kernsmith_tune::worker::Cancel;
 
@@ -16,6 +17,7 @@ crate::tests![
     a_problem_too_big_for_the_budget_is_refused_before_any_is_timed,
     a_cancelled_run_keeps_every_measurement_and_the_next_repeats_none,
     a_larger_budget_searches_on,
+    a_gpu_tries_every_start_before_its_first_race,
 ];
 
 fn every_problem_is_raced_before_any_is_searched_and_the_most_called_is_searched_first() {
@@ -79,4 +81,16 @@ fn a_larger_budget_searches_on() {
         bench.options.max_evaluations = Some(allowed);
         assert_eq!(bench.tune(SMALL, space(&["none"], 30)).result.unwrap().evaluations, expected);
     }
+}
+
+fn a_gpu_tries_every_start_before_its_first_race() {
+    let mut bench = Bench::new();
+    bench.rig.device.id = DeviceId::Cuda(0);
+    bench.options.max_evaluations = Some(12);
+    let mut space = space(&["none"], 50);
+    let starts: Vec<_> = (0..10).map(|speed| space.families[0].config_at(&[0, speed])).collect();
+    space.families[0].starts = starts.clone();
+    bench.tune(SMALL, space);
+    let before_race = bench.measurements(SMALL).into_iter().take_while(|past| !past.raced);
+    assert_eq!(before_race.map(|past| past.config).collect::<Vec<_>>(), starts);
 }
