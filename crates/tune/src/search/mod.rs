@@ -8,6 +8,7 @@
 //! more evaluations, and a problem often gets only a few dozen.
 
 mod covariance;
+mod csv_space;
 mod factor;
 mod kernel_tuner;
 mod point;

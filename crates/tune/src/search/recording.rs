@@ -8,10 +8,9 @@ use kernsmith_core::{Config, FailureKind, Family, Outcome, Param, Space, Timing,
 
 use super::point::Address;
 use super::sampler::Sampler;
-use super::{Evaluator, Search, kernel_tuner};
+use super::{Evaluator, Search, csv_space, kernel_tuner};
 
 const FAMILY: &str = "recorded";
-const TIME_COLUMN: &str = "time_ms";
 
 /// A file that is not a recorded space.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -73,7 +72,7 @@ impl Recording {
             bytes
         };
         let (text, ..) = encoding_rs::UTF_8.decode(bytes);
-        Self::new(if text.trim_start().starts_with('{') { kernel_tuner::read(&text)? } else { read_csv(&text)? })
+        Self::new(if text.trim_start().starts_with('{') { kernel_tuner::read(&text)? } else { csv_space::read(&text)? })
     }
 
     fn new(Table { names, rows }: Table) -> Result<Self, RecordingError> {
@@ -169,53 +168,4 @@ impl Evaluator for Replay<'_> {
         };
         configs.iter().map(evaluate).collect()
     }
-}
-
-fn read_csv(text: &str) -> Result<Table, RecordingError> {
-    let header = text.lines().find(|line| !line.trim().is_empty() && !line.starts_with('#')).unwrap_or("");
-    let delimiter = [b';', b'\t', b','].into_iter().max_by_key(|&it| header.bytes().filter(|&byte| byte == it).count());
-    let mut reader = csv::ReaderBuilder::new()
-        .delimiter(delimiter.unwrap_or(b','))
-        .has_headers(false)
-        .flexible(true)
-        .comment(Some(b'#'))
-        .trim(csv::Trim::All)
-        .from_reader(text.as_bytes());
-    let mut records = reader.records().filter(|record| !matches!(record, Ok(cells) if cells.iter().all(str::is_empty)));
-    let unreadable = |error: csv::Error| RecordingError(error.to_string());
-    let header = records.next().ok_or_else(|| RecordingError("it is empty".into()))?.map_err(unreadable)?;
-    let time_column = header.iter().position(|name| name.eq_ignore_ascii_case(TIME_COLUMN)).ok_or_else(|| {
-        RecordingError(format!("expected a Kernel Tuner cache file, or a CSV with a column named {TIME_COLUMN}"))
-    })?;
-    let columns: Vec<_> =
-        (0..header.len()).filter(|&index| index != time_column && !header[index].is_empty()).collect();
-
-    let mut rows = Vec::new();
-    for record in records {
-        let record = record.map_err(unreadable)?;
-        let line = record.position().map_or(0, csv::Position::line);
-        let is_short = columns.last().is_some_and(|&last| record.len() <= last);
-        if is_short || record.iter().skip(header.len()).any(|cell| !cell.is_empty()) {
-            return Err(RecordingError(format!(
-                "line {line}: expected {} cells, found {}",
-                header.len(),
-                record.len()
-            )));
-        }
-        let time = record.get(time_column).unwrap_or("");
-        // A spreadsheet that separates cells by semicolons writes a decimal comma.
-        let time_ms = match if delimiter == Some(b',') { time.parse() } else { time.replace(',', ".").parse::<f64>() } {
-            _ if time.is_empty() => None,
-            Ok(time_ms) if time_ms.is_nan() || time_ms == f64::INFINITY => None,
-            Ok(time_ms) if time_ms > 0.0 => Some(time_ms),
-            _ => {
-                let expected = "a positive number, or nothing for a failed run";
-                return Err(RecordingError(format!(
-                    "line {line}: expected {TIME_COLUMN} to be {expected}, found {time:?}"
-                )));
-            }
-        };
-        rows.push(Row { values: columns.iter().map(|&column| record[column].into()).collect(), time_ms });
-    }
-    Ok(Table { names: columns.iter().map(|&column| header[column].to_owned()).collect(), rows })
 }

@@ -1,0 +1,87 @@
+use std::io::Write;
+
+use kernsmith_tune::search::{Recording, Strategy};
+
+const MODEL: Strategy = Strategy::Model { batch: 1 };
+
+fn parse(text: &str) -> Recording {
+    Recording::parse(text.as_bytes()).unwrap()
+}
+
+#[test]
+fn the_search_nears_the_optimum_of_recorded_spaces() {
+    const SEEDS: u64 = 20;
+    let names = ["convolution_a100", "convolution_mi250x", "gemm_rtx2080ti", "gemm_rtx3090", "pnpoly_rtx3090"];
+    let mut means = [[0.0; 3]; 2];
+    for name in names {
+        let Some(bytes) = crate::corpus(&format!("spaces/{name}.csv")) else { return };
+        let recording = Recording::parse(&bytes).unwrap();
+        for (strategy, means) in [MODEL, Strategy::Random].into_iter().zip(&mut means) {
+            for replay in (0..SEEDS).map(|seed| recording.replay(strategy, 200, seed)) {
+                for (mean, evaluations) in means.iter_mut().zip([50, 100, 200]) {
+                    *mean += replay.fraction_of_optimum(evaluations) / (SEEDS as usize * names.len()) as f64;
+                }
+            }
+        }
+    }
+    let [model, random] = means;
+    assert!(model[0] >= 0.88 && model[1] >= 0.93 && model[2] >= 0.97, "{model:?}");
+    assert!(random[2] < model[0], "{random:?}");
+}
+
+#[test]
+fn a_csv_reads_alike_however_it_was_saved() {
+    let clean = "size,order,time_ms\n8,rows,2.5\n16,rows,\n16,columns,1.5\n";
+    let mut zipped = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    zipped.write_all(clean.as_bytes()).unwrap();
+    let utf16 = "\u{feff}".encode_utf16().chain(clean.encode_utf16()).flat_map(u16::to_le_bytes).collect();
+    let texts = [
+        "\u{feff}size;order;Time_ms\r\n8;rows;2,5\r\n16;rows;\r\n;;\r\n16;columns;1,5\r\n",
+        "# A100\ntime_ms\t size\torder\n2.5\t8\trows\nNaN\t16\trows\n1.5\t16\t\"columns\"",
+        "Timings, March\n\nsize,order,time_ms,\n8.0,rows,2.5,\n16.0,rows\n16.0,columns,1.5,\n",
+    ];
+    for bytes in texts.map(|text| text.as_bytes().to_vec()).into_iter().chain([zipped.finish().unwrap(), utf16]) {
+        let recording = Recording::parse(&bytes).unwrap();
+        assert_eq!((recording.configs(), recording.optimum_ms()), (parse(clean).configs(), 1.5));
+    }
+}
+
+#[test]
+fn a_kernel_tuner_cache_reads_with_its_failures_even_if_never_closed() {
+    let open = r#"{"device_name": "NaN \" GPU", "tune_params_keys": ["block", "scale"], "cache": {
+        "32,0.5": {"block": 32, "scale": 0.5, "time": 3.25, "GFLOP/s": NaN},
+        "64,0.5": {"block": 64, "scale": 0.5, "time": "RuntimeFailedConfig"},
+        "96,0.5": {"block": 96, "scale": 0.5, "time": 1e20},
+        "64,2.5": {"block": 64, "scale": 2.5, "time": 1.75},"#;
+    for text in [open.to_owned(), format!("{}}}}}", open.trim_end_matches(','))] {
+        let recording = parse(&text);
+        let replay = recording.replay(MODEL, 10, 0);
+        assert_eq!((replay.best_ms.len(), replay.fraction_of_optimum(4)), (4, 1.0));
+        assert_eq!(replay.best.unwrap().to_string(), "kernel=recorded,block=64,scale=2.5");
+    }
+}
+
+#[test]
+fn a_space_too_sparse_to_hit_by_chance_is_still_searched() {
+    let rows = (0..300).map(|i: usize| format!("{i},{},{},{},{}\n", 3 * i, i * i, 900 - i, 1 + i.abs_diff(211)));
+    let recording = parse(&rows.fold("a,b,c,d,time_ms\n".to_owned(), |text, row| text + &row));
+    assert_eq!(recording.replay(MODEL, 40, 0).fraction_of_optimum(40), 1.0);
+}
+
+#[test]
+fn errors_name_their_cause() {
+    let cases = [
+        ("", "empty"),
+        ("a,b\n1,2\n", "time_ms"),
+        ("time_ms\n1\n", "no parameters"),
+        ("a,a,time_ms\n1,2,3\n", "twice"),
+        ("a,time_ms\n1,\n", "no configuration has a time"),
+        ("a,time_ms\n1,2\n2,-1\n", "line 3"),
+        ("a,time_ms\n1,2,5\n", "line 2: expected 2 cells"),
+        ("{\"cache\": {}}", "tune_params_keys"),
+    ];
+    for (text, cause) in cases {
+        let error = Recording::parse(text.as_bytes()).err().unwrap().to_string();
+        assert!(error.contains(cause), "{text:?}: {error}");
+    }
+}
