@@ -8,6 +8,7 @@ mod inputs;
 #[cfg(target_os = "linux")]
 mod interruptions;
 mod jobs;
+mod learning;
 mod programs;
 #[cfg(target_os = "linux")]
 mod slurm;

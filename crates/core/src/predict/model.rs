@@ -32,7 +32,7 @@ pub struct Member {
 pub struct Anchor {
     /// Where it lies.
     pub place: Place,
-    /// For each member, the log of its time over the best time, in hundredths: measured if it was, else predicted.
+    /// For each member, the log of its time over the best time, in hundredths.
     pub regrets: Vec<u8>,
     /// The log of the vendor's time over that of the members likely to be chosen, if a vendor was raced.
     pub advantage: Option<f32>,

@@ -17,33 +17,39 @@ pub struct Lesson {
     pub(super) advantage: Option<f32>,
 }
 
+/// The result of a problem's last race against the vendors.
+#[derive(Clone, Debug)]
+pub struct Race {
+    /// Our winner.
+    pub winner: Config,
+    /// The fastest vendor's time over the winner's.
+    pub speedup: f64,
+}
+
 impl Lesson {
     /// `None` if the problem has no shape, or no configuration of its space has a time.
     ///
-    /// Of several outcomes of one configuration, a failure counts if there is one, and else the time with the most
-    /// samples. `vendor_us` is the fastest vendor's time.
+    /// Of several outcomes of one configuration, a failure counts if there is one, and else the first time. A later
+    /// one is a finalist's, from a race under other conditions than the rest of the search had.
     pub fn new(
         problem: Problem,
         space: Space,
         outcomes: impl IntoIterator<Item = (Config, Outcome)>,
-        vendor_us: Option<f64>,
+        race: Option<Race>,
     ) -> Option<Self> {
         let shape = Shape::of(&problem)?;
-        let mut times = BTreeMap::<Config, (u32, f64)>::new();
+        let mut times = BTreeMap::<Config, f64>::new();
         for (config, outcome) in outcomes.into_iter().filter(|(config, _)| space.contains(config)) {
-            let (samples, time_us) = match outcome {
-                Ok(timing) if timing.time_us > 0.0 => (timing.samples, timing.time_us),
-                Err(failure) if failure.kind != FailureKind::Surroundings => (u32::MAX, f64::INFINITY),
-                _ => continue,
-            };
-            let known = times.entry(config).or_default();
-            if samples >= known.0 {
-                *known = (samples, time_us);
+            match outcome {
+                Ok(timing) if timing.time_us > 0.0 => _ = times.entry(config).or_insert(timing.time_us),
+                Err(failure) if failure.kind != FailureKind::Surroundings => _ = times.insert(config, f64::INFINITY),
+                _ => {}
             }
         }
-        let best_us = times.values().map(|&(_, time_us)| time_us).min_by(f64::total_cmp).filter(|it| it.is_finite())?;
+        let best_us = times.values().copied().min_by(f64::total_cmp).filter(|it| it.is_finite())?;
+        let vendor_us = race.and_then(|race| Some(race.speedup * times.get(&race.winner)?));
         let over_best = |time_us: f64| (time_us / best_us).ln() as f32;
-        let regrets = times.into_iter().map(|(config, (_, time_us))| (config, over_best(time_us))).collect();
+        let regrets = times.into_iter().map(|(config, time_us)| (config, over_best(time_us))).collect();
         Some(Self { problem, shape, space, regrets, advantage: vendor_us.map(over_best).filter(|it| it.is_finite()) })
     }
 

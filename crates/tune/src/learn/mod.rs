@@ -16,7 +16,7 @@ mod verdict;
 
 pub use advice::{Adviser, Choice};
 pub use edges::{EdgeCheck, edge_checks, keep_verified};
-pub use lesson::Lesson;
+pub use lesson::{Lesson, Race};
 pub use levels::{CLOSING_SHARE, Course, Exercise, Level, Levels};
 pub use portfolio::train;
 pub use quality::{HeldOut, Quality, hold_out, quality};

@@ -15,7 +15,7 @@ const MOST_MEMBERS: usize = 128;
 /// Each lesson nominates this many of its fastest configurations.
 const NOMINEES: usize = 3;
 /// A variant gets the members that are among this many best for one of its lessons.
-const MEMBERS_PER_LESSON: usize = 4;
+const MEMBERS_PER_LESSON: usize = 6;
 /// Choosing scans every anchor, so their number is bounded.
 const MOST_LESSONS: usize = 1024;
 /// With fewer lessons than this, a model speaks only for shapes next to them.
@@ -95,7 +95,7 @@ fn nominees(lessons: &[&Lesson], ranker: &Ranker) -> Vec<Member> {
     versions.into_iter().map(member).collect()
 }
 
-/// Each nominee's regret on a lesson's problem: measured, else predicted, or `None` where it is illegal.
+/// Each nominee's regret on a lesson's problem: predicted and, if it can be, measured; `None` where it is illegal.
 fn regrets_of(nominees: &[Member], lesson: &Lesson, ranker: &Ranker) -> Vec<Option<f32>> {
     let rules = SpaceRules(&lesson.space);
     let fastest: Vec<_> = lesson.ranking().into_iter().filter(|(_, regret)| regret.is_finite()).take(8).collect();
@@ -109,7 +109,9 @@ fn regrets_of(nominees: &[Member], lesson: &Lesson, ranker: &Ranker) -> Vec<Opti
         let rows = batch.iter().map(|&index| (rules.estimate(&nominees[index].config), &nominees[index].encoding[..]));
         for (&index, score) in batch.iter().zip(ranker.score_batch(&lesson.shape, rows)) {
             let predicted = (score - score_of_best).max(0.0) + UNMEASURED_REGRET;
-            regrets[index] = Some(lesson.regret(&nominees[index].config).unwrap_or(predicted));
+            // Many a measurement is a single sample, and the fastest of several are partly lucky.
+            let measured = lesson.regret(&nominees[index].config);
+            regrets[index] = Some(measured.map_or(predicted, |measured| measured.midpoint(predicted)));
         }
     }
     regrets

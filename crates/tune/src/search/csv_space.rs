@@ -19,7 +19,9 @@ pub fn read(text: &str) -> Result<Table, RecordingError> {
         Some((Layout { delimiter, time_column, header }, records))
     };
     let Some((layout, records)) = [b',', b';', b'\t', b'|'].into_iter().find_map(find_header) else {
-        return Err(RecordingError(format!("expected a Kernel Tuner cache file, or a CSV with a column {TIME_COLUMN}")));
+        return Err(RecordingError(format!(
+            "expected a Kernel Tuner cache file, or a CSV with a column {TIME_COLUMN}"
+        )));
     };
     let rows = records.filter(|record| !record.iter().any(is_time)).map(|record| {
         let line = record.position().map_or(0, csv::Position::line);

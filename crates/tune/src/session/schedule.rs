@@ -12,6 +12,7 @@ use kernsmith_core::{Config, DeviceKind, Timing};
 
 use super::crew::Side;
 use super::task::Task;
+use super::training::borrow_winners;
 use super::trials::seconds;
 use super::{Event, Session, SessionError, Shortfall, Stage};
 use crate::store::Winner;
@@ -85,6 +86,7 @@ impl Session<'_> {
             if current != Some(index) {
                 current.replace(index).map(|last| self.end_visit(&mut tasks[last])).transpose()?;
                 self.tell(Event::Working { problem: &tasks[index].problem, stage: Stage::Search });
+                borrow_winners(tasks, index);
             }
             let start = self.clock.elapsed();
             self.evaluate_batch(&mut tasks[index], &configs)?;

@@ -8,8 +8,9 @@ use kernsmith_core::predict::{Kind, Model, Predictor, Shape};
 use kernsmith_core::{Binary, Candidate, FailureKind, Problem, Space};
 
 use super::crew::Side;
+use super::task::Task;
 use super::{Assignment, Event, Session, SessionError};
-use crate::learn::{self, Adviser, EdgeCheck, Lesson};
+use crate::learn::{self, Adviser, EdgeCheck, Lesson, Race};
 use crate::store::{StoreError, Winner};
 use crate::worker::Halt;
 
@@ -97,8 +98,9 @@ impl Session<'_> {
             it.vendor.is_none() && is_current && it.software == self.rig.device.software
         });
         let outcomes = measurements.into_iter().map(|it| (it.config, it.outcome));
-        let vendor_us = winner.best_vendor().map(|(_, showing)| showing.timing.time_us);
-        Ok(Lesson::new(problem.clone(), space, outcomes, vendor_us))
+        let speedup = winner.best_vendor().map(|(_, showing)| showing.timing.time_us / winner.timing.time_us);
+        let race = speedup.map(|speedup| Race { winner: winner.config.clone(), speedup });
+        Ok(Lesson::new(problem.clone(), space, outcomes, race))
     }
 
     /// Checks new members on edge shapes, and stores these models beside the stored ones of other kinds.
@@ -156,11 +158,15 @@ impl Session<'_> {
     ) -> Result<(), Halt> {
         let wanted = checks.iter().flat_map(|check| check.configs.iter().map(|it| (check.problem.clone(), it.clone())));
         self.crew.turn(Side::Ours).compile_ahead(wanted.collect())?;
+        let mut faulty = BTreeSet::new();
         for EdgeCheck { problem, configs } in checks {
-            let kind = kind_of(problem);
-            let Some(model) = predictor.models.iter_mut().find(|it| Some(&it.kind) == kind.as_ref()) else { continue };
+            let Some(Shape { kind, variant, .. }) = Shape::of(problem) else { continue };
+            let Some(model) = predictor.models.iter_mut().find(|it| it.kind == kind) else { continue };
             for member in &mut model.members {
                 let Some(position) = configs.iter().position(|config| *config == member.config) else { continue };
+                if faulty.contains(&(variant, member.config.clone())) {
+                    continue;
+                }
                 let candidate = Candidate::Generated(member.config.clone());
                 match self.crew.turn(Side::Ours).verify(problem, &candidate, Terms::default(), self.rig.patience)? {
                     Ok(artefact) => {
@@ -172,12 +178,23 @@ impl Session<'_> {
                     Err(failure) => {
                         let warning = format!("{candidate} is left out of the predictor: on {problem}, {failure}");
                         self.tell(Event::Warning(&warning));
+                        faulty.insert((variant, member.config.clone()));
                     }
                 }
             }
         }
         Ok(())
     }
+}
+
+/// Has one task's search try the present winners of the tasks nearest to it, which are compiled already.
+pub(super) fn borrow_winners(tasks: &mut [Task], index: usize) {
+    let mut adviser = Adviser::new(Predictor::default());
+    for (_, task) in tasks.iter().enumerate().filter(|&(other, _)| other != index) {
+        task.winner.iter().for_each(|winner| adviser.add_winner(&task.problem, winner.config.clone()));
+    }
+    let task = &mut tasks[index];
+    adviser.suggestions(&task.problem, &task.space).into_iter().for_each(|config| task.search.suggest(config));
 }
 
 pub(super) fn kind_of(problem: &Problem) -> Option<Kind> {

@@ -15,7 +15,8 @@ fn levels_are_named_for_all_classes_or_for_each() {
     assert_eq!("Full".parse(), Ok(Levels([Some(Full); 3])));
     assert_eq!("blas1=simple, blas3=full".parse(), Ok(Levels([Some(Simple), None, Some(Full)])));
     assert_eq!("simple,blas3=full".parse(), Ok(Levels([Some(Simple), Some(Simple), Some(Full)])));
-    for (text, cause) in [("hard", "intermediate"), ("blas4=full", "blas3"), ("full,simple", "second"), ("", "simple")] {
+    for (text, cause) in [("hard", "intermediate"), ("blas4=full", "blas3"), ("full,simple", "second"), ("", "simple")]
+    {
         assert!(text.parse::<Levels>().unwrap_err().contains(cause), "{text}");
     }
 }

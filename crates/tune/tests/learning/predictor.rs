@@ -2,7 +2,7 @@ use std::sync::LazyLock;
 
 use kernsmith_core::predict::{Memo, Predictor, PredictorError, Shape};
 use kernsmith_core::{Config, DeviceKind, FailureKind, Problem, Rules};
-use kernsmith_tune::learn::{self, Adviser, EdgeCheck, Lesson};
+use kernsmith_tune::learn::{self, Adviser, EdgeCheck, Lesson, Race};
 use kernsmith_tune::search::Search;
 
 use crate::geometric_mean;
@@ -16,8 +16,9 @@ fn tune(problem: &Problem, adviser: &Adviser, evaluations: usize) -> (Config, Le
     let suggestions = space.default_config().cloned().into_iter().chain(adviser.suggestions(problem, &space));
     suggestions.for_each(|config| search.suggest(config));
     search.run(&mut evaluator, evaluations, 1);
-    let lesson = Lesson::new(problem.clone(), space, evaluator.log, Some(device.vendor_us()));
-    (search.best().unwrap().0.clone(), lesson.unwrap())
+    let winner = search.best().unwrap().0.clone();
+    let race = Race { winner: winner.clone(), speedup: device.vendor_us() / device.time_us(&winner) };
+    (winner, Lesson::new(problem.clone(), space, evaluator.log, Some(race)).unwrap())
 }
 
 fn lessons(problems: &[Problem]) -> Vec<Lesson> {
@@ -47,7 +48,6 @@ fn unseen_shapes_get_nearly_tuned_speed_and_keep_clear_of_the_vendor() {
     }
     let worst = served.iter().copied().fold(1.0, f64::min);
     let [predicted, default, served, tuned] = [predicted, default, served, tuned].map(geometric_mean);
-    println!("{predicted} {default} {served} {tuned} {worst}");
     assert!(predicted > 0.9 && default < 0.85, "{predicted} against {default}");
     assert!(worst >= 0.9 && served - 1.0 > 0.7 * (tuned - 1.0), "{served} of {tuned}, at worst {worst}");
 }
@@ -59,7 +59,6 @@ fn a_few_measurements_close_most_of_the_gap() {
         let device = Simulated::of(problem);
         device.optimum_us() / device.time_us(&tune(problem, &adviser, 10).0)
     }));
-    println!("{fraction}");
     assert!(fraction > 0.97, "{fraction}");
 }
 

@@ -88,7 +88,8 @@ fn a_trillion_points_of_which_few_are_legal_are_searched_from_one_start() {
     let names = ('a'..='l').map(String::from);
     let start = names.clone().fold(Config::new("test"), |config, name| config.with(name, 2));
     let is_smooth = |config: &Config| numbers(config).windows(2).all(|pair| pair[0].abs_diff(pair[1]) <= 1);
-    let mut search = Search::new(space(names.map(|name| Param::sizes(&name, 0..10)).collect(), vec![start], is_smooth), 0);
+    let mut search =
+        Search::new(space(names.map(|name| Param::sizes(&name, 0..10)).collect(), vec![start], is_smooth), 0);
     search.run(&mut Formula(|values: &[usize]| bowl(values, 5)), 100, 4);
     // The start takes 118, and the optimum 10.
     assert!(search.best().unwrap().1.time_us <= 20.0, "{:?}", search.best());
@@ -118,7 +119,6 @@ fn starts_and_estimates_make_a_few_evaluations_enough() {
         }))
     };
     let fractions = [fraction(1, 1), fraction(16, 1), fraction(32, 8)];
-    println!("{fractions:?}");
     assert!(fractions[0] < 0.85 && fractions[1] > 0.95 && fractions[2] > 0.95, "{fractions:?}");
 }
 
@@ -131,7 +131,6 @@ fn it_stops_by_itself_near_the_optimum() {
             search.run(&mut evaluator, search.evaluations() + 2, 2);
             assert!(search.evaluations() < 200, "{problem}");
         }
-        println!("{}", search.evaluations());
         device.optimum_us() / device.time_us(search.best().unwrap().0)
     });
     assert!(geometric_mean(fractions) > 0.98);

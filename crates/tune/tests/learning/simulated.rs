@@ -78,7 +78,8 @@ fn sizes(config: &Config) -> [f64; 4] {
 
 pub fn members(family: &Family) -> Vec<Config> {
     let extend = |configs: Vec<Config>, param: &Param| {
-        let with = |config: Config| param.values.iter().map(move |it| config.clone().with(param.name.clone(), it.clone()));
+        let with =
+            |config: Config| param.values.iter().map(move |it| config.clone().with(param.name.clone(), it.clone()));
         configs.into_iter().flat_map(with).collect()
     };
     let mut configs = family.params.iter().fold(vec![Config::new(family.name.clone())], extend);
@@ -100,7 +101,12 @@ impl Rules for Simulated {
         let waves = tiles * batch * split / UNITS;
         let step_us = (bm * bn / 2e5).max((bm + bn) / 4e3);
         let time_us = 2.0 + waves.ceil() * (k / split + 24.0) * step_us;
-        Some(Estimate { time_us, padding: tiles * bm * bn / (m * n), waves, bytes_moved: tiles * batch * k * (bm + bn) })
+        Some(Estimate {
+            time_us,
+            padding: tiles * bm * bn / (m * n),
+            waves,
+            bytes_moved: tiles * batch * k * (bm + bn),
+        })
     }
 }
 

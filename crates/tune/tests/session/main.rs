@@ -7,6 +7,7 @@ mod budget;
 mod faults;
 mod planted;
 mod results;
+mod study;
 
 use std::env;
 
@@ -30,6 +31,6 @@ fn main() {
             Ok(())
         })
     };
-    let tests = [faults::TESTS, results::TESTS, budget::TESTS].concat();
+    let tests = [faults::TESTS, results::TESTS, budget::TESTS, study::TESTS].concat();
     libtest_mimic::run(&Arguments::from_args(), tests.iter().map(trial).collect()).exit();
 }
