@@ -1,18 +1,19 @@
 //! What `tune` and `bench` take from the predictor, and what `tune` gives back to it.
 
-use kernsmith_core::Device;
 use kernsmith_core::plan::DevicePlan;
 use kernsmith_core::predict::Predictor;
+use kernsmith_core::{Device, DeviceKind};
 use kernsmith_tune::learn::{Adviser, representatives};
 use kernsmith_tune::session::{Assignment, Finding, Options, Rig, Session, Shortfall};
 use kernsmith_tune::store::Store;
 
 use super::{Event, Observer, TuningError, backends};
 
-/// The share of the budget that is kept for training the predictor and verifying its configurations.
-const TRAINING_SHARE: f64 = 0.06;
-/// Training is given up at this multiple of the budget.
-const TRAINING_CUTOFF: f64 = 1.1;
+/// The share of the budget that is kept for training the predictor and verifying its configurations, which on a GPU
+/// must also be compiled.
+fn training_share(device: &Device) -> f64 {
+    if device.id.kind() == DeviceKind::Cpu { 0.06 } else { 0.12 }
+}
 
 /// Tunes from warm starts, then trains the predictor on what was found. Of a very large workload, the problems that
 /// lie next to tuned ones are left to that predictor.
@@ -36,13 +37,13 @@ pub(super) fn tune(
     let device = rig.device.clone();
     let mut session = Session::new(rig, store, observer)?;
     session.warm_start(&mut tuned)?;
-    let searching = Options { budget: options.budget.mul_f64(1.0 - TRAINING_SHARE), ..options.clone() };
+    let searching = Options { budget: options.budget.mul_f64(1.0 - training_share(&device)), ..options.clone() };
     let findings = session.tune(tuned, &searching)?;
     let is_news = |finding: &Finding| finding.result.is_ok() && !finding.reused;
     let news: Vec<_> =
         problems.into_iter().zip(&findings).filter_map(|(it, found)| is_news(found).then_some(it)).collect();
     if !news.is_empty() {
-        session.train(&news, &|problem| backends::space(problem, &device), options.budget.mul_f64(TRAINING_CUTOFF))?;
+        session.train(&news, &|problem| backends::space(problem, &device), options.budget)?;
     }
 
     let mut findings = findings.into_iter();
