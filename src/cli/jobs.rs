@@ -53,7 +53,10 @@ fn describe(warm_start: &WarmStart) -> String {
         None => "its earlier version".to_owned(),
     };
     match (warm_start.seeds.as_slice(), &warm_start.unavailable) {
-        ([], Some(why)) => format!("No warm start, for lack of features: {why}"),
+        ([], Some(why)) => {
+            let cause = why.lines().next().unwrap_or_default().trim_end_matches(':');
+            format!("No warm start, for lack of features: {cause}")
+        }
         ([], None) => "No warm start: no similar program has a winner yet.".to_owned(),
         (seeds, _) => format!("Started from the winners of {}.", seeds.iter().map(name).collect::<Vec<_>>().join(", ")),
     }

@@ -20,16 +20,19 @@ const FULL_RACE: Length = Length { share: 0.07, rounds: 21 };
 const PRUNING_STEP: Length = Length { share: 0.01, rounds: 7 };
 /// The share of the budget by which pruning must end.
 const PRUNING_END: f64 = 0.9;
-/// Flags that save less than this share of the time do not matter. Nor, up to the second share, do those whose saving
-/// is within the noise.
+/// Flags that save less than this share of the time do not matter. Up to the second share, they must also save it in
+/// three rounds of four, since on a noisy machine one median is often above another by chance.
 const NEGLIGIBLE: f64 = 0.01;
-const NEGLIGIBLE_IN_NOISE: f64 = 0.03;
+const DOUBTFUL: f64 = 0.15;
 
 /// A race ends after this share of the budget or this many rounds.
 struct Length {
     share: f64,
     rounds: usize,
 }
+
+/// An entrant's time in each round.
+type Samples = Result<Vec<f64>, Failure>;
 
 impl Session<'_> {
     pub(super) fn decide(&mut self) -> Result<Winner, Stop> {
@@ -56,7 +59,7 @@ impl Session<'_> {
             return Ok(Some(only.clone()));
         }
         let mut finishers = Vec::new();
-        for (config, outcome) in finalists.iter().zip(self.race(finalists, FULL_RACE)?) {
+        for (config, outcome) in finalists.iter().zip(self.race(finalists)?) {
             self.record(config, &outcome, true)?;
             self.rank(config, &outcome);
             finishers.extend(outcome.ok().map(|timing| (config, timing.time_us)));
@@ -89,13 +92,12 @@ impl Session<'_> {
     }
 
     fn is_as_good(&mut self, plainer: &Config, winner: &Config) -> Result<bool, Stop> {
-        let outcomes = self.race(&[plainer.clone(), winner.clone()], PRUNING_STEP)?;
-        self.record(plainer, &outcomes[0], true)?;
-        let [Ok(plainer), Ok(winner)] = &outcomes[..] else { return Ok(false) };
-        let loss = plainer.time_us / winner.time_us - 1.0;
+        let samples = self.run_rounds(&[plainer.clone(), winner.clone()], PRUNING_STEP)?;
+        self.record(plainer, &outcome_of(samples[0].clone()), true)?;
+        let [Ok(plainer), Ok(winner)] = &samples[..] else { return Ok(false) };
         Ok(match self.placed.job.objective() {
-            Objective::Size => loss <= 0.0,
-            _ => loss <= if winner.beats(plainer) { NEGLIGIBLE } else { NEGLIGIBLE_IN_NOISE },
+            Objective::Size => plainer[0] <= winner[0],
+            Objective::Time | Objective::CpuTime => !is_slower(plainer, winner),
         })
     }
 
@@ -105,7 +107,7 @@ impl Session<'_> {
         let baselines = job.baselines();
         let mut entrants = vec![config.clone()];
         entrants.extend(baselines.iter().filter(|baseline| *baseline != config).cloned());
-        let mut outcomes = self.race(&entrants, FULL_RACE)?;
+        let mut outcomes = self.race(&entrants)?;
         if outcomes[0].is_ok() {
             let (terms, deadline) = (self.terms(), self.deadline());
             let verified = self.worker.verify(&self.problem, &Candidate::Generated(config.clone()), terms, deadline)?;
@@ -147,8 +149,12 @@ impl Session<'_> {
         }))
     }
 
+    fn race(&mut self, entrants: &[Config]) -> Result<Vec<Outcome>, Stop> {
+        Ok(self.run_rounds(entrants, FULL_RACE)?.into_iter().map(outcome_of).collect())
+    }
+
     /// Times the entrants in turns.
-    fn race(&mut self, entrants: &[Config], Length { share, rounds }: Length) -> Result<Vec<Outcome>, Stop> {
+    fn run_rounds(&mut self, entrants: &[Config], Length { share, rounds }: Length) -> Result<Vec<Samples>, Stop> {
         let candidates: Vec<_> = entrants.iter().cloned().map(Candidate::Generated).collect();
         let mut samples = Vec::new();
         for candidate in &candidates {
@@ -169,7 +175,31 @@ impl Session<'_> {
                 }
             }
         }
-        let timing = |samples: Vec<f64>| Timing::from_samples(&samples).expect("a race has rounds");
-        Ok(samples.into_iter().map(|samples| samples.map(timing)).collect())
+        Ok(samples)
+    }
+}
+
+fn outcome_of(samples: Samples) -> Outcome {
+    Ok(Timing::from_samples(&samples?).expect("a race has rounds"))
+}
+
+/// Compares round by round, so that a change in the machine's speed falls on both.
+fn is_slower(times: &[f64], others: &[f64]) -> bool {
+    let mut losses: Vec<_> = times.iter().zip(others).map(|(time, other)| time / other - 1.0).collect();
+    losses.sort_by(f64::total_cmp);
+    let (lower_quartile, median) = (losses[losses.len() / 4], losses[losses.len() / 2]);
+    median > DOUBTFUL || (median > NEGLIGIBLE && lower_quartile > 0.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_slower;
+
+    #[test]
+    fn a_steady_loss_counts_and_a_change_of_pace_does_not() {
+        let winner = [7.0, 7.0, 7.0, 5.5, 5.5, 5.5, 5.5];
+        assert!(is_slower(&winner.map(|time| 1.03 * time), &winner));
+        assert!(!is_slower(&winner.map(|time| 1.005 * time), &winner));
+        assert!(!is_slower(&[7.1, 6.9, 7.0, 7.0, 5.6, 5.4, 5.7], &winner));
     }
 }

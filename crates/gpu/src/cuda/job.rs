@@ -190,7 +190,7 @@ mod tests {
     fn symbol(source: &str, function: &str, flags: &[&str], sizes: &[usize]) -> Option<Result<String, String>> {
         if let Err(why) = nvrtc() {
             assert!(std::env::var_os("CI").is_none(), "{why}");
-            writeln!(std::io::stderr(), "skipped: {why}").unwrap();
+            _ = writeln!(std::io::stderr(), "skipped: {why}");
             return None;
         }
         let launch = Launch {

@@ -77,15 +77,18 @@ impl Unit {
         }
         let text = read_text(path)?;
         let start = text.trim_start();
-        if start.starts_with('{') {
+        let has_extension = |wanted: &str| path.extension().is_some_and(|extension| extension == wanted);
+        if start.is_empty() {
+            Err(Error::in_file(path, "the file is empty"))
+        } else if start.starts_with('{') || has_extension("json") {
             ck::from_json(path, &text)
-        } else if start.starts_with("ft") || path.extension().is_some_and(|extension| extension == "ft") {
+        } else if start.starts_with("ft") || has_extension("ft") {
             ck::from_ft(path, &text).map(|function| vec![function])
         } else if start.starts_with("BC") {
             Err(Error::in_file(path, "this is LLVM bitcode; turn it into text with llvm-dis"))
         } else {
             features::of_ir(&text).map_err(|mut error| {
-                if path.extension().is_none_or(|extension| extension != "ll") {
+                if !has_extension("ll") {
                     error.message.push_str("; if this is source code, name its --language");
                 }
                 Error::at_line(path, error)

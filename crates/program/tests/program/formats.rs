@@ -30,6 +30,8 @@ fn bad_vectors_are_refused_with_their_place() {
     let entry = r#"{"features": {"program_static_milepost_features": {"f": {"3": null}}}}"#;
     for (name, text, expected) in [
         ("a.ft", "ft1=2,\nft66=1", "a.ft:2: expected a feature from 1 to 65"),
+        ("a.json", "\n", "the file is empty"),
+        ("a.json", "// note", "expected a CK entry"),
         ("a.ft", "ft1=nan", "a.ft:1: feature 1: expected a number"),
         ("a.ft", "ft1=1, ft1=2", "given twice"),
         ("a.json", "{\"features\": {}}", "program_static_milepost_features"),

@@ -24,7 +24,7 @@ fn fixture(name: &str) -> PathBuf {
 /// Says why a test cannot run here. In CI, everything must.
 fn skip(why: &str) {
     assert!(std::env::var_os("CI").is_none(), "{why}");
-    writeln!(std::io::stderr(), "skipped: {why}").unwrap();
+    _ = writeln!(std::io::stderr(), "skipped: {why}");
 }
 
 fn has(program: &str) -> bool {
