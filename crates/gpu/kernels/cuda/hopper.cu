@@ -185,10 +185,11 @@ gemm(const __grid_constant__ Call call, const __grid_constant__ TensorMap map_a,
         const Ring ring = {shared_address(shared), threadIdx.x};
         init_barrier(ring.full(), SHIFTED ? 1 + 128 : 1);
         init_barrier(ring.empty(), TEAM_WARPS * PAIR);
-        asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+        publish_barriers();
         publish_to_copy_engine();
     }
-    if (PAIR > 1) sync_cluster(); else __syncthreads();
+    __syncthreads();
+    if (PAIR > 1) meet_cluster();
 
     if (warp >= CONSUMER_WARPS) {
 #if PRODUCER_REGISTERS
@@ -197,7 +198,7 @@ gemm(const __grid_constant__ Call call, const __grid_constant__ TensorMap map_a,
         const int thread = threadIdx.x - 32 * CONSUMER_WARPS;
         if (SHIFTED || thread == 0) produce(call, map_a, map_b, shared, thread);
         __syncwarp();
-        if (STORE == STORE_STAGED && slices_form_cluster(call)) sync_cluster(), leave_cluster();
+        if (CLUSTER_SLICES > 1) meet_cluster(), meet_cluster();
     } else {
 #if CONSUMER_REGISTERS
         asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(CONSUMER_REGISTERS));

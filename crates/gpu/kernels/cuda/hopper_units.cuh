@@ -1,4 +1,4 @@
-// Hopper's barriers in shared memory, its copy engine (TMA) and its warpgroup tensor-core instruction (wgmma).
+// Hopper's copy engine (TMA) and its warpgroup tensor-core instruction (wgmma).
 
 struct alignas(64) TensorMap { u64 opaque[16]; };
 
@@ -7,35 +7,6 @@ INLINE u32 first_of_pair() {
     u32 rank;
     asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
     return rank & ~1;
-}
-
-// Barriers
-
-INLINE void init_barrier(u32 barrier, u32 arrivals) {
-    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
-}
-
-// Waits until the phase of this parity is over. On a new barrier, phase 1 counts as over.
-INLINE void wait_for_phase(u32 barrier, u32 parity) {
-    asm volatile("{\n .reg .pred over;\n"
-                 "again: mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1;\n"
-                 " @!over bra again;\n}" ::"r"(barrier), "r"(parity) : "memory");
-}
-
-INLINE void arrive(u32 barrier) { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory"); }
-
-INLINE void arrive_in_block(u32 barrier, u32 rank) {
-    asm volatile("{\n .reg .b32 remote;\n mapa.shared::cluster.u32 remote, %0, %1;\n"
-                 " mbarrier.arrive.shared::cluster.b64 _, [remote];\n}" ::"r"(barrier), "r"(rank) : "memory");
-}
-
-INLINE void arrive_expecting(u32 barrier, u32 bytes) {
-    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
-}
-
-// Arrives once this thread's earlier copy_async calls have finished.
-INLINE void arrive_after_copies(u32 barrier) {
-    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
 }
 
 // The copy engine. Loads read zeros outside the matrix, and stores skip the whole 16-byte chunks that lie there.
@@ -64,8 +35,6 @@ INLINE void store_box(const TensorMap& map, Corner at, u32 from) {
                  ::"l"(&map), "r"(at.position), "r"(at.line), "r"(at.matrix), "r"(from) : "memory");
 }
 
-// Makes this thread's writes to shared memory visible to the copy engine.
-INLINE void publish_to_copy_engine() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 INLINE void commit_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 INLINE void wait_until_stores_have_read() { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }
 

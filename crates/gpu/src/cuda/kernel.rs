@@ -12,6 +12,8 @@ use super::driver::{Driver, Handle, LaunchAttribute, LaunchConfig, cu};
 const FUNCTION_REGISTERS: c_int = 4;
 const FUNCTION_MAX_DYNAMIC_SHARED_BYTES: c_int = 8;
 const LAUNCH_CLUSTER_DIMENSION: u32 = 4;
+const LAUNCH_CLUSTER_SCHEDULING_POLICY: u32 = 5;
+const POLICY_LOAD_BALANCING: u32 = 2;
 const LAUNCH_PROGRAMMATIC_STREAM_SERIALIZATION: u32 = 6;
 
 struct Module {
@@ -127,10 +129,13 @@ impl Kernel {
         stream: Handle,
         arguments: &[*const c_void],
     ) -> Result<(), Failure> {
-        let mut attributes = [LaunchAttribute { id: 0, padding: 0, value: [0; 16] }; 2];
+        let mut attributes = [LaunchAttribute { id: 0, padding: 0, value: [0; 16] }; 3];
         let mut count = 0;
         for (is_wanted, id, value) in [
             (launch.cluster > 1, LAUNCH_CLUSTER_DIMENSION, [launch.cluster, 1, 1]),
+            // By default a cluster insists on spreading out, and can wait behind another stream's kernel although there
+            // is room for it.
+            (launch.cluster > 1, LAUNCH_CLUSTER_SCHEDULING_POLICY, [POLICY_LOAD_BALANCING, 0, 0]),
             (launch.overlaps, LAUNCH_PROGRAMMATIC_STREAM_SERIALIZATION, [1, 0, 0]),
         ] {
             if is_wanted {

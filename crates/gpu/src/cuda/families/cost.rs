@@ -15,7 +15,7 @@ const L2_BYTES_PER_CYCLE: f64 = 58.0;
 /// From asking device memory to having the answer, under load.
 const LATENCY_US: f64 = 0.95;
 const LAUNCH_US: f64 = 1.6;
-const CLUSTER_SUM_US: f64 = 1.25;
+const CLUSTER_SUM_US: f64 = 0.8;
 
 /// What one block does for one tile.
 pub struct TileWork {

@@ -168,9 +168,11 @@ impl Hopper {
         let Some([bm, bn, slices, swap]) = sizes_of(split, ["bm", "bn", "slices", "swap"]) else { return Vec::new() };
         let is_staged = slices > 1 || swap == 1;
         let stores: &[&str] = if is_staged { &["staged"] } else { &["boxes", "rows"] };
-        let pairs: &[&str] = if bm * bn < 128 * 128 { &["none"] } else { &["none", "m", "n"] };
+        let pairs: &[&str] = if bm * bn < 128 * 96 { &["none"] } else { &["none", "m", "n"] };
         let shifts = 0..=i64::from(input_alignments(gemm)[swap] < 16);
-        let useful = gemm.k.div_ceil(BK).div_ceil(slices).max(3);
+        // Large tiles of a split K measure slower with more than five stages.
+        let useful =
+            gemm.k.div_ceil(BK).div_ceil(slices).clamp(3, if slices > 1 && bm * bn >= 128 * 128 { 5 } else { 8 });
         let mut configs = Vec::new();
         for (pair, shift) in pairs.iter().flat_map(|pair| shifts.clone().map(move |shift| (*pair, shift))) {
             let loaded = split.clone().with("pair", pair).with("shift", shift);
@@ -306,7 +308,7 @@ impl HopperKernel {
     fn barriers_at(&self, pass: usize) -> usize {
         let ring = self.stages * self.stage_bytes().iter().sum::<usize>();
         match self.store {
-            Store::Staged => ring.max(4 * self.staged().0 * self.staged().1),
+            Store::Staged => ring.max(self.schedule.staged_bytes(1, self.staged().0, 4 * self.staged().1)),
             Store::Boxes => ring + self.teams * self.bm * 2 * pass,
             Store::Rows => ring + self.teams * self.bm * self.row_pitch(pass),
         }
@@ -364,9 +366,7 @@ impl Applied for HopperKernel {
             true if self.shifted => (72, 216),
             true => (40, 232),
         };
-        let source = Source::for_call(c"gemm", &self.gemm, &self.spec)
-            .include(kernel_file!("staged_tile.cuh"))
-            .include(kernel_file!("async_copy.cuh"));
+        let source = Source::for_call(c"gemm", &self.gemm, &self.spec);
         #[rustfmt::skip]
         let mut source = with_wgmma(source, self.bn, self.along_k).define_all(&[
             ("BM", self.bm), ("CONSUMERS", self.consumers), ("TEAMS", self.teams), ("STAGES", self.stages), ("THREADS", self.threads()),
@@ -374,11 +374,14 @@ impl Applied for HopperKernel {
             ("PAIR_M", self.pair[0]), ("PAIR_N", self.pair[1]), ("B_BOX", self.b_box()),
             ("SHIFTED", self.shifted.into()), ("SWAPPED", self.schedule.swapped.into()), ("STORE", self.store as usize),
             ("PASS", self.pass), ("C_BOX", self.c_box()), ("ROW_PITCH", self.row_pitch(self.pass)),
+            ("CLUSTER_SLICES", self.schedule.cluster_slices()),
             ("STAGED_PITCH", self.staged().1), ("BARRIERS_AT", self.barriers_at(self.pass)),
         ]);
         source.shared_bytes = self.shared_bytes();
         source.registers = self.trades_registers().then_some(65536 / self.threads() / 8 * 8);
         source
+            .include(kernel_file!("staged_tile.cuh"))
+            .include(kernel_file!("async_copy.cuh"))
             .include(kernel_file!("hopper_operands.cuh"))
             .include(kernel_file!("hopper_results.cuh"))
             .include(kernel_file!("hopper.cu"))
@@ -396,5 +399,6 @@ pub fn with_wgmma(source: Source, width: usize, along_k: [bool; 2]) -> Source {
         .fold(source, |source, input| {
             source.define(&format!("INPUT_{input}"), format_args!("\"%{}\"", width / 2 + input))
         })
+        .include(kernel_file!("barriers.cuh"))
         .include(kernel_file!("hopper_units.cuh"))
 }

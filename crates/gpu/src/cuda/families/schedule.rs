@@ -42,7 +42,19 @@ impl Schedule {
 
     /// Blocks in a cluster.
     pub fn cluster(&self) -> usize {
-        self.pair * if self.in_cluster { self.slices } else { 1 }
+        self.pair * self.cluster_slices()
+    }
+
+    /// `CLUSTER_SLICES` in `staged_tile.cuh`.
+    pub fn cluster_slices(&self) -> usize {
+        if self.in_cluster { self.slices } else { 1 }
+    }
+
+    /// The shared memory that finishing a staged tile takes: its planes, and in a cluster an inbox and its barrier.
+    pub fn staged_bytes(&self, planes: usize, rows: usize, row_bytes: usize) -> usize {
+        let slices = self.cluster_slices();
+        let inbox = if self.in_cluster { (slices - 1) * rows.div_ceil(slices) * row_bytes + 16 } else { 0 };
+        planes * rows * row_bytes + inbox
     }
 
     /// The problem as it is after repacking.

@@ -58,7 +58,7 @@ const TILES: &[[usize; 5]] = &[
     [64, 64, 32, 32, 1], [64, 64, 32, 32, 2], [32, 128, 32, 32, 1], [128, 32, 32, 32, 1], [32, 64, 32, 32, 2],
     [64, 32, 32, 32, 2], [32, 32, 32, 32, 4], [32, 32, 16, 32, 1], [16, 128, 16, 32, 1], [16, 64, 16, 32, 2],
     [16, 32, 16, 32, 4], [128, 16, 32, 16, 1], [64, 16, 32, 16, 2], [64, 8, 32, 8, 2], [16, 16, 16, 16, 4],
-    [128, 24, 32, 24, 1], [64, 40, 32, 40, 2], [128, 40, 32, 40, 1], [128, 48, 32, 48, 1], [48, 128, 48, 32, 1], [8, 128, 8, 32, 1],
+    [128, 24, 32, 24, 1], [64, 40, 32, 40, 2], [128, 40, 32, 40, 1], [192, 40, 48, 40, 1], [128, 48, 32, 48, 1], [48, 128, 48, 32, 1], [8, 128, 8, 32, 1],
     [48, 64, 48, 32, 2], [4, 128, 4, 32, 1], [4, 256, 4, 64, 1],
 ];
 
@@ -217,8 +217,8 @@ impl TiledKernel {
 
     fn shared_bytes(&self) -> usize {
         let stage: usize = self.panels().iter().map(|panel| panel.lines * panel.pitch * self.gemm.dtype.bytes()).sum();
-        let staged = self.warps_k * self.bm * self.staged_pitch() * self.gemm.dtype.accumulator().bytes();
-        staged.max(self.stages * stage)
+        let row_bytes = self.staged_pitch() * self.gemm.dtype.accumulator().bytes();
+        self.schedule.staged_bytes(self.warps_k, self.bm, row_bytes).max(self.stages * stage)
     }
 
     /// About how many registers a thread needs: its sums, one piece's fragments, and addresses.
@@ -308,10 +308,12 @@ impl Applied for TiledKernel {
             ("BM", self.bm), ("BN", self.bn), ("BK", self.bk), ("WM", self.wm), ("WN", self.wn),
             ("WARPS_K", self.warps_k), ("STAGES", self.stages), ("THREADS", self.schedule.threads),
             ("RESIDENT", self.resident().min(4)), ("STAGED_PITCH", self.staged_pitch()),
+            ("CLUSTER_SLICES", self.schedule.cluster_slices()),
             ("A_ALONG_K", a.along_k.into()), ("A_PITCH", a.pitch), ("A_ALIGN", a.align),
             ("B_ALONG_K", b.along_k.into()), ("B_PITCH", b.pitch), ("B_ALIGN", b.align),
         ]);
         let source = source
+            .include(kernel_file!("barriers.cuh"))
             .include(kernel_file!("staged_tile.cuh"))
             .include(kernel_file!("async_copy.cuh"))
             .include(kernel_file!("tiled_operand.cuh"));
