@@ -15,9 +15,11 @@ mod profile;
 mod progress;
 mod record;
 mod replay;
+mod report;
 mod results;
 mod run;
 mod selftest;
+mod serve;
 mod similar;
 mod slurm;
 mod sources;
@@ -91,6 +93,10 @@ enum Command {
     Profile(profile::Args),
     /// Shows what changed between two traces or models
     Diff(diff::Args),
+    /// Writes one offline page: graph, profile, roofline and tuning results
+    Report(report::Args),
+    /// Serves the app, for tuning and viewing in a browser
+    Serve(serve::Args),
     /// Lists the MILEPOST features of each function of a program
     Features(features::Args),
     /// Finds the nearest known functions
@@ -119,6 +125,8 @@ pub fn main() -> ExitCode {
         Command::Replay(args) => replay::run(args, &globals),
         Command::Profile(args) => profile::run(args, &globals),
         Command::Diff(args) => diff::run(args, &globals),
+        Command::Report(args) => report::run(&args, &globals),
+        Command::Serve(args) => serve::run(args, &globals),
         Command::Features(args) => features::run(args, &globals),
         Command::Similar(args) => similar::run(args, &globals),
     };

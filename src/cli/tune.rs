@@ -2,12 +2,13 @@
 
 use std::ffi::OsString;
 use std::num::NonZero;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use kernsmith_tune::learn::Levels;
 
 use super::inputs::InputArgs;
-use super::{Error, Globals, Status, level, output, progress, results, slurm};
+use super::{Error, Globals, Status, level, output, progress, report, results, slurm};
 use crate::tuning::{self, Effort};
 
 #[derive(clap::Args)]
@@ -35,6 +36,9 @@ pub struct Args {
     /// Seeds the search
     #[arg(long, default_value_t = 0)]
     pub seed: u64,
+    /// Also writes the inputs and the results as one offline page
+    #[arg(long, value_name = "FILE", conflicts_with = "level")]
+    pub report: Option<PathBuf>,
     /// Splits the problems among N tasks of a Slurm job array, each with the whole budget, and merges their results
     #[arg(long, value_name = "N", conflicts_with = "shard")]
     pub slurm: Option<NonZero<usize>>,
@@ -63,6 +67,9 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
             None => level::run(levels, args.inputs.shard, &args.inputs.target(globals), &args.effort(), globals),
         };
     }
+    if let Some(path) = &args.report {
+        report::check_destination(path, &args.inputs.inputs)?;
+    }
     let inputs = args.inputs.read()?;
     let target = args.inputs.target(globals);
     let results = match args.slurm {
@@ -72,6 +79,9 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
         Some(tasks) => slurm::tune(&inputs.rows, tasks.get(), &args, globals)?,
         None => progress::watch(|observer| tuning::job::tune(&inputs, &target, &args.effort(), observer))?,
     };
+    if let Some(path) = &args.report {
+        report::write_run(path, &args.inputs, &inputs.rows, &results, &globals.store_path()?)?;
+    }
     results::print(&results, &inputs, (), globals)?;
     if results.interrupted {
         output::say("Interrupted. Every measurement is stored, and the same command resumes.");

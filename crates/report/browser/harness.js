@@ -88,7 +88,10 @@ export async function visit(address, act, { expected, ...options } = {}) {
   /** @type {string[]} */
   const faults = [];
   page.on("pageerror", (error) => faults.push(`${error.stack}`));
-  page.on("console", (message) => message.type() === "error" && !expected?.test(message.text()) && faults.push(message.text()));
+  page.on(
+    "console",
+    (message) => message.type() === "error" && !expected?.test(message.text()) && faults.push(message.text()),
+  );
   page.on("request", (request) => {
     const url = new URL(request.url());
     const isHome = home.protocol === "file:" ? url.pathname === home.pathname : url.origin === home.origin;

@@ -29,7 +29,10 @@ export function onnx(ops) {
   const size = message([1, 64]);
   const type = message([1, message([1, 1], [2, message([1, size], [1, size])])]);
   const nodes = ops.map(({ name, op, inputs }) =>
-    message([1, Buffer.concat([...inputs.map((input) => message([1, input])), message([2, name], [3, name], [4, op])])]),
+    message([
+      1,
+      Buffer.concat([...inputs.map((input) => message([1, input])), message([2, name], [3, name], [4, op])]),
+    ]),
   );
   const ends = message([11, message([1, "x"], [2, type])], [12, message([1, ops[ops.length - 1].name], [2, type])]);
   return message([1, 8], [7, Buffer.concat([...nodes, message([2, "model"]), ends])], [8, message([2, 17])]);
@@ -66,12 +69,27 @@ export function tower(blocks, name) {
 export function trace(launches, describe) {
   const events = Array.from({ length: launches }, (_, index) => {
     const [{ kernel, rows }, ts, id] = [describe(index), 20 * index, index + 1];
-    const shapes = { "Input Dims": [[rows, 64], [64, 64]], "Input type": ["float", "float"] };
+    const shapes = {
+      "Input Dims": [
+        [rows, 64],
+        [64, 64],
+      ],
+      "Input type": ["float", "float"],
+    };
     const host = { ph: "X", pid: 1, tid: 1 };
     return [
       { ...host, cat: "cpu_op", name: "aten::mm", ts, dur: 8, args: { "External id": id, ...shapes } },
       { ...host, cat: "cuda_runtime", name: "cudaLaunchKernel", ts: ts + 1, dur: 2, args: { correlation: id } },
-      { ph: "X", pid: 0, tid: 7, cat: "kernel", name: kernel, ts: ts + 5, dur: 10, args: { correlation: id, device: 0 } },
+      {
+        ph: "X",
+        pid: 0,
+        tid: 7,
+        cat: "kernel",
+        name: kernel,
+        ts: ts + 5,
+        dur: 10,
+        args: { correlation: id, device: 0 },
+      },
     ];
   });
   return JSON.stringify({ schemaVersion: 1, traceEvents: events.flat() });

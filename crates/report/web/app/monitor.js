@@ -52,13 +52,14 @@ export class Monitor {
   async poll() {
     const [poll, before] = [++this.#polls, this.run];
     const cursor = { run: `${before?.id ?? 0}`, lines: `${this.#lines}`, problem: this.#watched };
-    const run = await api.run({ device: this.#session.settings.device, kind: this.#kind, ...cursor });
+    // Asked again even if this request fails, so that the page recovers when a tunnel does.
+    const again = () => setTimeout(() => poll === this.#polls && isLive(this.run) && this.poll(), POLL_MS);
+    const run = await api.run({ device: this.#session.settings.device, kind: this.#kind, ...cursor }).finally(again);
     if (poll !== this.#polls) return;
     this.run = run;
     if (!run || run.id !== before?.id) this.#reset();
     if (run) this.#update(run, run.id !== before?.id || run.problems.length !== before.problems.length);
     if (!run || run.id !== before?.id || run.state !== before.state) this.#onChange();
-    if (isLive(run)) setTimeout(() => poll === this.#polls && this.poll(), POLL_MS);
   }
 
   #reset() {
@@ -83,8 +84,7 @@ export class Monitor {
    */
   #update(run, hasNewProblems) {
     if (this.#state.textContent !== STATES[run.state]) this.#state.textContent = STATES[run.state];
-    const left =
-      isLive(run) && run.left_s !== null && `about ${clock(run.left_s)} left`;
+    const left = isLive(run) && run.left_s !== null && `about ${clock(run.left_s)} left`;
     const kept = run.state === "stopped" && this.#kind === "tune" && "all are stored, and Run resumes";
     const measurements = run.measurements > 0 && counted(run.measurements, "measurement");
     this.#summary.textContent = [`${clock(run.elapsed_s)} elapsed`, left, measurements, kept]

@@ -71,7 +71,7 @@ export class Camera {
   get fittingScale() {
     const { clientWidth, clientHeight } = this.#element;
     const room = (/** @type {number} */ pixels) => Math.max(pixels - 2 * MARGIN, 1);
-    return Math.min(room(clientWidth) / this.extent.width, room(clientHeight) / this.extent.height, 1.2);
+    return Math.min(room(clientWidth) / this.extent.width, room(clientHeight) / this.extent.height, 1.1);
   }
 
   /** @param {Point} pixel */

@@ -7,6 +7,7 @@ import { entry, sum } from "#web/ui/numbers.js";
  * @typedef {object} Item
  * @property {"op" | "module" | "stack" | "input" | "output"} kind
  * @property {string} name
+ * @property {string} role For an op that is alone in its module, that module.
  * @property {number} index An op's position, or an input's or output's tensor.
  * @property {number[]} ops The drawn ops in it, in the model's order.
  * @property {Item[]} children A module's parts, or a stack's equal blocks.
@@ -22,13 +23,15 @@ import { entry, sum } from "#web/ui/numbers.js";
  * @returns {Item}
  */
 function item(kind, name, rest) {
-  const made = { kind, name, index: -1, ops: [], children: [], parent: null, open: false, face: 0, ...rest };
+  const made = { kind, name, role: "", index: -1, ops: [], children: [], parent: null, open: false, face: 0, ...rest };
   for (const child of made.children) child.parent = made;
   return made;
 }
 
 /** The first view unfolds modules while it has no more boxes than this. */
-const FIRST_VIEW_BOXES = 24;
+const FIRST_VIEW_BOXES = 28;
+/** Exporters leave dozens of ops that only work out sizes and masks. They are folded into a module of this name. */
+const BOOKKEEPING = "shapes and masks";
 
 export class Hierarchy {
   /** @param {Model} model */
@@ -50,12 +53,28 @@ export class Hierarchy {
       if (handsOn && isInner) for (const tensor of op.outputs) this.isConstant[tensor] = true;
       else this.ops.set(index, item("op", op.name, { index, ops: [index] }));
     }
+    this.isBookkeeping = this.#findBookkeeping();
     this.inputs = new Map(model.inputs.map((index) => [index, item("input", model.tensors[index].name, { index })]));
     this.outputs = new Map(model.outputs.map((index) => [index, item("output", model.tensors[index].name, { index })]));
     const ops = [...this.ops.keys()];
     const children = [...this.inputs.values(), ...this.#parts(ops, 0), ...this.outputs.values()];
     this.root = item("module", model.name, { ops, children, open: true });
     this.#unfoldHeaviest();
+  }
+
+  /** Whether each op gives only indices or truths, or works only on what such ops gave. */
+  #findBookkeeping() {
+    const { nodes, tensors } = this.model;
+    /** @type {boolean[]} */
+    const found = [];
+    for (const { inputs, outputs } of nodes) {
+      const variables = inputs.filter((tensor) => !this.isConstant[tensor]);
+      const isIndex = outputs.every((tensor) => ["int64", "bool"].includes(tensors[tensor].element ?? ""));
+      const isDerived = variables.length > 0 && variables.every((tensor) => found[tensors[tensor].producer ?? -1]);
+      const readsWeights = inputs.some((tensor) => this.isConstant[tensor] && !tensors[tensor].values);
+      found.push(isIndex || (isDerived && !readsWeights));
+    }
+    return found;
   }
 
   /**
@@ -66,20 +85,30 @@ export class Hierarchy {
    */
   #parts(ops, depth) {
     const { nodes } = this.model;
+    const isMixed = ops.some((op) => !this.isBookkeeping[op]);
+    const moduleOf = (/** @type {number} */ op) =>
+      nodes[op].module[depth] ?? (isMixed && this.isBookkeeping[op] ? BOOKKEEPING : undefined);
     // A module that is called twice, such as a shared activation, becomes two parts: as one it would form a cycle.
     const calls = this.#merge(
       ops.map((index) => [index]),
-      (index) => nodes[ops[index]].module[depth],
+      (index) => moduleOf(ops[index]),
       false,
     );
     const parts = calls.map((members) => {
       const own = members.map((index) => ops[index]);
-      const name = nodes[own[0]].module[depth];
-      if (own.length === 1) return /** @type {Item} */ (this.ops.get(own[0]));
+      const bare = moduleOf(own[0]) ?? "";
+      // The members of a list are only numbered.
+      const name = /^\d+$/.test(bare) ? nodes[own[0]].module.slice(Math.max(depth - 1, 0), depth + 1).join(".") : bare;
+      if (own.length === 1) {
+        const role = nodes[own[0]].module.slice(depth).join(".");
+        return Object.assign(/** @type {Item} */ (this.ops.get(own[0])), { role });
+      }
       const children = this.#parts(own, depth + 1);
       const [only] = children;
       if (children.length > 1) return item("module", name, { ops: own, children });
-      for (const inner of only.kind === "stack" ? only.children : [only]) inner.name = `${name}.${inner.name}`;
+      for (const inner of only.kind === "stack" ? only.children : [only]) {
+        if (!inner.name.startsWith(`${name}.`)) inner.name = `${name}.${inner.name}`;
+      }
       return only;
     });
     const runs = this.#merge(
@@ -141,7 +170,9 @@ export class Hierarchy {
     const face = (/** @type {Item} */ part) => (part.kind === "stack" ? part.children[0] : part);
     let boxes = this.root.children;
     for (;;) {
-      const [heaviest] = boxes.filter((part) => face(part).kind === "module").sort((a, b) => weight(b) - weight(a));
+      const [heaviest] = boxes
+        .filter((part) => face(part).kind === "module" && face(part).name !== BOOKKEEPING)
+        .sort((a, b) => weight(b) - weight(a));
       if (!heaviest) return;
       const { children } = face(heaviest);
       const holdsAll = heaviest.kind === "module" && heaviest.ops.length === this.root.ops.length;

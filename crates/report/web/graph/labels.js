@@ -74,14 +74,7 @@ function words(item, stack, { model, isConstant }) {
   const op = model.nodes[item.index];
   const weights = op.inputs.filter((tensor) => isConstant[tensor]).map((tensor) => weightLine(model.tensors[tensor]));
   if (weights.length > MAX_WEIGHT_LINES) weights.splice(MAX_WEIGHT_LINES - 1, Infinity, "more weights…");
-  // An op that is alone in its module stands for that module.
-  const ownsModule = op.module.length > 0 && item.parent?.children.every((other) => !sharesModule(other));
-  return [op.op, ...(ownsModule ? op.module.slice(-1) : []), ...weights];
-
-  /** @param {Item} other */
-  function sharesModule(other) {
-    return other !== item && model.nodes[other.ops[0]]?.module[op.module.length - 1] === op.module.at(-1);
-  }
+  return [op.op, ...(["", op.op.toLowerCase()].includes(item.role) ? [] : [item.role]), ...weights];
 }
 
 /** @param {Tensor} tensor */

@@ -17,8 +17,10 @@ import { largest } from "#web/ui/numbers.js";
  * @typedef {{ x1: number, y1: number, bendTop: number, bendBottom: number, x2: number, y2: number }} Path
  */
 
-const RANK_GAP = 42;
-const PORT_GAP = 24;
+const RANK_GAP = 30;
+/** Wires leave a box straight for this far, so that they do not cross the caption beside them. */
+const CAPTION_HEIGHT = 16;
+const PORT_GAP = 22;
 const ORDER_SWEEPS = 4;
 /** Past this many lanes, the longest nets are drawn directly. */
 const MAX_LANES = 60_000;
@@ -171,7 +173,7 @@ function placeDown(layers) {
   return layers.map((layer) => {
     const height = Math.max(0, largest(layer.map((cell) => cell.height)));
     for (const cell of layer) cell.y = top + (height - cell.height) / 2;
-    const band = { top, bottom: top + height };
+    const band = { top, bottom: top + height + (layer[0]?.pin ? 0 : CAPTION_HEIGHT) };
     top = band.bottom + (layer[0]?.pin ? PORT_GAP : RANK_GAP);
     return band;
   });

@@ -14,7 +14,7 @@ import { fill, h } from "#web/ui/dom.js";
 import { count } from "#web/ui/format.js";
 import { clamp } from "#web/ui/numbers.js";
 
-const READABLE_SCALE = 0.8;
+const READABLE_SCALE = 0.9;
 const CHEVRON_WIDTH = 30;
 const KEY_PAN = 80;
 /** @type {Record<string, Point>} */
@@ -153,8 +153,8 @@ export class Stage {
   #firstLook() {
     const { camera } = this;
     const { boxes, width } = this.#scene;
-    if (camera.fittingScale >= 0.6 || boxes.length === 0) return camera.fit();
-    const scale = clamp(this.canvas.clientWidth / width, 0.6, READABLE_SCALE);
+    if (camera.fittingScale >= 0.7 || boxes.length === 0) return camera.fit();
+    const scale = clamp(this.canvas.clientWidth / width, 0.7, READABLE_SCALE);
     const top = boxes.reduce((a, b) => (b.y < a.y ? b : a));
     const x = width * scale <= this.canvas.clientWidth ? width / 2 : focusOf(top).x;
     camera.look({ x, y: this.canvas.clientHeight / scale / 2 - 12 }, scale);

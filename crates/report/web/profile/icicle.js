@@ -1,6 +1,6 @@
 /** @import { Launches } from "#web/profile/launches.js" */
 import { h } from "#web/ui/dom.js";
-import { hueOf } from "#web/ui/families.js";
+import { ALL_HUES, hueOf } from "#web/ui/families.js";
 import { ns, percent } from "#web/ui/format.js";
 import { entry } from "#web/ui/numbers.js";
 
@@ -14,7 +14,7 @@ import { entry } from "#web/ui/numbers.js";
  * @property {Map<string, number>} hues The time in each.
  */
 
-const ROW_HEIGHT = 26;
+const ROW_HEIGHT = 30;
 const MAX_DEPTH = 8;
 const MIN_PIXELS = 3;
 
@@ -50,6 +50,20 @@ export function slices(launches, pathOf) {
 export const lineage = (slice) => [...(slice.parent ? lineage(slice.parent) : []), slice];
 
 /**
+ * A stripe of the families in a slice, and the tint of the one that has most of it, if one has.
+ * @param {Slice} slice
+ */
+function colours({ hues, time }) {
+  const share = (/** @type {string} */ hue) => (100 * (hues.get(hue) ?? 0)) / (time || 1);
+  let reached = 0;
+  const stops = ALL_HUES.map((hue) => {
+    reached += share(hue);
+    return `var(--${hue}) 0 ${reached}%`;
+  });
+  return { "--hue": `var(--${ALL_HUES.find((hue) => share(hue) > 75) ?? "other"})`, "--stripe": stops.join() };
+}
+
+/**
  * @param {object} options
  * @param {Slice} options.focus The slice that fills the width.
  * @param {number | null} options.marked A row whose slices stand out.
@@ -65,7 +79,6 @@ export function icicle({ focus, marked, width, onPick }) {
     const pixels = slice === focus ? width : (width * slice.time) / focus.time;
     if (!(pixels >= MIN_PIXELS) || depth >= MAX_DEPTH) return;
     deepest = Math.max(deepest, depth);
-    const [[hue]] = [...slice.hues, /** @type {const} */ (["other", -1])].sort(([, a], [, b]) => b - a);
     const title = `${slice.name}: ${ns(slice.time)}, ${percent(slice.time / whole)} of all`;
     const props = {
       type: "button",
@@ -76,7 +89,7 @@ export function icicle({ focus, marked, width, onPick }) {
       // Slivers would make the way through the chart by Tab endless; they widen when their parent is picked.
       tabindex: depth > 1 ? -1 : 0,
       onclick: () => onPick(slice === focus ? (slice.parent ?? slice) : slice),
-      style: { left: `${left}px`, top: `${depth * ROW_HEIGHT}px`, width: `${pixels - 1}px`, "--hue": `var(--${hue})` },
+      style: { left: `${left}px`, top: `${depth * ROW_HEIGHT}px`, width: `${pixels - 1}px`, ...colours(slice) },
     };
     cells.push(h("button", props, pixels > 34 && h("span", {}, slice.name, " ", h("small", {}, ns(slice.time)))));
     let next = left;

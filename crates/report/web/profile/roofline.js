@@ -11,7 +11,7 @@ import { clamp, entry, largest, smallest } from "#web/ui/numbers.js";
 /** The rest take too little time to be seen. */
 const MAX_POINTS = 600;
 const MAX_TAB_STOPS = 12;
-const HEIGHT = 340;
+const HEIGHT = 380;
 
 /**
  * One point for each op and shape, with its helper kernels; the most time first.
@@ -79,12 +79,16 @@ export function roofline({ points, peaks, stateOf, width, onPick }) {
   const y = logScale([smallest(rates) / 3, largest(rates) * 2.5], [HEIGHT - 40, 26]);
 
   const start = Math.max(x.low, y.low / bandwidth);
-  const lines = roofs.map(([name, peak]) => [
+  const lines = roofs.map(([name, peak], index) => [
     svg("path", {
       class: "roof",
       d: `M${x.at(start)} ${y.at(start * bandwidth)}L${x.at(peak / bandwidth)} ${y.at(peak)}H${x.at(x.high)}`,
     }),
-    svg("text", { class: "roof-label", x: x.at(x.high), y: y.at(peak) - 4, "text-anchor": "end" }, name),
+    svg(
+      "text",
+      { class: "roof-label", x: x.at(x.high), y: y.at(peak) + (index === 0 ? -5 : 12), "text-anchor": "end" },
+      name,
+    ),
   ]);
   const dots = points.map((point, index) => {
     const title = `${point.name}: ${ns(point.time)}, ${flopRate(rate(point))}, ${byteRate((1e9 * point.bytes) / point.time)}`;

@@ -37,7 +37,9 @@ export class ProfileView {
   constructor(trace) {
     const launches = new Launches(trace);
     const groupings = {
-      module: (/** @type {number} */ row) => [...launches.modules(row), launches.op(row) || launches.kernel(row)],
+      instance: (/** @type {number} */ row) => [...launches.modules(row), launches.op(row) || launches.kernel(row)],
+      // The profiler numbers the instances of a class, as in `Block_7`. Summed, they are wide enough to read.
+      module: (/** @type {number} */ row) => groupings.instance(row).map((name) => name.replace(/_\d+$/, "")),
       family: (/** @type {number} */ row) =>
         [launches.family(row), launches.op(row), launches.kernel(row)].filter(Boolean),
       pass: (/** @type {number} */ row) => [launches.direction(row) || "either", ...groupings.module(row)],
@@ -77,6 +79,7 @@ export class ProfileView {
       label: "Group by",
       options: [
         ["module", "Module"],
+        ["instance", "Instance"],
         ["family", "Family"],
         ["pass", "Pass"],
       ],
@@ -102,7 +105,7 @@ export class ProfileView {
       ),
       h(
         "div",
-        { class: "lopsided" },
+        { class: "lopsided level" },
         card(
           { title: "Roofline", note: `A dot is one op and shape; its area is its time. ${roofs}` },
           this.#roofline.element,

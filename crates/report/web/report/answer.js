@@ -48,10 +48,7 @@ function forecast(input, { verdict, advice, steps, max_gain_ns, max_gain_share }
   const limit = `At their floor, the device's time would fall by ${percent(max_gain_share)}.`;
   const [headline, reason] = {
     worthwhile: [`Tuning could win back up to ${gain} a step`, `${products}. ${limit}`],
-    host_bound: [
-      "The device mostly waits for the host",
-      `${advice} The matrix products have up to ${gain} a step to give.`,
-    ],
+    host_bound: [`Up to ${gain} a step to win, once the host keeps up`, `${products}. ${advice}`],
     little_to_gain: ["Little to gain from tuning", advice],
     nothing_to_tune: ["Nothing to tune", advice],
     shapes_missing: ["The shapes are missing", advice],

@@ -9,7 +9,7 @@ import { svg } from "#web/ui/dom.js";
  */
 export function logScale([low, high], [from, to]) {
   const [start, decades] = [Math.log10(low), Math.log10(high / low)];
-  const room = Math.abs(to - from) / 48;
+  const room = Math.abs(to - from) / (to > from ? 56 : 30);
   const stride = Math.ceil(decades / room);
   const ticks = [];
   for (let power = Math.floor(start); power <= start + decades; power += stride) {

@@ -1,0 +1,171 @@
+//! The store's results, with their searches and sources, as the pages show them.
+
+use std::cell::RefCell;
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use kernsmith_core::plan::DeviceKey;
+use kernsmith_core::{Config, Device, DeviceId, DeviceKind, Problem};
+use kernsmith_report::{Demand, Detail, Search, SourceFile, Tuned};
+use kernsmith_tune::store::{Store, StoreError};
+use serde_json::json;
+
+use crate::cli::output;
+use crate::tuning::{ResultRow, Results, backends};
+
+/// The room in a page for details, which go to the first results.
+const DETAIL_BYTES: usize = 1_500_000;
+
+/// A store, opened for reading.
+pub struct Archive {
+    pub store: Store,
+    /// This machine's device of each key, if it has one. Looking for a GPU takes a while.
+    devices: RefCell<HashMap<DeviceKey, Option<Device>>>,
+}
+
+/// A device in words. No two keys have the same.
+pub fn hardware(key: &DeviceKey) -> String {
+    let model = output::model(&key.model, key.threads);
+    if key.kind == DeviceKind::OpenCl { format!("{model} (OpenCL)") } else { model }
+}
+
+impl Archive {
+    pub fn open(path: &Path) -> Result<Self, StoreError> {
+        if !path.exists() {
+            return Self::empty();
+        }
+        Ok(Self { store: Store::open_existing(path)?, devices: RefCell::default() })
+    }
+
+    pub fn empty() -> Result<Self, StoreError> {
+        Ok(Self { store: Store::in_memory()?, devices: RefCell::default() })
+    }
+
+    /// Every winner, without details.
+    pub fn all(&self) -> Result<Vec<Tuned>, StoreError> {
+        let mut all = Vec::new();
+        for key in self.store.devices()? {
+            let limits = self.store.limits(&key)?;
+            for (problem, winner) in self.store.winners(&key)?.winners {
+                let floor_us = limits.as_ref().map(|limits| limits.floor_us(&problem));
+                all.push(plain(&key, &ResultRow::stored(problem, winner, floor_us)));
+            }
+        }
+        Ok(all)
+    }
+
+    /// The winners of some problems on one device: the named one, or else whichever has the most of them.
+    pub fn results_of(&self, problems: &[Demand], device: Option<DeviceId>) -> Result<Vec<Tuned>, StoreError> {
+        let mut seen = HashSet::new();
+        let problems: Vec<_> = problems.iter().map(|it| &it.problem).filter(|&problem| seen.insert(problem)).collect();
+        let named = device.and_then(|id| backends::device(Some(id), None).ok());
+        let mut choices = Vec::new();
+        for key in self.store.devices()? {
+            if device.is_some_and(|id| id.kind() != key.kind) || named.as_ref().is_some_and(|it| it.model != key.model)
+            {
+                continue;
+            }
+            let (limits, mut rows) = (self.store.limits(&key)?, Vec::new());
+            for &problem in &problems {
+                let floor_us = limits.as_ref().map(|limits| limits.floor_us(problem));
+                let winner = self.store.winner(&key, &problem.canonical(key.kind))?;
+                rows.extend(winner.map(|winner| (key.clone(), ResultRow::stored(problem.clone(), winner, floor_us))));
+            }
+            choices.push((Reverse((rows.len(), key.kind != DeviceKind::Cpu, key.threads)), rows));
+        }
+        self.detailed(choices.into_iter().min_by_key(|(merit, _)| *merit).map(|(_, rows)| rows).unwrap_or_default())
+    }
+
+    /// The results of a run, each problem once for each device.
+    pub fn results_of_run(&self, results: &Results) -> Result<Vec<Tuned>, StoreError> {
+        self.detailed(keyed(results))
+    }
+
+    fn detailed(&self, rows: Vec<(DeviceKey, ResultRow)>) -> Result<Vec<Tuned>, StoreError> {
+        let mut room = DETAIL_BYTES;
+        let with_detail = |(key, row): (DeviceKey, ResultRow)| {
+            let detail = match &row.config {
+                Some(config) if room > 0 => self.detail(&key, &row.problem, config)?,
+                Some(_) => {
+                    noted("Its search and source are left out to keep this page small; `kernsmith serve` has them.")
+                }
+                None => Detail::default(),
+            };
+            room = room.saturating_sub(json!(detail).to_string().len());
+            Ok(Tuned { detail, ..plain(&key, &row) })
+        };
+        rows.into_iter().map(with_detail).collect()
+    }
+
+    /// The search and the source of a stored winner, if there is one.
+    pub fn detail_of(&self, described: &str, problem: &Problem) -> Result<Detail, StoreError> {
+        let Some(key) = self.store.devices()?.into_iter().find(|key| hardware(key) == described) else {
+            return Ok(Detail::default());
+        };
+        let winner = self.store.winner(&key, &problem.canonical(key.kind))?;
+        winner.map_or_else(|| Ok(Detail::default()), |winner| self.detail(&key, problem, &winner.config))
+    }
+
+    fn detail(&self, key: &DeviceKey, problem: &Problem, config: &Config) -> Result<Detail, StoreError> {
+        let mut search = Search::default();
+        for measurement in self.store.measurements(key, &problem.canonical(key.kind))? {
+            if measurement.vendor.is_none() && !measurement.raced {
+                search.record(measurement.outcome.ok().map(|timing| timing.time_us));
+            }
+        }
+        Ok(Detail { search: (!search.is_empty()).then_some(search), ..self.source(key, problem, config) })
+    }
+
+    fn source(&self, key: &DeviceKey, problem: &Problem, config: &Config) -> Detail {
+        if matches!(problem, Problem::Job(_)) {
+            return Detail::default();
+        }
+        let file = |(name, text): (&'static str, String)| SourceFile { name, text };
+        if key.kind == DeviceKind::Cpu {
+            let tiles = kernsmith_cpu::source(config).into_iter().map(|(name, text)| (name, text.to_owned()));
+            let source = tiles.chain([("configuration.txt", format!("{problem}\n{config}\n"))]).map(file).collect();
+            let note = "CPU kernels are compiled into kernsmith: the configuration picks an instance of this code.";
+            return Detail { source, ..noted(note) };
+        }
+        let mut devices = self.devices.borrow_mut();
+        let here = || (backends::of(key.kind).devices)(None).ok()?.into_iter().find(|it| DeviceKey::of(it) == *key);
+        let Some(device) = devices.entry(key.clone()).or_insert_with(here) else {
+            return noted(
+                "The source is generated for the device, which this machine lacks. There, run `kernsmith export`.",
+            );
+        };
+        match kernsmith_gpu::export(problem, device, config, "tuned") {
+            Ok(export) => {
+                let note = format!("The download builds and checks itself with: {} && ./check", export.build);
+                Detail { source: export.files.into_iter().map(file).collect(), ..noted(&note) }
+            }
+            Err(failure) => noted(&failure.detail),
+        }
+    }
+}
+
+/// A run's results without details, each problem once for each device.
+pub fn plain_results(results: &Results) -> Vec<Tuned> {
+    keyed(results).iter().map(|(key, row)| plain(key, row)).collect()
+}
+
+fn keyed(results: &Results) -> Vec<(DeviceKey, ResultRow)> {
+    let mut seen = HashSet::new();
+    let keyed = results.results.iter().filter_map(|row| {
+        // The rows of a cluster's run name no device of this machine.
+        let device = results.devices.iter().find(|it| Some(it.id) == row.device).or(results.devices.first())?;
+        let key =
+            DeviceKey { kind: device.id.kind(), model: device.model.clone(), threads: device.threads.unwrap_or(0) };
+        seen.insert((key.clone(), &row.problem)).then(|| (key, row.clone()))
+    });
+    keyed.collect()
+}
+
+fn plain(key: &DeviceKey, row: &ResultRow) -> Tuned {
+    Tuned { result: json!(row), hardware: hardware(key), detail: Detail::default() }
+}
+
+fn noted(note: &str) -> Detail {
+    Detail { source_note: Some(note.to_owned()), ..Detail::default() }
+}

@@ -1,0 +1,133 @@
+//! `kernsmith report`, and the report of `kernsmith tune --report`.
+
+pub mod archive;
+
+use std::collections::HashSet;
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use kernsmith_core::Problem;
+use kernsmith_report::{Demand, Document, Report, Tuned};
+use serde_json::json;
+
+use super::inputs::InputArgs;
+use super::{Error, Globals, Status, output};
+use crate::input::{Inputs, Row};
+use crate::tuning::Results;
+use archive::Archive;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A trace, a model, a CSV, a call log, a list of problems, or a problem such as gemm:128x768x3072
+    #[arg(value_name = "INPUT", required = true)]
+    inputs: Vec<PathBuf>,
+    /// The page to write, or - for standard output
+    #[arg(short, long, value_name = "FILE", default_value = "report.html")]
+    output: PathBuf,
+    /// Binds a symbolic size of a model, as in batch=8; repeatable
+    #[arg(long, value_name = "NAME=SIZE", value_parser = kernsmith_workload::parse_dim)]
+    dim: Vec<(String, u64)>,
+}
+
+pub fn run(args: &Args, globals: &Globals) -> Result<Status, Error> {
+    check_destination(&args.output, &args.inputs)?;
+    let (files, others): (Vec<_>, Vec<_>) = args.inputs.iter().partition(|input| is_rereadable(input));
+    let mut documents = files.into_iter().map(|file| read(file, &args.dim)).collect::<Result<Vec<_>, _>>()?;
+    if !others.is_empty() {
+        let inputs = Inputs::read(&others, &[])?;
+        inputs.warnings.iter().for_each(output::warn);
+        documents.push(Document::of_arguments(inputs.rows.into_iter().map(demand)));
+    }
+    documents.iter().flat_map(Document::warnings).for_each(output::warn);
+
+    let problems: Vec<_> = documents.iter().flat_map(Document::listed_problems).cloned().collect();
+    let archive = globals.store_path().ok().map_or_else(Archive::empty, |path| Archive::open(&path))?;
+    let results = archive.results_of(&problems, globals.device.first().copied())?;
+    let bytes = write(&args.output, &documents, &results)?;
+    if globals.json && args.output != Path::new("-") {
+        let file = args.output.to_string_lossy();
+        output::print_json(&json!({ "file": file, "bytes": bytes, "results": results.len() }))?;
+    }
+    Ok(Status::Done)
+}
+
+/// Writes the report of a run that has ended.
+pub fn write_run(path: &Path, args: &InputArgs, rows: &[Row], results: &Results, store: &Path) -> Result<(), Error> {
+    let files = args.inputs.iter().filter(|input| is_rereadable(input));
+    // The run has read each of them, so one that fails here is of a kind that has no page, such as a job.
+    let mut documents: Vec<_> = files.filter_map(|file| read(file, &args.dim).ok()).collect();
+    let in_files: HashSet<_> = documents.iter().flat_map(Document::problems).map(|it| &it.problem).collect();
+    let jobs = results.results.iter().map(|row| &row.problem).filter(|problem| matches!(problem, Problem::Job(_)));
+    let others = rows.iter().filter(|row| !in_files.contains(&row.problem)).cloned();
+    let others: Vec<_> = others.chain(jobs.cloned().map(Row::from)).map(demand).collect();
+    if !others.is_empty() || documents.is_empty() {
+        documents.push(Document::of_arguments(others));
+    }
+    write(path, &documents, &Archive::open(store)?.results_of_run(results)?).map(drop)
+}
+
+/// Finds out before any work whether the page could be written, and whether it would replace an input.
+pub fn check_destination(path: &Path, inputs: &[PathBuf]) -> Result<(), Error> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+    let real = path.canonicalize().ok();
+    let fault = if path.is_dir() {
+        "it is a folder"
+    } else if folder.is_some_and(|folder| !folder.is_dir()) {
+        "its folder does not exist"
+    } else if real.is_some() && inputs.iter().any(|input| input.canonicalize().ok() == real) {
+        "it is one of the inputs"
+    } else {
+        return Ok(());
+    };
+    Err(Error::bad_input(format!("cannot write the report to {}: {fault}", path.display())))
+}
+
+/// Whether an argument is a file or a folder, rather than a problem or a pipe.
+fn is_rereadable(input: &Path) -> bool {
+    input.is_file() || input.is_dir()
+}
+
+fn read(path: &Path, dims: &[(String, u64)]) -> Result<Document, Error> {
+    read_file(&path.display().to_string(), path, dims).map_err(Error::bad_input)
+}
+
+/// Reads a trace, a model or a list of problems. `name` stands for the file in the page and in messages.
+pub fn read_file(name: &str, path: &Path, dims: &[(String, u64)]) -> Result<Document, String> {
+    let renamed = |error: String| error.replace(&path.display().to_string(), name);
+    // A colleague who is sent the page has no use for the sender's folders.
+    let title = Path::new(name).file_name().map_or(name.into(), |title| title.to_string_lossy()).into_owned();
+    if kernsmith_program::job::is_job(path) {
+        return Err(format!("{name}: this is a job file, which only `kernsmith tune` and `kernsmith bench` run"));
+    }
+    if kernsmith_workload::recognise(path).is_some() {
+        let profile = kernsmith_workload::read(path, &kernsmith_workload::Options { dims: dims.to_vec() });
+        return Ok(Document::of_profile(title, &profile.map_err(|error| renamed(error.to_string()))?));
+    }
+    let text = crate::input::read_text(path).map_err(|error| renamed(error.to_string()))?;
+    read_list(&title, &text)
+}
+
+/// Reads a CSV, a call log or a list. Only problems, classes and calls are taken, never the libraries that it names.
+pub fn read_list(name: &str, text: &str) -> Result<Document, String> {
+    let mut inputs = Inputs::default();
+    inputs.add_text(name, text).map_err(|error| error.to_string())?;
+    let untuned = inputs.untuned.iter().map(|it| format!("not tunable: {} ({} calls)", it.what, it.calls));
+    let warnings = inputs.warnings.into_iter().chain(untuned).collect();
+    Ok(Document::of_list(name.to_owned(), inputs.rows.into_iter().map(demand), warnings))
+}
+
+fn demand(row: Row) -> Demand {
+    Demand::listed(row.problem, row.class, row.calls)
+}
+
+fn write(path: &Path, documents: &[Document], results: &[Tuned]) -> Result<usize, Error> {
+    let html = Report { documents, results }.to_html();
+    if path == "-" {
+        io::stdout().write_all(html.as_bytes())?;
+    } else {
+        fs::write(path, &html).map_err(|error| Error::failed(format!("cannot write {}: {error}", path.display())))?;
+        output::say(format!("Wrote {} ({:.1} MB).", path.display(), html.len() as f64 / 1e6));
+    }
+    Ok(html.len())
+}

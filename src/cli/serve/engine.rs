@@ -1,0 +1,98 @@
+//! The tuner and the store, as the app's server uses them.
+
+use std::path::{Path, PathBuf};
+
+use kernsmith_core::Problem;
+use kernsmith_core::plan::DeviceKey;
+use kernsmith_report::server::{Absent, Device, Engine, FunctionName, Machine, Order, Progress};
+use kernsmith_report::{Demand, Detail, Document, Tuned};
+use kernsmith_tune::store::StoreError;
+use serde_json::Value;
+
+use super::{programs, run};
+use crate::cli::report::archive::{Archive, hardware};
+use crate::cli::report::{read_file, read_list};
+use crate::tuning::{Target, TuningError, backends};
+
+pub struct Tuner {
+    /// What the command line said. A run's settings go on top of it.
+    target: Target,
+    store: PathBuf,
+    machine: Machine,
+}
+
+impl Tuner {
+    pub fn new(target: Target, store: PathBuf) -> Result<Self, TuningError> {
+        let first = backends::device(target.devices.first().copied(), None)?.id.to_string();
+        let mut machine = Machine { store: store.display().to_string(), devices: Vec::new(), absent: Vec::new() };
+        for exports in &backends::ALL {
+            match (exports.devices)(None) {
+                Ok(found) => {
+                    let vendors: Vec<_> = (exports.vendors)().into_iter().map(|vendor| vendor.name).collect();
+                    let offered =
+                        found.iter().filter(|it| target.devices.is_empty() || target.devices.contains(&it.id));
+                    machine.devices.extend(offered.map(|device| Device {
+                        id: device.id.to_string(),
+                        hardware: hardware(&DeviceKey::of(device)),
+                        vendors: vendors.clone(),
+                    }));
+                }
+                Err(reason) => machine.absent.push(Absent { backend: exports.name, reason }),
+            }
+        }
+        machine.devices.sort_by_key(|device| device.id != first);
+        Ok(Self { target, store, machine })
+    }
+
+    /// The store is opened for each question, since commands in a terminal may create or replace it meanwhile.
+    fn read<T>(&self, question: impl FnOnce(&Archive) -> Result<T, StoreError>) -> Result<T, String> {
+        Archive::open(&self.store).and_then(|archive| question(&archive)).map_err(|error| error.to_string())
+    }
+}
+
+impl Engine for Tuner {
+    fn machine(&self) -> Machine {
+        self.machine.clone()
+    }
+
+    fn read_file(&self, name: &str, path: &Path, dims: &[(String, u64)]) -> Result<Document, String> {
+        read_file(name, path, dims).and_then(without_jobs)
+    }
+
+    fn read_text(&self, name: &str, text: &str) -> Result<Document, String> {
+        read_list(name, text).and_then(without_jobs)
+    }
+
+    fn run(&self, order: &Order, progress: &Progress) -> Result<Vec<Tuned>, String> {
+        run::run(order, &self.target, &self.store, progress).map_err(|error| error.to_string())
+    }
+
+    fn results_of(&self, problems: &[Demand], device: &str) -> Result<Vec<Tuned>, String> {
+        self.read(|archive| archive.results_of(problems, device.parse().ok()))
+    }
+
+    fn results(&self) -> Result<Vec<Tuned>, String> {
+        self.read(Archive::all)
+    }
+
+    fn detail(&self, hardware: &str, problem: &str) -> Result<Detail, String> {
+        let problem = problem.parse::<Problem>().map_err(|error| error.to_string())?;
+        self.read(|archive| archive.detail_of(hardware, &problem))
+    }
+
+    fn programs(&self) -> Result<Value, String> {
+        self.read(|archive| programs::list(&archive.store))
+    }
+
+    fn neighbours(&self, function: &FunctionName) -> Result<Value, String> {
+        self.read(|archive| programs::neighbours(&archive.store, function))
+    }
+}
+
+/// A job runs commands of its author's choosing, which nothing that arrives over HTTP may do.
+fn without_jobs(document: Document) -> Result<Document, String> {
+    if document.problems().any(|demand| matches!(demand.problem, Problem::Job(_))) {
+        return Err("The app does not run jobs. Use `kernsmith tune` in a terminal.".to_owned());
+    }
+    Ok(document)
+}

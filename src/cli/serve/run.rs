@@ -1,0 +1,99 @@
+//! One run of the app.
+
+use std::num::NonZero;
+use std::path::Path;
+use std::time::Duration;
+
+use kernsmith_core::DeviceId;
+use kernsmith_core::plan::DeviceKey;
+use kernsmith_report::server::{self, Order, Progress, RunKind};
+use kernsmith_report::{Demand, Tuned};
+use kernsmith_tune::learn::{Level, Levels};
+
+use crate::cli::output::{counted, time};
+use crate::cli::report::archive::{Archive, hardware, plain_results};
+use crate::input::Row;
+use crate::tuning::{self, Effort, Event, Observer, Stage, Target, TuningError};
+
+pub fn run(order: &Order, base: &Target, store: &Path, progress: &Progress) -> Result<Vec<Tuned>, TuningError> {
+    let Order { kind, settings, problems } = order;
+    let device = settings.device.parse::<DeviceId>().map_err(|error| TuningError::Usage(error.to_string()))?;
+    let target = Target {
+        devices: vec![device],
+        threads: settings.threads.map(NonZero::get).filter(|_| device == DeviceId::Cpu),
+        vendors: settings.vendor.clone().map_or_else(|| base.vendors.clone(), |vendor| vec![vendor]),
+        ..base.clone()
+    };
+    let budget = settings.budget_s.map(|seconds| Duration::from_secs(seconds.get().into()));
+    let effort = Effort { budget, retune: settings.retune, ..Effort::default() };
+    let observer = Observer { on_event: &|event| relay(event, progress), cancel: progress.cancel.clone() };
+
+    let problems = match problems {
+        Some(problems) => problems.clone(),
+        None => {
+            let (device, course) = tuning::courses(Levels(settings.levels.map(level)), &target)?.swap_remove(0);
+            let problems: Vec<_> =
+                course.exercises.iter().map(|it| Demand::listed(it.problem.clone(), None, 1.0)).collect();
+            if *kind == RunKind::Tune {
+                progress.expect(budget.map_or(course.estimate, |budget| budget.min(course.estimate)));
+                let studied = tuning::study(&device, &course, &target, &effort, &observer)?;
+                studied.study.quality.iter().for_each(|quality| progress.log(quality.to_string()));
+                return Ok(Archive::open(store)?.results_of(&problems, Some(device.id))?);
+            }
+            problems
+        }
+    };
+    let rows: Vec<_> = problems.into_iter().map(|it| Row { calls: it.calls, ..it.problem.into() }).collect();
+    let results = match kind {
+        RunKind::Tune => tuning::tune(&rows, &target, &effort, &observer)?,
+        RunKind::Bench => tuning::bench(&rows, &target, &observer)?,
+    };
+    if *kind == RunKind::Tune && results.results.iter().all(|row| row.reused) {
+        progress.log("These results were already stored. A larger budget searches on.".to_owned());
+    }
+    Ok(plain_results(&results))
+}
+
+fn level(level: server::Level) -> Option<Level> {
+    match level {
+        server::Level::Off => None,
+        server::Level::Simple => Some(Level::Simple),
+        server::Level::Intermediate => Some(Level::Intermediate),
+        server::Level::Full => Some(Level::Full),
+    }
+}
+
+fn relay(event: Event<'_>, progress: &Progress) {
+    match event {
+        Event::Started { device, vendors, problems, budget } => {
+            budget.into_iter().for_each(|budget| progress.expect(budget));
+            let names: Vec<_> = vendors.iter().map(|vendor| vendor.name.as_str()).collect();
+            let rivals = if names.is_empty() { "our untuned default".to_owned() } else { names.join(", ") };
+            let (model, problems) = (hardware(&DeviceKey::of(device)), counted(problems, "problem"));
+            progress.log(format!("{} ({model}): {problems}, against {rivals}", device.id));
+        }
+        Event::Working { problem, stage: Stage::Survey { done, total } } => {
+            progress.reach(done, total);
+            progress.log(format!("{} of {total}: {problem}", done + 1));
+        }
+        Event::Working { stage: Stage::Search, .. } => {}
+        Event::Measured { measurement, .. } if measurement.vendor.is_some() || measurement.raced => {}
+        Event::Measured { problem, measurement } => {
+            let time_us = measurement.outcome.as_ref().ok().map(|timing| timing.time_us);
+            match (progress.candidate(&problem.to_string(), time_us), &measurement.outcome) {
+                (true, Ok(timing)) => progress.log(format!("{problem}: best so far {}", time(timing.time_us))),
+                (_, Err(failure)) => progress.log(format!("{problem}: a candidate failed ({})", failure.kind.name())),
+                (false, Ok(_)) => {}
+            }
+        }
+        Event::Raced { problem, winner } => {
+            let mut line = format!("{problem}: verified, ours {}", time(winner.timing.time_us));
+            if let Some((vendor, showing)) = winner.best_vendor() {
+                progress.vendor(&problem.to_string(), showing.timing.time_us);
+                line += &format!(", {} {}", vendor.name, time(showing.timing.time_us));
+            }
+            progress.log(line);
+        }
+        Event::Warning(text) => progress.log(format!("warning: {text}")),
+    }
+}
