@@ -136,6 +136,7 @@ test("a dropped file opens in the report's views, and a bad one gets a message",
       { name, bytes: [...content] },
     );
   const act = async (/** @type {Page} */ page) => {
+    await openTab(page, "Results");
     await drop(page, "tower.onnx", onnx(tower(2, (block, part) => `${part}${block}`)));
     await openTab(page, "Graph");
     await page.reload();

@@ -82,7 +82,6 @@ test("equal blocks show once, and fold and unfold by mouse and by keyboard", () 
 
     await find(page, "layer.3");
     assert.match(await details(page).innerText(), /Block 4 of 5/);
-    if ((await boxes(page)) > ends + 1) await page.keyboard.press("Enter");
     assert.equal(await boxes(page), ends + 1);
     await find(page, "layer.3");
     await canvas(page).dblclick();
@@ -113,9 +112,9 @@ test("ten thousand ops without modules are laid out downwards, and no two overla
         ];
         const { model } = JSON.parse(document.getElementById("data")?.textContent ?? "").documents[0];
         const sorted = buildScene(new Hierarchy(model)).boxes.sort((a, b) => a.y - b.y || a.x - b.x);
-        const overlaps = sorted
-          .slice(1)
-          .filter((box, at) => box.y < sorted[at].y + sorted[at].height && box.x < sorted[at].x + sorted[at].width);
+        const overlaps = sorted.filter((a, at) =>
+          sorted.slice(at + 1, at + 9).some((b) => b.y < a.y + a.height && b.x < a.x + a.width && a.x < b.x + b.width),
+        );
         const upwards = sorted.filter((box) => [...box.readers].some((reader) => !(reader.y > box.y + box.height)));
         return [...overlaps, ...upwards].map((box) => box.item.name);
       });

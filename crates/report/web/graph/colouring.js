@@ -1,4 +1,5 @@
 /** @import { Model, Tuned } from "#web/contract.js" */
+/** @import { Hierarchy } from "#web/graph/hierarchy.js" */
 /** @import { Box } from "#web/graph/scene.js" */
 import { possibleGainUs, servedUs } from "#web/tuning/gains.js";
 import { h } from "#web/ui/dom.js";
@@ -52,11 +53,11 @@ const heat = (step) => ({
 
 /**
  * Colours the closed boxes by a measure or, without one, by the family of their heaviest op.
- * @param {Model} model
+ * @param {Hierarchy} hierarchy
  * @param {Box[]} boxes
  * @param {Measure | undefined} measure
  */
-export function colouring(model, boxes, measure) {
+export function colouring({ model, isBookkeeping }, boxes, measure) {
   /** @type {Map<Box, Tint>} */
   const tints = new Map();
   const remembered = (/** @type {(ops: number[]) => Tint} */ make) => (/** @type {Box} */ box) =>
@@ -66,7 +67,7 @@ export function colouring(model, boxes, measure) {
     const flops = (/** @type {number} */ op) => model.nodes[op].cost.flops ?? 0;
     const tint = remembered((ops) => {
       const heaviest = ops.reduce((a, b) => (flops(b) > flops(a) ? b : a));
-      const color = `var(--${hueOf(model.nodes[heaviest].family)})`;
+      const color = `var(--${hueOf(isBookkeeping[heaviest] ? "" : model.nodes[heaviest].family)})`;
       return { fill: wash(color, 15), stroke: wash(color, 70), mark: color };
     });
     return { tint, key: legend(familyLegend(model.nodes.map((op) => op.family))) };

@@ -28,7 +28,8 @@ function item(kind, name, rest) {
   return made;
 }
 
-/** The first view unfolds modules while it has no more boxes than this. */
+/** The first view unfolds the modules with this share of the FLOPs, while it has no more boxes than this. */
+const FIRST_VIEW_SHARE = 0.15;
 const FIRST_VIEW_BOXES = 28;
 /** Exporters leave dozens of ops that only work out sizes and masks. They are folded into a module of this name. */
 const BOOKKEEPING = "shapes and masks";
@@ -159,7 +160,16 @@ export class Hierarchy {
   #signature(block) {
     const { nodes, tensors } = this.model;
     const shapes = (/** @type {Op} */ op) => [...op.inputs, ...op.outputs].map((tensor) => tensors[tensor].shape);
-    return JSON.stringify(block.ops.map((index) => [nodes[index].op, shapes(nodes[index])]));
+    return JSON.stringify(this.essence(block).map((index) => [nodes[index].op, shapes(nodes[index])]));
+  }
+
+  /**
+   * The ops by which blocks are compared. Exporters put the bookkeeping that all blocks share into the first.
+   * @param {Item} block
+   */
+  essence(block) {
+    const essential = block.ops.filter((index) => !this.isBookkeeping[index]);
+    return essential.length > 0 ? essential : block.ops;
   }
 
   #unfoldHeaviest() {
@@ -173,7 +183,7 @@ export class Hierarchy {
       const [heaviest] = boxes
         .filter((part) => face(part).kind === "module" && face(part).name !== BOOKKEEPING)
         .sort((a, b) => weight(b) - weight(a));
-      if (!heaviest) return;
+      if (!heaviest || weight(heaviest) < FIRST_VIEW_SHARE * weight(this.root)) return;
       const { children } = face(heaviest);
       const holdsAll = heaviest.kind === "module" && heaviest.ops.length === this.root.ops.length;
       if (!holdsAll && boxes.length + children.length > FIRST_VIEW_BOXES) return;

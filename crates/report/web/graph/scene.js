@@ -94,19 +94,19 @@ export function buildScene(hierarchy) {
  * @param {Hierarchy} hierarchy
  * @param {Map<Item, Box>} boxOf
  */
-function connect({ model, inputs, outputs, ops, readers, isConstant }, boxOf) {
+function connect(hierarchy, boxOf) {
+  const { model, inputs, outputs, ops, readers, isConstant } = hierarchy;
   /** @type {Box[]} */
   const boxOfOp = [];
   /** For each op in a hidden block of a stack, that block. @type {Item[]} */
   const hiddenIn = [];
   for (const box of [...boxOf.values()].reverse()) {
     if (!box.item.open) for (const op of box.item.ops) boxOfOp[op] = box;
+    const twins = box.stack ? hierarchy.essence(box.item).map((op) => boxOfOp[op]) : [];
     for (const block of box.stack?.children ?? []) {
       if (block === box.item) continue;
-      for (const [position, op] of block.ops.entries()) {
-        boxOfOp[op] = boxOfOp[box.item.ops[position]];
-        hiddenIn[op] = block;
-      }
+      for (const op of block.ops) hiddenIn[op] = block;
+      for (const [position, op] of hierarchy.essence(block).entries()) boxOfOp[op] = twins[position];
     }
   }
   /** Wires between the blocks of a stack would look like a loop. */

@@ -141,7 +141,7 @@ export class Stage {
   /** Brings everything else up to date with the scene, and gives its colours. */
   #adopt() {
     const { boxes, width, height } = this.#scene;
-    const { tint, key } = colouring(this.#hierarchy.model, boxes, this.#measure);
+    const { tint, key } = colouring(this.#hierarchy, boxes, this.#measure);
     fill(this.key, key);
     this.camera.extent = { width, height };
     this.canvas.ariaLabel = `Model graph, ${count(boxes.length)} boxes. Arrows move, Enter folds and unfolds.`;

@@ -79,6 +79,7 @@ export function graphView({ name, model, measures, results, showResult }) {
   addEventListener("keydown", (event) => {
     if (event.key !== "/" || event.target instanceof HTMLInputElement || !element.checkVisibility()) return;
     event.preventDefault();
+    search.field.focus();
     search.field.select();
   });
   return {

@@ -91,7 +91,13 @@ export function icicle({ focus, marked, width, onPick }) {
       onclick: () => onPick(slice === focus ? (slice.parent ?? slice) : slice),
       style: { left: `${left}px`, top: `${depth * ROW_HEIGHT}px`, width: `${pixels - 1}px`, ...colours(slice) },
     };
-    cells.push(h("button", props, pixels > 34 && h("span", {}, slice.name, " ", h("small", {}, ns(slice.time)))));
+    cells.push(
+      h(
+        "button",
+        props,
+        pixels > 34 && h("span", {}, slice.name.replace(/^aten::/, ""), " ", h("small", {}, ns(slice.time))),
+      ),
+    );
     let next = left;
     for (const child of [...slice.children.values()].sort((a, b) => b.time - a.time)) {
       add(child, depth + 1, next);
