@@ -37,7 +37,8 @@ pub fn run(order: &Order, base: &Target, store: &Path, progress: &Progress) -> R
             if *kind == RunKind::Tune {
                 progress.expect(budget.map_or(course.estimate, |budget| budget.min(course.estimate)));
                 let studied = tuning::study(&device, &course, &target, &effort, &observer)?;
-                studied.study.quality.iter().for_each(|quality| progress.log(quality.to_string()));
+                let (finished, all) = (studied.study.finished, counted(studied.study.problems, "problem"));
+                progress.log(format!("{finished} of {all} finished. Other shapes are predicted from them."));
                 return Ok(Archive::open(store)?.results_of(&problems, Some(device.id))?);
             }
             problems
