@@ -96,12 +96,12 @@ impl Peaks {
         }
     }
 
-    /// The floor of a row whose cost is known. What crosses a link between devices has none.
+    /// The floor of a row whose bytes are known. What crosses a link between devices has none.
     pub fn floor(&self, row: &Row) -> Option<Floor> {
         if matches!(row.family, Family::Collective | Family::Transfer) {
             return None;
         }
-        let compute = row.cost.flops? as f64 / self.flops_per_second(row);
+        let compute = row.cost.flops.unwrap_or(0) as f64 / self.flops_per_second(row);
         let memory = row.cost.bytes? as f64 / self.bytes_per_second;
         let bound = if compute > memory { Some(Bound::Compute) } else { (memory > 0.0).then_some(Bound::Memory) };
         Some(Floor { time_ns: 1e9 * compute.max(memory), bound })

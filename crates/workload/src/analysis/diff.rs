@@ -58,7 +58,8 @@ impl Diff {
     /// Compares two profiles group by group.
     pub fn between(before: &Profile, after: &Profile, by: By) -> Self {
         let totals = [before, after].map(Profile::totals);
-        let shapes_ignored = by == By::Shape && totals[0].flops.is_some() != totals[1].flops.is_some();
+        let has_shapes = totals.each_ref().map(|totals| totals.flops.or(totals.bytes).is_some());
+        let shapes_ignored = by == By::Shape && has_shapes[0] != has_shapes[1];
         let by = if shapes_ignored { By::Op } else { by };
         let mut pairs: HashMap<_, [Option<Side>; 2]> = HashMap::default();
         for (side, profile) in [before, after].into_iter().enumerate() {

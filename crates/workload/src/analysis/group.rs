@@ -80,7 +80,7 @@ impl<'a> Group<'a> {
             calls: 1,
             time_ns: row.time_ns,
             cost: row.cost,
-            known_time_ns: row.cost.flops.and(row.time_ns).unwrap_or(0),
+            known_time_ns: row.work.as_ref().and(row.time_ns).unwrap_or(0),
             floor_ns: floor.map(|floor| floor.time_ns),
             // Data that stays in a cache can beat the floor.
             above_ns: floor.zip(row.time_ns).map(|(floor, time)| (time as f64 - floor.time_ns).max(0.0)),

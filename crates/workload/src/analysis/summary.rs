@@ -89,7 +89,7 @@ impl Profile {
                 Some(_) => Verdict::Worthwhile,
                 None => Verdict::GainUnknown,
             }
-        } else if totals.flops.is_none() || self.products_lack_shapes() {
+        } else if totals.matmul_flops.is_none() || self.products_lack_shapes() {
             Verdict::ShapesMissing
         } else if tuning.candidates.is_empty() {
             Verdict::NothingToTune

@@ -33,7 +33,7 @@ pub struct Totals {
     pub flops: Option<u64>,
     /// All bytes.
     pub bytes: Option<u64>,
-    /// The share of a trace's time, or of a model's rows, whose cost is known.
+    /// The share of a trace's time, or of a model's rows, whose shapes are known.
     pub known_share: f64,
 }
 
@@ -50,7 +50,7 @@ impl Profile {
     pub fn totals(&self) -> Totals {
         let is_trace = self.graph.is_none();
         let kernels = || self.rows.iter().filter(|row| row.kind == RowKind::Kernel);
-        let known = || self.rows.iter().filter(|row| row.cost.flops.is_some());
+        let known = || self.rows.iter().filter(|row| row.work.is_some());
         // The driver reports the size of its copies even in a trace without shapes, and views need none.
         let computes =
             |row: &&Row| !matches!(row.kind, RowKind::Memcpy | RowKind::Memset) && row.family != Family::View;

@@ -134,12 +134,12 @@ impl Op {
 
     pub fn cost(&self) -> Cost {
         let (flops, bytes) = match self {
-            Self::MatMul(op) => (op.flops(), op.bytes()),
-            Self::Conv(op) => (op.flops(), op.bytes()),
-            Self::Attention(op) => (op.flops(), op.bytes()),
+            Self::MatMul(op) => (Some(op.flops()), op.bytes()),
+            Self::Conv(op) => (Some(op.flops()), op.bytes()),
+            Self::Attention(op) => (Some(op.flops()), op.bytes()),
             Self::Streaming(op) => (op.flops, op.bytes),
         };
-        Cost { flops: Some(flops as u64), bytes: bytes.map(|bytes| bytes.ceil() as u64) }
+        Cost { flops: flops.map(|flops| flops as u64), bytes: bytes.map(|bytes| bytes.ceil() as u64) }
     }
 
     pub fn work(&self) -> Work {

@@ -74,7 +74,7 @@ pub(crate) enum Optimizer {
 #[derive(Clone, Debug)]
 pub(crate) struct Streaming {
     pub family: Family,
-    pub flops: f64,
+    pub flops: Option<f64>,
     pub bytes: Option<f64>,
     pub element: Option<Element>,
     pub params: String,
@@ -99,7 +99,7 @@ impl Streaming {
         if shown.is_empty() {
             params += "-";
         }
-        Self { family, flops, bytes, element: shown.first().and_then(|tensor| tensor.element), params }
+        Self { family, flops: Some(flops), bytes, element: shown.first().and_then(|tensor| tensor.element), params }
     }
 
     fn over(family: Family, tensor: &Operand, flops_each: f64, bytes: Option<f64>) -> Self {
@@ -147,6 +147,11 @@ impl Streaming {
         Self::over(family, &buffer, 0.0, passes(if reads { 2.0 } else { 1.0 }, &buffer))
     }
 
+    /// A kernel that a compiler fused from pointwise ops or reductions. Its operands are recorded, but not its body.
+    pub fn generated(family: Family, operands: &[Operand]) -> Self {
+        Self { flops: None, ..Self::new(family, operands, 0.0, total(operands)) }
+    }
+
     pub fn random(output: &Operand) -> Self {
         Self::over(Family::Pointwise, output, Arithmetic::Compound.flops(), output.bytes())
     }
@@ -160,7 +165,7 @@ impl Streaming {
             Reduction::Logical => (0.0, 0.0),
         };
         let bytes = input.bytes().zip(input.element).map(|(bytes, element)| bytes + results * element.bytes());
-        Self { flops, ..Self::over(Family::Reduction, input, 0.0, bytes) }
+        Self { flops: Some(flops), ..Self::over(Family::Reduction, input, 0.0, bytes) }
     }
 
     /// A running sum or product.
@@ -184,7 +189,7 @@ impl Streaming {
 
     /// Pooling or resampling, in either direction, where each element of `output` combines `taps` of `input`.
     pub fn pool(input: &Operand, output: &Operand, taps: f64) -> Self {
-        Self { flops: taps * output.elements(), ..Self::over(Family::Pool, input, 0.0, total([input, output])) }
+        Self { flops: Some(taps * output.elements()), ..Self::over(Family::Pool, input, 0.0, total([input, output])) }
     }
 
     /// Reads the indices, and moves the elements that they pick. The rest of the table is not touched.
@@ -213,11 +218,11 @@ impl Streaming {
             Loss::NegativeLogLikelihood => (rows, 2.0 * rows),
             Loss::CrossEntropy => {
                 let softmax = Self::softmax(input, true, backward);
-                return Self { family: Family::Loss, flops: softmax.flops + rows, ..softmax };
+                return Self { family: Family::Loss, flops: softmax.flops.map(|flops| flops + rows), ..softmax };
             }
         };
         let bytes = input.element.map(|element| touched * element.bytes());
-        Self { flops, ..Self::over(Family::Loss, input, 0.0, bytes) }.keyed(input)
+        Self { flops: Some(flops), ..Self::over(Family::Loss, input, 0.0, bytes) }.keyed(input)
     }
 
     /// A fused step reads and writes each weight and its states, and reads its gradient. With gradients of another

@@ -6,7 +6,7 @@ use super::layout::{Cell, Form, Grid, Heading, Unit};
 use super::{Query, TableError};
 use crate::tensor::joined;
 use crate::text::{counted, duration, percent, quantity};
-use crate::{Profile, RowKind, Summary, printable};
+use crate::{By, Profile, RowKind, Summary, printable};
 
 const DEFAULT_CANDIDATES: usize = 5;
 const UNTUNED_SHOWN: usize = 6;
@@ -20,7 +20,7 @@ pub fn write_summary(profile: &Profile, query: &Query, out: &mut dyn Write) -> R
 
     writeln!(out)?;
     let untuned = summary.tuning.untuned.iter().filter(|untuned| untuned.share >= 0.0005).take(UNTUNED_SHOWN);
-    let untuned = joined(untuned.map(|untuned| format!("{} {}", untuned.what, percent(untuned.share))), ", ");
+    let untuned = joined(untuned.map(|untuned| format!("{} {}", untuned.what, percent(untuned.share))), "; ");
     if !untuned.is_empty() {
         writeln!(out, "Not tunable: {untuned}.")?;
     }
@@ -43,8 +43,7 @@ fn timed(profile: &Profile) -> &'static str {
 fn write_facts(profile: &Profile, summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     let totals = &summary.totals;
     let mut fact = |name: &str, value: String| writeln!(out, "{name:<9}{value}");
-    let amount =
-        |amount: Option<u64>, unit| amount.map_or("unknown".to_owned(), |amount| quantity(amount as f64, unit));
+    let amount = |amount: Option<u64>, unit| amount.map_or(format!("? {unit}"), |amount| quantity(amount as f64, unit));
     if let Some(graph) = &profile.graph {
         let dims = graph.dims.iter().map(|dim| {
             format!(", {}={}{}", printable(&dim.name), dim.value, if dim.assumed { " (assumed)" } else { "" })
@@ -60,7 +59,9 @@ fn write_facts(profile: &Profile, summary: &Summary, out: &mut dyn Write) -> io:
                 duration(totals.time_ns.unwrap_or(0) as f64)
             ),
         };
-        fact("Trace", format!("{what}, over {}", counted(profile.steps, "step")))?;
+        let ranks = profile.groups(By::Rank).len();
+        let ranks = if ranks > 1 { format!(" in all on {ranks} ranks") } else { String::new() };
+        fact("Trace", format!("{what}, over {}{ranks}", counted(profile.steps, "step")))?;
     }
     let name = profile.device.as_deref().map_or(String::new(), |name| format!("{}, ", printable(name)));
     match &profile.peaks {
@@ -80,7 +81,7 @@ fn write_facts(profile: &Profile, summary: &Summary, out: &mut dyn Write) -> io:
     }
     let whole = if profile.graph.is_some() { "nodes" } else { timed(profile) };
     fact("Shapes", format!("known for {} of the {whole}", percent(totals.known_share)))?;
-    if totals.flops.is_some() {
+    if totals.flops.or(totals.bytes).is_some() {
         let parts =
             [("matmul", totals.matmul_flops), ("conv", totals.conv_flops), ("attention", totals.attention_flops)];
         let parts = parts

@@ -25,6 +25,8 @@ pub(crate) struct Clues {
     pub tensor_cores: bool,
     /// The addend was copied into the result first, so the product ran with beta one rather than a bias epilogue.
     pub addend_copied: bool,
+    /// A pointwise kernel followed the product, so a bias was not part of it.
+    pub bias_apart: bool,
 }
 
 /// What is known of a call besides its arguments.

@@ -39,9 +39,11 @@ pub(super) fn rule(call: &Call) -> Option<Rule> {
         ("LSTMCell", "forward") => return Some(Rule::Product(Product::Cell { gates: 4 })),
         ("GRUCell", "forward") => return Some(Rule::Product(Product::Cell { gates: 3 })),
         ("RNNCell", "forward") => return Some(Rule::Product(Product::Cell { gates: 1 })),
-        _ if name.starts_with("triton_poi_") => return Some(Rule::FamilyOnly(Family::Pointwise)),
+        _ if name.starts_with("triton_poi_") => {
+            return Some(Rule::Streaming(StreamingRule::Generated(Family::Pointwise)));
+        }
         _ if name.starts_with("triton_red_") || name.starts_with("triton_per_") => {
-            return Some(Rule::FamilyOnly(Family::Reduction));
+            return Some(Rule::Streaming(StreamingRule::Generated(Family::Reduction)));
         }
         _ => {}
     }
@@ -251,7 +253,11 @@ fn movement(name: &str, api: Api) -> Option<StreamingRule> {
         | "bincount" | "searchsorted" | "bucketize" => Is::Selection,
         "copy" => Is::CopyInto,
         "cat" | "concat" | "stack" => Is::Join,
-        "clone" | "flip" | "roll" | "tril" | "triu" => Is::Duplicate,
+        "reflection_pad1d" | "reflection_pad2d" | "reflection_pad3d" | "replication_pad1d" | "replication_pad2d"
+        | "replication_pad3d" => Is::Pad,
+        "clone" | "pixel_shuffle" | "pixel_unshuffle" | "channel_shuffle" | "flip" | "roll" | "tril" | "triu" => {
+            Is::Duplicate
+        }
         "contiguous" | "to" | "type" | "type_as" if python => Is::Duplicate,
         cast if python && element_named(cast).is_some() => Is::Duplicate,
         "fill" | "zero" => Is::Fill,
@@ -265,16 +271,85 @@ fn movement(name: &str, api: Api) -> Option<StreamingRule> {
         "randperm" => Is::Permutation,
         "normal" | "uniform" | "bernoulli" | "random" | "exponential" | "rand_like" | "randn_like" => Is::Random,
         // Those that may copy or fill leave it to another op.
-        "view" | "view_as" | "unsafe_view" | "reshape" | "reshape_alias" | "as_strided" | "t" | "transpose"
-        | "permute" | "movedim" | "numpy_T" | "mT" | "expand" | "expand_as" | "broadcast_tensors" | "broadcast_to"
-        | "squeeze" | "unsqueeze" | "flatten" | "unflatten" | "select" | "slice" | "narrow" | "split" | "chunk"
-        | "split_with_sizes" | "unsafe_split" | "unsafe_chunk" | "unbind" | "unfold" | "diagonal" | "alias"
-        | "detach" | "lift_fresh" | "empty" | "empty_like" | "empty_strided" | "new_empty" | "new_empty_strided"
-        | "resize" | "resize_as" | "set" | "resolve_conj" | "resolve_neg" | "result_type" | "item" | "is_nonzero"
-        | "local_scalar_dense" | "scalar_tensor" | "to" | "to_copy" | "type_as" | "contiguous" | "zeros" | "ones"
-        | "full" | "zeros_like" | "ones_like" | "full_like" | "new_zeros" | "new_ones" | "new_full" | "rand"
-        | "randn" | "randint" | "pad" | "constant_pad_nd" | "repeat" | "slice_backward" | "select_backward"
-        | "einsum" | "view_as_real" | "view_as_complex" | "record_stream" | "size" | "stride" => Is::View,
+        "view"
+        | "view_as"
+        | "unsafe_view"
+        | "reshape"
+        | "reshape_alias"
+        | "as_strided"
+        | "t"
+        | "transpose"
+        | "permute"
+        | "movedim"
+        | "numpy_T"
+        | "mT"
+        | "expand"
+        | "expand_as"
+        | "broadcast_tensors"
+        | "broadcast_to"
+        | "squeeze"
+        | "unsqueeze"
+        | "flatten"
+        | "unflatten"
+        | "select"
+        | "slice"
+        | "narrow"
+        | "split"
+        | "chunk"
+        | "split_with_sizes"
+        | "unsafe_split"
+        | "unsafe_chunk"
+        | "unbind"
+        | "unfold"
+        | "diagonal"
+        | "alias"
+        | "detach"
+        | "lift_fresh"
+        | "empty"
+        | "empty_like"
+        | "empty_strided"
+        | "new_empty"
+        | "new_empty_strided"
+        | "resize"
+        | "resize_as"
+        | "set"
+        | "resolve_conj"
+        | "resolve_neg"
+        | "result_type"
+        | "item"
+        | "is_nonzero"
+        | "local_scalar_dense"
+        | "scalar_tensor"
+        | "to"
+        | "to_copy"
+        | "type_as"
+        | "contiguous"
+        | "zeros"
+        | "ones"
+        | "full"
+        | "zeros_like"
+        | "ones_like"
+        | "full_like"
+        | "new_zeros"
+        | "new_ones"
+        | "new_full"
+        | "rand"
+        | "randn"
+        | "randint"
+        | "pad"
+        | "constant_pad_nd"
+        | "repeat"
+        | "slice_backward"
+        | "select_backward"
+        | "einsum"
+        | "view_as_real"
+        | "view_as_complex"
+        | "record_stream"
+        | "nnpack_available"
+        | "fused_sdp_choice"
+        | "has_compatible_shallow_copy_type"
+        | "size"
+        | "stride" => Is::View,
         _ => return None,
     })
 }

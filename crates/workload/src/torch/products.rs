@@ -3,7 +3,7 @@
 use kernsmith_core::problem::Routine;
 use kernsmith_core::{Epilogue, Trans};
 
-use super::{Api, Call, Context, Translation, Value};
+use super::{Api, Call, Clues, Context, Translation, Value};
 use crate::Element;
 use crate::op::{Addend, Attention, MatMul, Naming, Op, Storage, Streaming};
 use crate::tensor::{Operand, volume};
@@ -55,7 +55,11 @@ pub(super) fn translate(product: Product, call: &Call, context: &Context<'_>) ->
         Product::Linear => {
             let mut layer = MatMul::linear(call.tensor(0)?, call.tensor(1)?)?;
             if matches!(call.value(2, "bias"), Some(Value::Tensor(bias)) if bias.element == layer.element) {
-                layer.addend = Addend::Epilogue(Epilogue::Bias);
+                layer.addend = match context.clues {
+                    Clues { bias_apart: true, .. } => Addend::Epilogue(Epilogue::None),
+                    Clues { addend_copied: true, .. } => Addend::Result,
+                    _ => Addend::Epilogue(Epilogue::Bias),
+                };
                 bias = Some(Streaming::bias(layer.m, layer.n, layer.element).into());
             }
             vec![layer]

@@ -56,6 +56,8 @@ pub(super) enum StreamingRule {
     Pointwise(Pointwise),
     Foreach(Pointwise),
     ForeachNorm,
+    /// A kernel of `torch.compile`.
+    Generated(Family),
     Random,
     Permutation,
     Reduction(Reduction),
@@ -90,6 +92,7 @@ pub(super) enum StreamingRule {
     CopyInto,
     /// A new tensor of the same shape, perhaps of another type.
     Duplicate,
+    Pad,
     Join,
     Fill,
     Range,
@@ -109,9 +112,10 @@ impl StreamingRule {
             Self::Loss { .. } => Family::Loss,
             Self::Embedding | Self::EmbeddingGradient | Self::IndexSelect | Self::Gather => Family::Index,
             Self::Scatter | Self::Update | Self::Selection => Family::Index,
-            Self::CopyInto | Self::Duplicate | Self::Join | Self::Fill | Self::Range => Family::Copy,
+            Self::CopyInto | Self::Duplicate | Self::Pad | Self::Join | Self::Fill | Self::Range => Family::Copy,
             Self::Collective => Family::Collective,
             Self::View => Family::View,
+            Self::Generated(family) => family,
         }
     }
 }
@@ -133,6 +137,7 @@ pub(super) fn translate(rule: StreamingRule, call: &Call, context: &Context<'_>)
             let elements = listed(call, 0)?.iter().map(|tensor| volume(&tensor.shape)).fold(0, u64::saturating_add);
             Streaming::reduction(Reduction::Squares, &first?.reshaped([elements]))
         }
+        Is::Generated(family) => Streaming::generated(family, some_tensors?),
         Is::Random => Streaming::random(first?),
         Is::Permutation => Streaming::random(&Operand::new([call.number(0, "n")? as u64], Some(Element::I64))),
         // `max` and `min` of two tensors are pointwise.
@@ -178,6 +183,14 @@ pub(super) fn translate(rule: StreamingRule, call: &Call, context: &Context<'_>)
         Is::Join => {
             let parts = if call.api == Api::Python { some_tensors? } else { listed(call, 0)? };
             Streaming::copy(parts, &parts.iter().map(|part| part.cast(part.element)).collect::<Vec<_>>())
+        }
+        Is::Pad => {
+            // The amounts are pairs, from the last axis backwards.
+            let mut shape = first?.shape.clone();
+            for (size, sides) in shape.iter_mut().rev().zip(call.numbers(1, "padding")?.chunks(2)) {
+                *size = (*size as f64 + sides.iter().sum::<f64>()) as u64;
+            }
+            Streaming::copy(&tensors[..1], &[first?.reshaped(shape)])
         }
         Is::Fill => Streaming::copy(&[], &filled(call)?),
         Is::Range => {

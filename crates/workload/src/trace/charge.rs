@@ -109,6 +109,7 @@ pub(crate) fn clues(rows: &[Launched]) -> Clues {
         // AMD's matrix cores keep all the bits of f32, unless the name says otherwise.
         tensor_cores: name.tensor_cores == Some(true) && (!name.long.contains("Cijk") || name.long.contains("_MX")),
         addend_copied: rows[..telling].iter().any(copies),
+        bias_apart: rows[telling + 1..].iter().any(|row| row.name.is_streaming),
     }
 }
 

@@ -205,6 +205,21 @@ impl Nest {
         })
     }
 
+    /// The steps in which an op ran, or all if the trace has no ops. A profiler that stops at the end of a step has
+    /// already opened the next.
+    pub fn steps(&self) -> u64 {
+        let spans_with = |wanted: fn(Role) -> bool| {
+            (0..self.len()).filter(move |&span| wanted(self.role(span))).map(|span| self.span(span))
+        };
+        let mut starts: Vec<i64> = spans_with(Role::is_op).map(|op| op.start).collect();
+        starts.sort_unstable();
+        let has_work = |step: &&Span| {
+            let next = starts.get(starts.partition_point(|&start| start < step.start));
+            starts.is_empty() || next.is_some_and(|&start| start < step.end)
+        };
+        spans_with(|role| role == Role::Step).filter(has_work).count() as u64
+    }
+
     /// The backward node that a forward op left.
     pub fn backward_of(&self, op: u32) -> Option<u32> {
         self.backward_nodes.first_after((self.thread(op).0, self.span(op).seq?.into()), self.span(op).start)

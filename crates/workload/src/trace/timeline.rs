@@ -173,7 +173,7 @@ impl Timeline {
     pub fn into_profile(mut self, format: Format) -> Result<Profile, Error> {
         let activities = std::mem::take(&mut self.activities);
         let nest = Nest::new(self)?;
-        let steps = (0..nest.len()).filter(|&span| nest.role(span) == Role::Step).count() as u64;
+        let steps = nest.steps();
         let rows = if activities.is_empty() { cpu_rows::rows(&nest) } else { gpu_rows::rows(&nest, activities) };
         Ok(Profile { steps: steps.max(1), ..Profile::new(format, rows) })
     }

@@ -57,7 +57,8 @@ fn a_layout_that_nothing_records_is_said_to_be_assumed() {
 fn each_family_has_its_flops_and_bytes() {
     let (x, image) = ("c10::BFloat16[4,10]", "float[2,3,8,8]");
     let (q, kv) = ("c10::Half[2,6,8,16]", "c10::Half[2,10,2,16]");
-    let cases: [(&str, &[&str], &str); 15] = [
+    let cases: [(&str, &[&str], &str); 16] = [
+        ("triton_poi_fused_add_0", &[x, "float[4,10]", "=40"], "pointwise 0 240"),
         (
             "aten::_scaled_mm",
             &["c10::Float8_e4m3fn[8,16]", "c10::Float8_e4m3fn[16,32]", "float[]", "float[]", "", "", "=15"],

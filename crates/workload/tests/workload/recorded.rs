@@ -60,6 +60,10 @@ fn public_traces_have_their_kernel_counts_and_times() {
             (kernels.parse().ok(), time.parse().ok().map(nanoseconds)),
             "{file}"
         );
+        if file.starts_with("mi250") {
+            // Its second `ProfilerStep` is empty.
+            assert_eq!(profile.steps, 1);
+        }
         if file.starts_with("old_schema") {
             // Six steps of ResNet-50 on 32 images: the forward pass, and both gradients but the first layer's input's.
             let (forward, first_layer) = (32 * (8_178_368_512 - 4_096_000), 32 * 236_027_904);

@@ -28,6 +28,8 @@ fn nvprof_with_pyprofs_markers() {
             "- 41 - - fprop 0  [4096]uint8 - 0 4096",
         ]
     );
+    let problems = ["gemm:64x1000x2048,dtype=f16,trans=NT", "-", "gemm:64x2048x1000,dtype=f16"];
+    assert_eq!(lines(&profile, "problem")[..3], problems);
     assert_eq!((&*profile.rows[1].name, profile.rows[1].grid), ("elementwise_kernel", Some([3, 2, 1])));
 }
 

@@ -80,7 +80,12 @@ fn matmul(operator: &Operator, operands: &Operands) -> Option<MatMul> {
         MatMul::linear(&a.reshaped([batch, depth]), &b.reshaped([volume(&b.shape).checked_div(depth)?, depth]))?
     } else {
         let transposed = ["transpose_a", "transpose_b"].map(|name| integer(&operator.arguments, name) == Some(1));
-        MatMul::transposable([a.clone(), b.clone()], transposed)?.0
+        // After a Kaldi LSTM, the converter records too wide an input. The weight has the true depth.
+        let mut a = a.clone();
+        if let (false, Some(depth), &[rows, columns]) = (transposed[0], a.shape.last_mut(), b.shape.as_slice()) {
+            *depth = if transposed[1] { columns } else { rows };
+        }
+        MatMul::transposable([a, b.clone()], transposed)?.0
     };
     if operands.inputs.len() > 2 {
         product.addend = Addend::Epilogue(Epilogue::Bias);

@@ -101,6 +101,15 @@ pub(super) fn cast(site: &Site<'_>) -> Option<Vec<Fact>> {
     Some(vec![input.typed(element).filled(|index| Some(stored(input.at(index)?, element)))])
 }
 
+pub(super) fn reinterpret(site: &Site<'_>) -> Option<Vec<Fact>> {
+    Some(vec![site.input(0)?.typed(site.int("to").and_then(element))])
+}
+
+/// The result, and in training the running mean and variance.
+pub(super) fn batch_normalised(site: &Site<'_>) -> Option<Vec<Fact>> {
+    [0, 3, 4].into_iter().map(|position| site.input(position).map(|input| input.typed(input.element))).collect()
+}
+
 pub(super) fn quantised(site: &Site<'_>) -> Option<Vec<Fact>> {
     let input = site.input(0)?;
     let asked = site.int("output_dtype").and_then(element);
@@ -173,6 +182,9 @@ pub(super) fn generated(site: &Site<'_>) -> Option<Vec<Fact>> {
             let mut shape = site.shape(0)?.to_vec();
             shape.insert(axis_index(site.int("axis").unwrap_or(-1), shape.len() + 1)?, site.input(1)?.scalar()? as u64);
             site.input(2)?.shaped(shape)
+        }
+        window if window.ends_with("Window") => {
+            Fact::new(element(site.int("output_datatype").unwrap_or(1)), vec![site.input(0)?.scalar()? as u64])
         }
         "RandomNormal" | "RandomUniform" => Fact::new(asked.or(Some(Element::F32)), sizes(site.ints("shape")?)?),
         _ => site.input(0)?.typed(asked.or(site.input(0)?.element)),

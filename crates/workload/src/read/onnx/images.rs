@@ -3,6 +3,7 @@
 use super::fact::Fact;
 use super::site::{Site, sizes};
 use crate::op::{Conv, Op, Window};
+use crate::tensor::volume;
 use crate::{AttributeValue, Element};
 
 fn per_axis(site: &Site<'_>, name: &str, length: usize, default: u64) -> Option<Vec<u64>> {
@@ -116,6 +117,27 @@ pub(super) fn sample(site: &Site<'_>) -> Option<Vec<Fact>> {
         _ => places.split_last()?.1.to_vec(),
     };
     Some(vec![site.input(0)?.shaped([vec![count, channels], image].concat())])
+}
+
+/// Col2Im and MaxUnpool, which put the elements of windows back into an image.
+pub(super) fn scatter_back(site: &Site<'_>) -> Option<Vec<Fact>> {
+    let listed = |position: usize| sizes(site.input(position)?.integers()?);
+    let (outer, windows) = site.shape(0)?.split_at_checked(2)?;
+    let shape = if site.op() == "Col2Im" {
+        [vec![outer[0], outer[1].checked_div(volume(&listed(2)?))?], listed(1)?].concat()
+    } else if site.input(2).is_some() {
+        listed(2)?
+    } else {
+        let filter = sizes(site.ints("kernel_shape")?)?;
+        [outer, &window(site, windows, &filter)?.spread(windows, &filter, &[])?].concat()
+    };
+    Some(vec![site.input(0)?.shaped(shape)])
+}
+
+pub(super) fn affine_grid(site: &Site<'_>) -> Option<Vec<Fact>> {
+    let wanted = sizes(site.input(1)?.integers()?)?;
+    let (outer, image) = wanted.split_at_checked(2)?;
+    Some(vec![site.input(0)?.shaped([&outer[..1], image, &[image.len() as u64]].concat())])
 }
 
 /// DepthToSpace and SpaceToDepth.

@@ -21,7 +21,7 @@ pub(super) enum Operator {
 impl Operator {
     /// The standard operators, and those that ONNX Runtime's optimiser and quantiser write.
     pub fn of(site: &Site<'_>) -> Option<Self> {
-        if !matches!(&*site.node.domain, "" | "ai.onnx" | "com.microsoft") {
+        if !matches!(&*site.node.domain, "" | "ai.onnx" | "ai.onnx.preview" | "com.microsoft") {
             return None;
         }
         let product = product(site).map(|(family, rule)| Self::Product(family, rule));
@@ -66,12 +66,15 @@ fn product(site: &Site<'_>) -> Option<(Family, ProductRule)> {
         "Gemm" | "FusedGemm" | "QGemm" => (Family::MatMul, products::gemm),
         "MatMulNBits" | "MatMulBnb4" => (Family::MatMul, products::packed_matmul),
         "Einsum" if site.inputs.len() == 2 => (Family::MatMul, products::einsum),
+        "GroupedMatMul" => (Family::MatMul, products::grouped_matmul),
         "LSTM" | "GRU" | "RNN" => (Family::MatMul, products::recurrent),
         "Conv" | "FusedConv" | "ConvInteger" | "QLinearConv" | "DeformConv" | "ConvTranspose" => {
             (Family::Conv, images::conv)
         }
         "Attention" if &*site.node.domain == "com.microsoft" => (Family::Attention, products::projected_attention),
-        "Attention" | "MultiHeadAttention" | "GroupQueryAttention" => (Family::Attention, products::attention),
+        "Attention" | "FlexAttention" | "MultiHeadAttention" | "GroupQueryAttention" => {
+            (Family::Attention, products::attention)
+        }
         _ => return None,
     })
 }
@@ -90,9 +93,9 @@ fn computing(site: &Site<'_>) -> Option<(Kind, ShapeRule)> {
         "BitwiseNot" | "LeakyRelu" | "PRelu" | "Elu" | "Selu" | "Celu" | "ThresholdedRelu" | "HardSigmoid"
         | "HardSwish" | "Softplus" | "Softsign" | "Shrink" | "Mish" | "Swish" | "Gelu" | "FastGelu" | "BiasGelu"
         | "QuickGelu" | "BiasAdd" | "QLinearLeakyRelu" | "QLinearSigmoid" => (SIMPLE, arithmetic::like_input),
-        "Exp" | "Log" | "Erf" | "Sigmoid" | "Tanh" | "Sin" | "Cos" | "Tan" | "Asin" | "Acos" | "Atan" | "Sinh"
-        | "Cosh" | "Asinh" | "Acosh" | "Atanh" => (TRANSCENDENTAL, arithmetic::like_input),
-        "RotaryEmbedding" => (COMPOUND, arithmetic::like_input),
+        "Exp" | "Expm1" | "Log" | "Log1p" | "Erf" | "Sigmoid" | "Tanh" | "Sin" | "Cos" | "Tan" | "Asin" | "Acos"
+        | "Atan" | "Sinh" | "Cosh" | "Asinh" | "Acosh" | "Atanh" => (TRANSCENDENTAL, arithmetic::like_input),
+        "RotaryEmbedding" | "SwiGLU" | "GeGLU" => (COMPOUND, arithmetic::like_input),
         "QuantizeLinear" | "DequantizeLinear" | "DynamicQuantizeLinear" | "QLinearAdd" | "QLinearMul" => {
             (COMPOUND, arithmetic::quantised)
         }
@@ -103,10 +106,10 @@ fn computing(site: &Site<'_>) -> Option<(Kind, ShapeRule)> {
         | "ArgMax" | "ArgMin" => (Kind::Reduction(Reduction::Sum), arithmetic::reduce),
         "ReduceMean" => (Kind::Reduction(Reduction::Mean), arithmetic::reduce),
         "ReduceL2" | "ReduceSumSquare" => (Kind::Reduction(Reduction::Squares), arithmetic::reduce),
-        "CumSum" | "CumProd" | "Hardmax" => (Kind::Scan, arithmetic::like_input),
+        "CumSum" | "CumProd" | "LogCumSumExp" | "Hardmax" => (Kind::Scan, arithmetic::like_input),
         "Softmax" | "BiasSoftmax" | "QLinearSoftmax" => (Kind::Softmax { logarithm: false }, arithmetic::like_input),
         "LogSoftmax" => (Kind::Softmax { logarithm: true }, arithmetic::like_input),
-        "BatchNormalization" => (Kind::Norm(Norm::Batch), arithmetic::like_input),
+        "BatchNormalization" => (Kind::Norm(Norm::Batch), arithmetic::batch_normalised),
         "LayerNormalization"
         | "InstanceNormalization"
         | "GroupNormalization"
@@ -138,6 +141,7 @@ fn moving(op: &str) -> Option<(Kind, ShapeRule)> {
     Some(match op {
         // Dropout does nothing in inference.
         "Identity" | "Dropout" | "Optional" | "OptionalGetElement" => (Kind::View, layout::identity),
+        "BitCast" => (Kind::View, arithmetic::reinterpret),
         "Constant" => (Kind::View, arithmetic::constant),
         "Shape" | "Size" => (Kind::View, layout::measure),
         "Reshape" => (Kind::View, layout::reshape),
@@ -152,9 +156,13 @@ fn moving(op: &str) -> Option<(Kind, ShapeRule)> {
         "Pad" => (Kind::Copy, layout::pad),
         "Trilu" | "ReverseSequence" => (Kind::Copy, arithmetic::like_input),
         "DepthToSpace" | "SpaceToDepth" => (Kind::Copy, images::rearrange),
+        "Col2Im" | "MaxUnpool" => (Kind::Copy, images::scatter_back),
+        "AffineGrid" => (Kind::Fill, images::affine_grid),
         "Slice" => (Kind::Extract, layout::slice),
         "Split" => (Kind::Extract, layout::split),
-        "ConstantOfShape" | "Range" | "EyeLike" | "OneHot" => (Kind::Fill, arithmetic::generated),
+        "ConstantOfShape" | "Range" | "EyeLike" | "OneHot" | "HannWindow" | "HammingWindow" | "BlackmanWindow" => {
+            (Kind::Fill, arithmetic::generated)
+        }
         "Gather" | "GatherElements" | "GatherND" | "GatherBlockQuantized" => (Kind::Gather, layout::gather),
         "Scatter" | "ScatterElements" | "ScatterND" | "TensorScatter" => (Kind::Scatter, arithmetic::like_input),
         "TopK" => (Kind::Selection, layout::top_k),

@@ -62,6 +62,17 @@ pub(super) fn packed_matmul(site: &Site<'_>) -> Product {
     finished(product, shape)
 }
 
+/// Each token meets the weights of the experts that it selects.
+pub(super) fn grouped_matmul(site: &Site<'_>) -> Product {
+    let (&[_, depth], &[_, rows, columns], &[tokens, selections]) = (site.shape(0)?, site.shape(1)?, site.shape(2)?)
+    else {
+        return None;
+    };
+    let width = if site.flag("transB") { rows } else { columns };
+    let product = MatMul::fused([volume(&[tokens, selections]), width, depth], site.input(0)?.element);
+    finished(product, vec![tokens, selections, width])
+}
+
 /// Two operands. A label is a batch, a row, a column or a sum, by where it appears. A runtime transposes both into
 /// that order, and then calls a plain batched product.
 pub(super) fn einsum(site: &Site<'_>) -> Product {
@@ -148,7 +159,10 @@ pub(super) fn attention(site: &Site<'_>) -> Product {
     let result =
         if query.len() == 3 { vec![q[0], q[2], q[1].saturating_mul(v[3])] } else { vec![q[0], q[1], q[2], v[3]] };
     let attention = Attention::heads_first([&q, &k, &v], input.element)?;
-    Some((vec![attention.into()], [result, k.to_vec(), v.to_vec()].map(|shape| input.shaped(shape)).into()))
+    Some((
+        vec![attention.into()],
+        [result, k.to_vec(), v.to_vec(), vec![q[0], q[1], q[2], k[2]]].map(|shape| input.shaped(shape)).into(),
+    ))
 }
 
 /// ONNX Runtime's Attention, which also projects its input to Q, K and V.
