@@ -9,6 +9,7 @@ mod inputs;
 mod interruptions;
 mod jobs;
 mod learning;
+mod profile;
 mod programs;
 #[cfg(target_os = "linux")]
 mod slurm;

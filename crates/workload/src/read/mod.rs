@@ -70,7 +70,8 @@ fn in_file(path: &Path, error: Error) -> Error {
 
 /// Any SQLite file is `Nsight` until it is opened.
 fn sniff(head: &[u8]) -> Option<Format> {
-    let tests: [(Format, fn(&[u8]) -> bool); 5] = [
+    type Test = fn(&[u8]) -> bool;
+    let tests: [(Format, Test); 5] = [
         (Format::Nsight, sqlite::resembles),
         (Format::Onnx, onnx::resembles),
         (Format::Mace, mace::resembles),

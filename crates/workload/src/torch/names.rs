@@ -346,6 +346,7 @@ fn movement(name: &str, api: Api) -> Option<StreamingRule> {
         | "view_as_complex"
         | "record_stream"
         | "nnpack_available"
+        | "cudnn_is_acceptable"
         | "fused_sdp_choice"
         | "has_compatible_shallow_copy_type"
         | "size"

@@ -94,7 +94,7 @@ impl KernelName {
         let title = if lower.contains("cutlass") { &lower } else { &short.to_ascii_lowercase().replace("fbgemm", "") };
         let has = |text: &str, fragments: &[&str]| fragments.iter().any(|fragment| text.contains(fragment));
         let head = title.split([',', '(']).next().unwrap_or_default();
-        let is_helper = has(head, HELPERS) && !has(head, &["cijk_a"]) || has(head, &["postgsu"]);
+        let is_helper = has(head, HELPERS) && !head.starts_with("cijk_a");
         let is_streaming = !is_helper && has(head, STREAMING);
         let families = [
             (COLLECTIVES, Family::Collective),

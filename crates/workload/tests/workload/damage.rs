@@ -41,7 +41,7 @@ fn a_cut_gzip_gives_what_came_before_and_members_are_joined() {
     assert!(cut.warnings.iter().any(|warning| warning.contains("cut short")));
 
     let trace = three_kernels();
-    let members = [gzip(trace[..300].as_bytes()), gzip(trace[300..].as_bytes())].concat();
+    let members = [gzip(&trace.as_bytes()[..300]), gzip(&trace.as_bytes()[300..])].concat();
     assert_eq!(read_bytes(members).unwrap().rows.len(), 3);
 }
 

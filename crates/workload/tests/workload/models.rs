@@ -36,6 +36,7 @@ fn the_corpus_has_its_expected_totals_and_modules() {
         let expected = json_file(&path.with_extension("expected.json"));
         let profile = read_bound(&path, &expected["dims"]);
         let totals = profile.totals();
+        assert!(profile.rows.iter().all(|row| !row.layer.concat().contains("_empty_nn_module")), "{name}");
         assert_eq!(product_flops(&profile), expected["matmul_and_conv_flops"], "{name}");
         assert_eq!(
             (totals.nodes, totals.initializer_elements),

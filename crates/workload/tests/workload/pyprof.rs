@@ -39,13 +39,16 @@ fn call(module: &str, op: &str, args: &[String], kernels: &[&str]) -> String {
     kernels.iter().enumerate().map(line).collect()
 }
 
+/// A module, an op, its arguments, its kernels, and the line expected for each kernel.
+type Case<'a> = (&'a str, &'a str, &'a [String], &'a [&'a str], &'a [&'a str]);
+
 #[test]
 fn its_op_families_have_its_formulas_charged_once() {
     let (x, ids) = (tensor("8, 4", "float16"), tensor("5", "int64"));
     let named = |name: &str, value: &str| format!("{{'name': '{name}', 'type': 'int', 'value': {value}}}");
     let convolution =
         [tensor("2, 4, 10", "bfloat16"), tensor("6, 2, 3", "bfloat16"), named("groups", "2"), named("stride", "2")];
-    let cases: [(&str, &str, &[String], &[&str], &[&str]); 13] = [
+    let cases: [Case<'_>; 13] = [
         (
             "torch",
             "matmul",

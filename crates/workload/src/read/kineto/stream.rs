@@ -138,7 +138,7 @@ fn mend(
     }
     // The last event ends at the list's `]`, if the list has one.
     let end_of_list =
-        || Some(text.match_indices('}').map(|(at, _)| at + 1).find(|&at| text[at..].trim_start().starts_with(']'))?);
+        || text.match_indices('}').map(|(at, _)| at + 1).find(|&at| text[at..].trim_start().starts_with(']'));
     let length = next.or_else(end_of_list);
     outcome.dropped += u64::from(length.is_some());
     Ok(length)

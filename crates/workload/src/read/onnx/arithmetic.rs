@@ -44,8 +44,8 @@ pub(super) fn elementwise(site: &Site<'_>) -> Option<Vec<Fact>> {
         _ => site.given().skip(usize::from(op == "Where")).find_map(|input| input.element),
     };
     // Before opset 7, the second input could be lined up with any axis of the first.
-    let shaping = site.given().take(if site.flag("broadcast") { 1 } else { usize::MAX });
-    let shape = { shaping }.try_fold(Vec::new(), |shape, input| broadcast(&shape, input.shape.as_deref()?));
+    let mut shaping = site.given().take(if site.flag("broadcast") { 1 } else { usize::MAX });
+    let shape = shaping.try_fold(Vec::new(), |shape, input| broadcast(&shape, input.shape.as_deref()?));
     let Some(shape) = shape else { return Some(vec![Fact::UNKNOWN.typed(element)]) };
     Some(vec![Fact::new(element, shape).filled(|index| {
         let values: Vec<f64> = site.given().map(|input| input.at(index)).collect::<Option<_>>()?;

@@ -221,7 +221,8 @@ fn modules_of(scopes: &Literal) -> Vec<Text> {
         .chain(modules)
         .zip(modules)
         .map(|(outer, name)| name.strip_prefix(outer).and_then(|rest| rest.strip_prefix('.')).unwrap_or(name));
-    relative.filter(|name| !name.is_empty()).map(Text::from).collect()
+    // The exporter has a placeholder for an op outside any module.
+    relative.filter(|name| !name.is_empty() && !name.starts_with("_empty_nn_module_stack")).map(Text::from).collect()
 }
 
 impl Attr {

@@ -124,13 +124,19 @@ pub(super) fn read(path: &Path) -> Result<Profile, Error> {
     let mut reader = Reader::default();
     let mut warnings = Vec::new();
     for &(kind, query) in schema.activities {
-        warnings.extend(database.scan(query, |row| Ok(reader.add_activity(kind, row)))?);
+        warnings.extend(database.scan(query, |row| {
+            reader.add_activity(kind, row);
+            Ok(())
+        })?);
     }
     if let (Some(damage), true) = (warnings.first(), reader.timeline.activities.is_empty()) {
         return Err(Error::Damaged(format!("the database is damaged: {damage}")));
     }
     for &query in schema.launches {
-        warnings.extend(database.scan(query, |row| Ok(reader.add_launch(row)))?);
+        warnings.extend(database.scan(query, |row| {
+            reader.add_launch(row);
+            Ok(())
+        })?);
     }
     let ranges =
         schema.ranges.iter().find(|(_, sql)| database.connection.prepare(sql).is_ok()).unwrap_or(&schema.ranges[0]);
