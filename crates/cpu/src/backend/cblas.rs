@@ -38,7 +38,9 @@ impl Style {
 }
 
 /// A routine with all its arguments but those of a [`Call`].
-pub(super) struct Routine(Box<dyn Fn(&Call)>);
+pub(super) struct Routine(Bound);
+
+type Bound = Box<dyn Fn(&Call)>;
 
 impl Routine {
     /// `None` if the library has no such routine, or its integers are too narrow for the product.
@@ -70,7 +72,7 @@ fn bind<T: Copy + 'static, I: Copy + TryFrom<usize> + 'static>(
     gemm: &Gemm,
     style: Style,
     narrow: impl Fn(f64) -> T + 'static,
-) -> Option<Box<dyn Fn(&Call)>> {
+) -> Option<Bound> {
     let name = format!("cblas_{}{}", if gemm.dtype == DType::F32 { 's' } else { 'd' }, style.name());
     let int = |size: usize| I::try_from(size).ok();
     let (m, n, k) = (int(gemm.m)?, int(gemm.n)?, int(gemm.k)?);

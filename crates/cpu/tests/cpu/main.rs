@@ -53,5 +53,6 @@ fn verify_plan(gemm: &Gemm, data: Data, plan: &Plan) -> Digest {
 
 fn skip(why: &str) {
     assert!(std::env::var_os("CI").is_none(), "{why}");
-    writeln!(std::io::stderr(), "skipped: {why}").unwrap();
+    // The test harness would hide what `eprintln!` writes.
+    std::io::stderr().write_all(format!("skipped: {why}\n").as_bytes()).unwrap();
 }
