@@ -20,7 +20,7 @@ const radio = (page, group, name) => page.getByRole("radiogroup", { name: group 
  * @param {Page} page
  * @param {string} state
  */
-const reach = (page, state) => page.getByRole("heading", { name: state, exact: true }).waitFor({ timeout: 120_000 });
+const reach = (page, state) => page.getByRole("heading", { name: state, exact: true }).waitFor({ timeout: 60_000 });
 
 /** @param {Page} page */
 const measurements = async (page) =>
@@ -78,7 +78,7 @@ test("a run survives a reload, loses nothing when stopped, and can be benchmarke
 
     await page.reload();
     await reach(page, "Running");
-    await page.getByRole("log").getByText(`${problems[3]}: verified`).first().waitFor({ timeout: 120_000 });
+    await page.getByRole("log").getByText(`${problems[3]}: verified`).first().waitFor({ timeout: 60_000 });
     assert.equal(await page.getByRole("log").getByText("4 problems").count(), 1);
     await page.getByRole("img", { name: /^Best so far/ }).waitFor();
     assert.match(await page.locator(".monitor").innerText(), /left/);
@@ -119,7 +119,7 @@ test("levels can be tuned", async (context) =>
     await radio(page, "BLAS 1", "Off").check();
     await radio(page, "BLAS 2", "Off").check();
     await press(page, "Run");
-    await page.getByRole("log").getByText("best so far").first().waitFor({ timeout: 120_000 });
+    await page.getByRole("log").getByText("best so far").first().waitFor({ timeout: 60_000 });
     assert.doesNotMatch(await page.getByRole("log").innerText(), /gemv|dot|axpy/);
     await press(page, "Stop");
     await reach(page, "Stopped");

@@ -29,6 +29,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
+    // An OpenCL driver may bring LLVM, whose handler passes a signal on only to one that was there before it.
+    let shutdown = progress::cancel_on_signal();
     let port = args.port.unwrap_or(USUAL_PORT);
     let listener = match TcpListener::bind((args.host, port)) {
         Err(error) if error.kind() == ErrorKind::AddrInUse && args.port.is_none() => TcpListener::bind((args.host, 0)),
@@ -44,7 +46,6 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
         output::warn("this address is open to the network, without encryption; an SSH tunnel to loopback is safer");
     }
 
-    let shutdown = progress::cancel_on_signal();
     let address = server.address().map_err(Error::failed)?;
     if globals.json {
         output::print_json(&json!({ "address": address }))?;

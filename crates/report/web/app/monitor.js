@@ -22,7 +22,7 @@ export class Monitor {
   #lines = 0;
   #watched = "";
   #polls = 0;
-  #state = h("span", { role: "status" });
+  #state = h("span", { "aria-live": "polite" });
   #summary = h("span");
   #bar = h("progress", { max: 1, "aria-label": "Progress" });
   #error = h("p", { class: "notice", hidden: true });

@@ -86,7 +86,7 @@ export function runner(session, kind, label) {
       if (device !== session.settings.device) monitor.poll();
       device = session.settings.device;
     });
-    session.addEventListener("files", draw);
+    session.addEventListener("files", () => session.settings.source === "file" && drawSource());
     const setup = card({ title: label }, form, h("div", { class: "tools actions" }, start, stop));
     return h("div", { class: "page" }, h("div", { class: "runner" }, setup, monitor.element), outcome);
   }

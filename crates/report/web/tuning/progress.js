@@ -46,7 +46,7 @@ export function progressChart({ evaluations, failures, points }, { vendorUs, flo
         style: { stroke: `var(--${kind})` },
       }),
     ),
-    svg("path", { class: "best", d: `${steps}H${x.at(evaluations)}` }),
+    svg("path", { class: "best", d: `${steps}H${x.at(x.high)}` }),
   );
   const key = legend([
     ["var(--ours)", `Best so far, ${us(best)}`],
