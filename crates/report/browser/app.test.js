@@ -160,7 +160,8 @@ test("stored programs are shown with their features and neighbours", async (cont
     await rowsOf(page, "Functions").filter({ hasText: "sum" }).click();
     await page.getByRole("heading", { name: "Nearest to sum" }).waitFor();
     assert.match(await rowsOf(page, "Nearest neighbours").innerText(), /product/);
-    assert.match(await rowsOf(page, "Features").first().innerText(), /^ft1\s+1\s.*blocks/is);
+    // One block, and GCC's entry and exit.
+    assert.match(await rowsOf(page, "Features").first().innerText(), /^ft1\s+3\s+3\s+basic blocks/);
   });
 });
 

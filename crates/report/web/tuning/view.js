@@ -1,7 +1,7 @@
 /** @import { Detail, Tuned } from "#web/contract.js" */
 /** @import { Column } from "#web/ui/table.js" */
 import { progressChart } from "#web/tuning/progress.js";
-import { comparison, configuration, miniature } from "#web/tuning/result.js";
+import { comparison, configuration, miniature, problemName } from "#web/tuning/result.js";
 import { sourceViewer } from "#web/tuning/source.js";
 import { fill, h, responsive } from "#web/ui/dom.js";
 import { count, counted, flopRate, percent, ratio, UNKNOWN, us } from "#web/ui/format.js";
@@ -10,11 +10,10 @@ import { Table } from "#web/ui/table.js";
 import { card, facts, legend, searchField, tiles } from "#web/ui/widgets.js";
 
 /** @param {Tuned} result */
-function verdict({ status, served, vendor }) {
+function verdict({ status, served, vendor, speedup }) {
   if (served === null) return h("span", { class: "badge bad" }, status.replaceAll("_", " "));
-  return served === "generated"
-    ? h("span", { class: "badge good" }, "ours")
-    : h("span", { class: "badge" }, vendor?.name);
+  if (served === "generated") return h("span", { class: "badge good" }, "ours");
+  return [h("span", { class: "badge" }, vendor?.name), (speedup ?? 0) > 1 && h("small", {}, " within noise")];
 }
 
 /**
@@ -27,7 +26,7 @@ function columns(results) {
     {
       header: "Problem",
       value: (row) => row.problem,
-      cell: (row) => [h("span", { class: "code" }, row.problem), miniature(row)],
+      cell: (row) => [problemName(row.problem), miniature(row)],
       class: "charted",
     },
     { header: "Speed-up", value: (row) => row.speedup, format: ratio },
@@ -69,7 +68,7 @@ function describe(result, { search, source, source_note }) {
     facts([
       result.gflops !== null && ["Rate", flopRate(1e9 * result.gflops)],
       ["Spread", percent(result.spread)],
-      result.vendor && ["Vendor", `${result.vendor.name} ${result.vendor.version}`],
+      result.vendor && ["Vendor", `${result.vendor.name} ${result.vendor.version.replace(result.vendor.name, "")}`],
     ]),
     result.config && [
       h("h3", {}, result.origin === "tuned" ? "Winning configuration" : "Configuration"),
@@ -78,7 +77,7 @@ function describe(result, { search, source, source_note }) {
   );
   const progress = search && h("div", {}, responsive((width) => progressChart(search, marks, width)).element);
   return card(
-    { title: h("span", { class: "code" }, result.problem), note: result.hardware },
+    { title: problemName(result.problem), note: result.hardware },
     result.detail && h("p", { class: "notice" }, result.detail),
     result.time_us !== null && h("div", { class: "halves" }, timing, progress),
     source.length > 0 && [h("h3", {}, "Source"), ...sourceViewer(result.problem, source)],
