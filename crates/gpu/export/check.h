@@ -93,7 +93,8 @@ static int is_right(void *const *before, void *const *after) {
         const size_t size = element_bytes(operand->element);
         for (size_t index = 0; operand->is_written && index < element_count(operand); index++) {
             const size_t offset = offset_of(operand, index);
-            const int is_untouched = !memcmp((const char *)after[i] + offset * size, "\xFF\xFF\xFF\xFF\xFF\xFF\xFF\xFF", size);
+            const uint64_t set_bits = UINT64_MAX;
+            const int is_untouched = !memcmp((const char *)after[i] + offset * size, &set_bits, size);
             if (is_untouched && !wrong++) printf("%s[%zu] was never written\n", operand->name, offset);
         }
     }

@@ -5,6 +5,7 @@ pub mod cuda;
 mod export;
 #[cfg(feature = "opencl")]
 pub mod opencl;
+#[cfg_attr(not(feature = "opencl"), allow(dead_code, unused_imports))]
 mod portable;
 
 pub use export::{Export, export};

@@ -1,5 +1,6 @@
 //! Finding the OpenCL devices of every platform.
 
+use std::ffi::{CStr, c_char};
 use std::sync::Mutex;
 
 use kernsmith_core::device::{OpenClMake, OpenClSpec};
@@ -13,12 +14,30 @@ pub fn devices(_threads: Option<usize>) -> Result<Vec<Device>, String> {
     Ok(find()?.into_iter().map(|(device, _)| device).collect())
 }
 
+/// Khronos's loader, which CUDA toolkits ship, splits `OCL_ICD_FILENAMES` by writing NULs into the environment itself.
+/// A worker that was started afterwards would find only the first driver, so the separators are put back.
+fn keeping_driver_list<T>(load: impl FnOnce() -> T) -> T {
+    unsafe extern "C" {
+        fn getenv(name: *const c_char) -> *mut c_char;
+    }
+    // SAFETY: the name ends in NUL, and so does the value, which stays where it is since kernsmith sets no variable.
+    unsafe {
+        let list = getenv(c"OCL_ICD_FILENAMES".as_ptr());
+        let whole = (!list.is_null()).then(|| CStr::from_ptr(list).to_owned());
+        let loaded = load();
+        if let Some(whole) = whole.filter(|whole| CStr::from_ptr(list) != &**whole) {
+            list.copy_from_nonoverlapping(whole.as_ptr(), whole.count_bytes());
+        }
+        loaded
+    }
+}
+
 /// The devices that can compile kernels, in the loader's order, each with its handle.
 pub(super) fn find() -> Result<Vec<(Device, device::Device)>, String> {
     // PoCL crashes if two threads make its first query at once.
     static FIRST_QUERY: Mutex<()> = Mutex::new(());
     let _alone = FIRST_QUERY.lock();
-    let platforms = platform::get_platforms().map_err(|error| match error.0 {
+    let platforms = keeping_driver_list(platform::get_platforms).map_err(|error| match error.0 {
         DLOPEN_RUNTIME_LOAD_FAILED => "the OpenCL loader (libOpenCL) is not installed".to_owned(),
         _ => format!("the OpenCL loader finds no driver ({error})"),
     })?;

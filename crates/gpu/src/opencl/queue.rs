@@ -70,9 +70,13 @@ pub(super) fn faulted(error: ClError) -> Failure {
 impl Queue {
     pub fn new(device: &Device) -> Result<Self, Failure> {
         let found = devices::find().map_err(|why| FailureKind::Unsupported.because(why))?;
-        let handle = found.into_iter().find(|(known, _)| known.id == device.id).map(|(_, handle)| handle);
-        let (Some(handle), Hardware::OpenCl(spec)) = (handle, &device.hardware) else {
-            return Err(FailureKind::Unsupported.because(format!("{} is not among the OpenCL devices", device.id)));
+        // The loader's order can differ from process to process, so the number only chooses among equal devices.
+        let alike = found.iter().filter(|(known, _)| known.model == device.model);
+        let same = alike.max_by_key(|(known, _)| (known.unique == device.unique, known.id == device.id));
+        let (Some(&(_, handle)), Hardware::OpenCl(spec)) = (same, &device.hardware) else {
+            let models: Vec<_> = found.iter().map(|(known, _)| known.model.as_str()).collect();
+            let detail = format!("{} is not among this process's OpenCL devices: {}", device.model, models.join("; "));
+            return Err(FailureKind::Unsupported.because(detail));
         };
         let unavailable = |error| FailureKind::Surroundings.because(format!("cannot open {}: {error}", device.id));
         let context = Arc::new(Context::from_device(&handle).map_err(unavailable)?);

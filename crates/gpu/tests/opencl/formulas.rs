@@ -31,6 +31,14 @@ fn clblast_is_called_rightly() {
 }
 
 #[test]
+fn absurd_sizes_have_no_kernel_and_cause_no_overflow() {
+    let most = isize::MAX;
+    for text in [format!("dot:{most}"), format!("expr:{most}x9,y=x+r,r=row"), format!("gemm:{most}x{most}x9")] {
+        assert!(opencl::space(&canonical(&text), &imagined(H100)).families.is_empty(), "{text}");
+    }
+}
+
+#[test]
 fn extreme_shapes_have_a_kernel_on_large_and_small_devices() {
     for text in
         ["dot:0", "asum:3000000000", "gemv:40000000x1,trans=T", "gemv:3x0", "expr:1x9,y=argmin(x,axis=0)", "copy:1"]

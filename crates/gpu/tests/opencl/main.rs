@@ -4,6 +4,8 @@
 mod export;
 mod formulas;
 mod gemm;
+#[cfg(unix)]
+mod loader;
 mod oclgrind;
 
 use std::env;

@@ -17,7 +17,7 @@ pub(super) fn best(product: &Product) -> Vec<Tiling> {
     let sides = |side| {
         let factor = Factor::of(gemm, side, false);
         // A tile of twice the edge only adds padding.
-        let useful = SIDES.into_iter().filter(move |(work, group)| work * group < 2 * factor.edge.max(1));
+        let useful = SIDES.into_iter().filter(move |(work, group)| work * group / 2 < factor.edge.max(1));
         useful.map(move |(work, group)| {
             let vector = if factor.is_along_k { factor.max_vector } else { widest(factor.max_vector, &[work * group]) };
             Side { work, group, vector, is_repacked: false }

@@ -71,7 +71,7 @@ impl Factor {
         };
         let mut align = gemm.align;
         if is_repacked {
-            let (ld, batch) = (edge.next_multiple_of(4), if layout.stride == 0 { 1 } else { layout.batch });
+            let (ld, batch) = (edge.saturating_add(3) / 4 * 4, if layout.stride == 0 { 1 } else { layout.batch });
             let stride = if batch > 1 { ld.saturating_mul(gemm.k) } else { 0 };
             (is_along_k, layout, align) =
                 (false, Layout { lines: gemm.k, length: ld, ld, batch, stride }, Gemm::FULL_ALIGN);

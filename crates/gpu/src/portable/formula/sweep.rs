@@ -117,7 +117,7 @@ impl Sweep {
             let rounds_off = matches!(reduction.reducer, Reducer::Sum | Reducer::Norm);
             let parts_bytes = self.split as f64 * results as f64 * state_bytes(fused) as f64;
             (!rounds_off || steps.div_ceil(self.ways * self.split) <= Fused::MAX_CHAIN)
-                && self.ways < 2 * steps.max(1)
+                && self.ways / 2 < steps.max(1)
                 && (self.split == 1
                     || (self.split <= steps.div_ceil(self.ways * self.unroll) && parts_bytes <= MAX_PARTS_BYTES))
         })
