@@ -65,7 +65,7 @@ INLINE void finish_staged_tile(const Call& call, Sum* staged, const Place& place
         meet_cluster();
         if (threadIdx.x == 0) {
 #pragma unroll
-            for (u32 slot = 0; slot < CLUSTER_SLICES - 1; slot++) {
+            for (int slot = 0; slot < CLUSTER_SLICES - 1; slot++) {
                 const u32 other = (own + 1 + slot) % CLUSTER_SLICES;
                 if (rows_of(other) == 0) continue;
                 send_to_block(other * TILES + blockIdx.x % TILES, shared_address(inbox + slot * SLOT),

@@ -11,7 +11,8 @@ struct Panel {
     static constexpr int LINES = ALONG_K ? WIDTH : BK, LENGTH = ALONG_K ? BK : WIDTH;
     static constexpr int ELEMENTS = LINES * PITCH;
     static constexpr int CHUNK = ALIGN / sizeof(In), CHUNKS_IN_LINE = LENGTH / CHUNK;
-    static constexpr int CHUNKS = LINES * CHUNKS_IN_LINE, ROUNDS = (CHUNKS + THREADS - 1) / THREADS;
+    // A round copies whole lines, so that a thread keeps its place in the line and needs only one address.
+    static constexpr int ACROSS = CHUNKS_IN_LINE < THREADS ? CHUNKS_IN_LINE : THREADS, DOWN = THREADS / ACROSS;
     static_assert(LENGTH % CHUNK == 0 && PITCH % CHUNK == 0, "lines are whole chunks");
 
     const In* next;  // the first element of the next step
@@ -38,21 +39,21 @@ struct Panel {
 
     template <bool IS_WHOLE>
     INLINE void copy(In* to, int lines, int length) const {
-        // When the threads cover whole lines, each keeps its position and only steps from line to line.
-        constexpr bool KEEPS_POSITION = THREADS % CHUNKS_IN_LINE == 0;
-        constexpr int UNROLLED = ROUNDS <= 16 ? ROUNDS : 8;
-        const int own_line = threadIdx.x / CHUNKS_IN_LINE, own_position = threadIdx.x % CHUNKS_IN_LINE * CHUNK;
-        const In* own = next + own_line * ld + own_position;
+        constexpr int ROUNDS = (LINES + DOWN - 1) / DOWN, UNROLLED = ROUNDS <= 16 ? ROUNDS : 8;
+        const int own_line = threadIdx.x / ACROSS, own_position = threadIdx.x % ACROSS * CHUNK;
+        if (THREADS % ACROSS != 0 && own_line >= DOWN) return;
+        const In* from = next + own_line * ld + own_position;
+        to += own_line * PITCH + own_position;
 #pragma unroll UNROLLED
-        for (int round = 0; round < ROUNDS; round++) {
-            const u32 index = threadIdx.x + round * THREADS;
-            if (CHUNKS % THREADS != 0 && index >= CHUNKS) break;
-            const int line = KEEPS_POSITION ? own_line + round * (THREADS / CHUNKS_IN_LINE) : index / CHUNKS_IN_LINE;
-            const int position = KEEPS_POSITION ? own_position : index % CHUNKS_IN_LINE * CHUNK;
-            const In* from = KEEPS_POSITION ? own : next + line * ld + position;
-            const int valid = IS_WHOLE ? CHUNK : line < lines ? max(0, min(length - position, CHUNK)) : 0;
-            copy_async<ALIGN>(to + line * PITCH + position, valid ? from : next, valid * sizeof(In));
-            own += THREADS / CHUNKS_IN_LINE * ld;
+        for (int line = 0; line < ROUNDS * DOWN; line += DOWN, from += DOWN * ld) {
+            if (LINES % DOWN != 0 && own_line + line >= LINES) break;
+#pragma unroll
+            for (int at = 0; at < LENGTH; at += ACROSS * CHUNK) {
+                if (CHUNKS_IN_LINE % ACROSS != 0 && own_position + at >= LENGTH) break;
+                const int inside = own_line + line < lines ? max(0, min(length - own_position - at, CHUNK)) : 0;
+                const int valid = IS_WHOLE ? CHUNK : inside;
+                copy_async<ALIGN>(to + line * PITCH + at, valid ? from + at : next, valid * sizeof(In));
+            }
         }
     }
 };
