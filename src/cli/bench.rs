@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use kernsmith_core::problem::Job;
 use kernsmith_core::{DeviceId, DeviceKind, Problem, Timing};
 use serde::{Deserialize, Serialize};
 
@@ -142,8 +143,12 @@ impl Gate {
     }
 }
 
+/// What two runs must share to be compared. A job stays the same job when its source is edited.
 fn work(problem: &Problem) -> Problem {
-    problem.canonical(DeviceKind::OpenCl)
+    match problem {
+        Problem::Job(job) => Problem::Job(Job { hash: 0, ..job.clone() }),
+        _ => problem.canonical(DeviceKind::OpenCl),
+    }
 }
 
 fn parse_percent(text: &str) -> Result<f64, &'static str> {

@@ -29,6 +29,9 @@ pub struct Args {
     /// The input types to draw from [default: all that the device has]
     #[arg(long, alias = "dtypes", value_delimiter = ',', value_parser = parse_dtype)]
     dtype: Vec<DType>,
+    /// Tests BLAS 1, BLAS 2 and expressions in place of products
+    #[arg(long)]
+    formulas: bool,
     /// Tests only this kernel family, on the cases that it can compute
     #[arg(long, value_name = "FAMILY")]
     kernel: Option<String>,
@@ -120,7 +123,8 @@ impl Args {
         };
 
         let suite = Suite { seed: self.seed, cases: self.cases as usize, dtypes, max_size: self.max_size.into() };
-        let mut cases = suite.cases(&canonical, &|problem| fixed_space(problem).unwrap_or_default());
+        let draw = if self.formulas { Suite::formula_cases } else { Suite::cases };
+        let mut cases = draw(&suite, &canonical, &|problem| fixed_space(problem).unwrap_or_default());
         let complaint = cases.iter().find_map(|case| fixed_space(&case.problem).err());
         cases.retain(|case| fixes.is_empty() || !case.configs.is_empty());
         match complaint {

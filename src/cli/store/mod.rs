@@ -79,12 +79,15 @@ impl Selection {
     fn filter(&self, globals: &Globals) -> Result<Filter, Error> {
         let inputs = Inputs::read(&self.inputs, &[])?;
         inputs.warnings.iter().for_each(output::warn);
+        let mut problems: Vec<_> = inputs.rows.into_iter().map(|row| row.problem).collect();
+        for job in &inputs.jobs {
+            problems.push(kernsmith_program::job::Job::load(&job.path).map_err(Error::bad_input)?.problem());
+        }
         let forms =
             |problem: Problem| backends::ALL.iter().map(move |exports| (exports.kind, problem.canonical(exports.kind)));
         let named = |&id| backends::device(Some(id), None).map(|device| (device.id.kind(), device.model));
         Ok(Filter {
-            problems: (!self.inputs.is_empty())
-                .then(|| inputs.rows.into_iter().flat_map(|row| forms(row.problem)).collect()),
+            problems: (!self.inputs.is_empty()).then(|| problems.into_iter().flat_map(forms).collect()),
             model: self.model.as_deref().unwrap_or_default().to_lowercase(),
             devices: globals.device.iter().map(named).collect::<Result<_, _>>()?,
         })
