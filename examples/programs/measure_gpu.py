@@ -78,7 +78,12 @@ def measure(args: argparse.Namespace, folder: Path, started: list[Step]) -> bool
     python, log = sys.executable, str(folder / "calls.csv")
     kernsmith = [args.kernsmith, "--store", str(args.store or folder / "store.db")]
     records = [
-        start("record", [*kernsmith, "record", "-o", log, "--", python], example, *(["--steps", "2"] * ("gpt2" in example)))
+        start(
+            "record",
+            [*kernsmith, "record", "-o", log, "--", python],
+            example,
+            *(["--steps", "2"] * ("gpt2" in example)),
+        )
         for example in args.only
     ]
     plains = [start("plain", [python], example) for example in args.only]
@@ -88,15 +93,18 @@ def measure(args: argparse.Namespace, folder: Path, started: list[Step]) -> bool
 
     for step in records:
         step.gate.touch()
-    recorded = all([step.finish(3 * args.timeout) for step in records])
+    recorded = [step.finish(3 * args.timeout) for step in records]
     before = [step.finish(args.timeout) for step in plains]
-    tune = subprocess.run([*kernsmith, "tune", log, "--budget", args.budget], capture_output=True, text=True)
+    tune = subprocess.run(
+        [*kernsmith, "tune", log, "--budget", args.budget], capture_output=True, text=True, check=False
+    )
     print(f"== [{time.monotonic() - START:.0f} s] tune: exit status {tune.returncode}", flush=True)
     (folder / "tune.log").write_text(tune.stdout + tune.stderr)
     print(*(" ".join(line.split())[:170] for line in tune.stdout.splitlines()), tune.stderr[-600:], sep="\n")
     after = [step.finish(args.timeout) for step in runs]
-    agree = all([compare(*results) for results in zip(args.only, before, after)])
-    return all([step.finish(args.timeout) for step in ranks]) and recorded and agree and tune.returncode == 0
+    agree = [compare(*results) for results in zip(args.only, before, after)]
+    shared = [step.finish(args.timeout) for step in ranks]
+    return all([*recorded, *agree, *shared, tune.returncode == 0])
 
 
 def main() -> int:

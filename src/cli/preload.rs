@@ -14,6 +14,10 @@ use super::{Error, Globals, output};
 
 const LIBRARIES: [&str; 2] = ["libkernsmith_blas", "libkernsmith_cublas"];
 
+/// After a forwarded call, OpenBLAS's threads spin for 2^28 cycles, on the cores that ours need for the next call.
+/// 2^22 cycles still bridge the gap between two of its own calls.
+const OPENBLAS_SPIN: (&str, &str) = ("OPENBLAS_THREAD_TIMEOUT", "22");
+
 /// What both commands say when no call came.
 pub const NOTHING_INTERCEPTED: &str = "\
 kernsmith: no BLAS or cuBLAS call was intercepted. The program may
@@ -46,6 +50,10 @@ impl Program {
         }
         if let Some(plan) = env::var_os(kernsmith_core::plan::PLAN_VARIABLE).filter(|plan| !plan.is_empty()) {
             command.env(kernsmith_core::plan::PLAN_VARIABLE, absolute(Path::new(&plan))?);
+        }
+
+        if mode != Mode::Record && env::var_os(OPENBLAS_SPIN.0).is_none() {
+            command.env(OPENBLAS_SPIN.0, OPENBLAS_SPIN.1);
         }
 
         let (mut preloads, mut folders) = (Vec::new(), Vec::new());

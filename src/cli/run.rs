@@ -78,7 +78,7 @@ fn check_plans(location: Location) -> Result<(), String> {
     }
     let count_stale = |device: &Device| {
         let is_cpu = device.id.kind() == DeviceKind::Cpu;
-        let version = if is_cpu { |_: &str| Some(kernsmith_cpu::FAMILY_VERSION) } else { cuda::family_version };
+        let version = if is_cpu { kernsmith_cpu::family_version } else { cuda::family_version };
         plans.entries(device).filter(|entry| !plans::is_current(entry, device, version)).count()
     };
     if devices.iter().all(|device| plans.entries(device).next().is_none()) {

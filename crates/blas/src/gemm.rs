@@ -1,22 +1,21 @@
 //! Reading and checking a call of GEMM, as the reference BLAS does.
 
-use kernsmith_core::{DType, Gemm, Order, Trans};
-use kernsmith_cpu::Call;
-use kernsmith_dropin::system::{Arguments, Next, contain};
+use kernsmith_core::{DType, Gemm, Order, Problem, Trans};
+use kernsmith_cpu::{Call, Plan};
+use kernsmith_dropin::system::{Next, contain};
+use kernsmith_dropin::{Cache, cpu};
 
-use crate::site::{Interface, Site};
-use crate::{serve, xerbla};
-
-/// The place of an argument in the Fortran routine, from 1. CBLAS's order comes before them all, at 0.
-type Position = i64;
+use crate::reader::{Position, Reader, require};
+use crate::serve::{Decisions, Shaped, serve};
+use crate::site::Site;
 
 /// All of a call that decides who computes it. It is smaller than a [`Gemm`], and so quicker to look up.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Shape {
-    sizes: [i64; 3],
-    lds: [i64; 3],
+struct Shape {
+    sizes: (i64, i64, i64),
+    lds: (i64, i64, i64),
     order: Order,
-    trans: [Trans; 2],
+    trans: (Trans, Trans),
     dtype: DType,
     beta_zero: bool,
 }
@@ -24,116 +23,54 @@ pub struct Shape {
 /// Serves, forwards or refuses one call.
 ///
 /// # Safety
-/// The arguments must be those of the site's symbol, which must be the GEMM of this type.
+/// The reader must hold the arguments of a GEMM.
 #[inline(always)]
-pub unsafe fn handle(site: &'static Site, arguments: Arguments, dtype: DType) -> Next {
-    let Some(is_wide) = site.is_wide else { return site.unsupported("the width of the library's integers is unknown") };
+pub unsafe fn handle(site: &'static Site, mut reader: Reader) -> Next {
+    static DECISIONS: Decisions<Shape> = Cache::new();
     // SAFETY: the caller's contract.
-    let read = unsafe {
-        match site.symbol.interface {
-            Interface::Fortran => read_fortran(arguments, dtype, is_wide),
-            Interface::Cblas => read_cblas(arguments, dtype, is_wide),
-        }
+    let (shape, call) = match unsafe { read(&mut reader) } {
+        Ok(read) => read,
+        Err(position) => return site.refuse(position),
     };
-    match read.and_then(|(shape, call)| shape.check().map(|()| (shape, call))) {
-        Err(_) if site.rival().is_some() => site.target,
-        Err(position) => {
-            xerbla::report(site.symbol, position);
-            None
-        }
-        Ok((Shape { sizes: [m, n, k], .. }, call))
-            if m == 0 || n == 0 || ((call.alpha == 0.0 || k == 0) && call.beta == 1.0) =>
-        {
-            None
-        }
-        Ok((shape, call)) => {
-            let canonical = if shape.order == Order::Col { Call { a: call.b, b: call.a, ..call } } else { call };
-            // SAFETY: the caller's contract, and these are the operands of the shape's canonical form.
-            contain(site.target, || unsafe { serve::serve(site, &shape, &canonical) })
-        }
+    let (m, n, k) = shape.sizes;
+    if m == 0 || n == 0 || ((call.alpha == 0.0 || k == 0) && call.beta == 1.0) {
+        return None;
     }
+    let canonical = if shape.order == Order::Col { Call { a: call.b, b: call.a, ..call } } else { call };
+    // SAFETY: the caller's contract, and these are the operands of the canonical problem.
+    contain(site.target, || serve(&DECISIONS, site, &shape, |plan| unsafe { plan.run(&canonical) }))
 }
 
 #[inline(always)]
-unsafe fn read_fortran(mut next: Arguments, dtype: DType, is_wide: bool) -> Result<(Shape, Call), Position> {
-    // SAFETY: the arguments are read in the routine's order, each through its pointer at its own width.
-    unsafe {
-        let trans = |next: &mut Arguments, position| match next.pointer::<u8>().read() {
-            b'N' | b'n' => Ok(Trans::N),
-            b'T' | b't' | b'C' | b'c' => Ok(Trans::T),
-            _ => Err(position),
-        };
-        let size = |next: &mut Arguments| match is_wide {
-            true => next.pointer::<i64>().read_unaligned(),
-            false => next.pointer::<i32>().read_unaligned().into(),
-        };
-        let real = |next: &mut Arguments| match dtype {
-            DType::F64 => next.pointer::<f64>().read_unaligned(),
-            _ => next.pointer::<f32>().read_unaligned().into(),
-        };
-        let trans = [trans(&mut next, 1)?, trans(&mut next, 2)?];
-        Ok(read_rest(&mut next, Order::Col, trans, dtype, size, real))
-    }
-}
-
-#[inline(always)]
-unsafe fn read_cblas(mut next: Arguments, dtype: DType, is_wide: bool) -> Result<(Shape, Call), Position> {
-    let trans = |value, position| match value {
-        111 => Ok(Trans::N),
-        112 | 113 => Ok(Trans::T),
-        _ => Err(position),
-    };
+unsafe fn read(next: &mut Reader) -> Result<(Shape, Call), Position> {
     // SAFETY: the arguments are read in the routine's order.
-    unsafe {
-        let order = match next.int() {
-            101 => Order::Row,
-            102 => Order::Col,
-            _ => return Err(0),
-        };
-        let trans = [trans(next.int(), 1)?, trans(next.int(), 2)?];
-        Ok(read_rest(&mut next, order, trans, dtype, |next| next.size(is_wide), |next| next.real(dtype == DType::F64)))
-    }
-}
-
-/// Reads from `m` on, where the two interfaces have the same arguments.
-#[inline(always)]
-unsafe fn read_rest(
-    next: &mut Arguments,
-    order: Order,
-    trans: [Trans; 2],
-    dtype: DType,
-    size: impl Fn(&mut Arguments) -> i64,
-    real: impl Fn(&mut Arguments) -> f64,
-) -> (Shape, Call) {
-    let sizes = [size(next), size(next), size(next)];
-    // SAFETY: the caller has read up to the sizes.
-    let (alpha, a, lda, b, ldb, beta, c, ldc) = unsafe {
-        (real(next), next.pointer(), size(next), next.pointer(), size(next), real(next), next.pointer(), size(next))
+    let (order, trans, (m, n, k), alpha, (a, lda), (b, ldb), beta, (c, ldc)) = unsafe {
+        let (order, trans) = (next.order()?, (next.trans(1)?, next.trans(2)?));
+        let (sizes, matrix) =
+            ((next.size(), next.size(), next.size()), |next: &mut Reader| (next.address(), next.size()));
+        (order, trans, sizes, next.real(), matrix(next), matrix(next), next.real(), matrix(next))
     };
-    let shape = Shape { sizes, lds: [lda, ldb, ldc], order, trans, dtype, beta_zero: beta == 0.0 };
-    (shape, Call { alpha, beta, a, b, c, bias: std::ptr::null() })
+    let line =
+        |rows: i64, columns, trans| if (order == Order::Col) == (trans == Trans::N) { rows } else { columns }.max(1);
+    require(m >= 0, 3)?;
+    require(n >= 0, 4)?;
+    require(k >= 0, 5)?;
+    require(lda >= line(m, k, trans.0), 8)?;
+    require(ldb >= line(k, n, trans.1), 10)?;
+    require(ldc >= line(m, n, Trans::N), 13)?;
+    let shape =
+        Shape { sizes: (m, n, k), lds: (lda, ldb, ldc), order, trans, dtype: next.dtype, beta_zero: beta == 0.0 };
+    Ok((shape, Call { alpha, beta, a, b, c, bias: std::ptr::null() }))
 }
 
-impl Shape {
-    /// Finds the first size or leading dimension that is not allowed.
-    #[inline]
-    fn check(&self) -> Result<(), Position> {
-        let Self { sizes: [m, n, k], lds: [lda, ldb, ldc], order, trans, .. } = *self;
-        let line = |rows, columns, trans| if (order == Order::Col) == (trans == Trans::N) { rows } else { columns };
-        let (line_a, line_b, line_c) = (line(m, k, trans[0]), line(k, n, trans[1]), line(m, n, Trans::N));
-        let require = |holds: bool, position| if holds { Ok(()) } else { Err(position) };
-        require(m >= 0, 3)?;
-        require(n >= 0, 4)?;
-        require(k >= 0, 5)?;
-        require(lda >= line_a.max(1), 8)?;
-        require(ldb >= line_b.max(1), 10)?;
-        require(ldc >= line_c.max(1), 13)
-    }
+impl Shaped for Shape {
+    type Plan = Plan;
+    const CHOOSE: cpu::Chooser<Plan> = cpu::choose_product;
 
-    /// The canonical problem. The CPU's kernels take any alignment, so calls are not told apart by it.
-    pub fn gemm(&self) -> Gemm {
-        let ([m, n, k], [lda, ldb, ldc]) = (self.sizes.map(|size| size as usize), self.lds.map(|ld| ld as usize));
-        let Self { order, trans: [trans_a, trans_b], beta_zero, .. } = *self;
-        Gemm { order, trans_a, trans_b, lda, ldb, ldc, beta_zero, ..Gemm::new(m, n, k, self.dtype) }.canonical()
+    fn problem(&self) -> Problem {
+        let [[m, n, k], [lda, ldb, ldc]] =
+            [self.sizes, self.lds].map(|sizes| <[_; 3]>::from(sizes).map(|size| size as usize));
+        let Self { order, trans: (trans_a, trans_b), beta_zero, .. } = *self;
+        Gemm { order, trans_a, trans_b, lda, ldb, ldc, beta_zero, ..Gemm::new(m, n, k, self.dtype) }.canonical().into()
     }
 }

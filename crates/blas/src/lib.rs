@@ -3,13 +3,15 @@
 //! `include/kernsmith_blas.h`, and it has none for Rust.
 //!
 //! - `symbols` lists what is exported, `site` finds the BLAS that each caller meant, and `host` describes it.
-//! - `gemm` reads and checks a call, `xerbla` reports a bad one, and `serve` decides and computes.
+//! - `gemm` and `vector` check a call that `reader` reads, `xerbla` reports a bad one, and `serve` decides.
 
 #![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 
 mod gemm;
 mod host;
+mod reader;
 mod serve;
 mod site;
 mod symbols;
+mod vector;
 mod xerbla;

@@ -1,69 +1,58 @@
-//! Deciding who computes a product, and computing those that are ours.
+//! Deciding who computes a call, and remembering it.
 
+use std::hash::Hash;
 use std::ptr;
 
-use kernsmith_core::{Config, Device, Problem, Rules};
-use kernsmith_cpu::{Call, FAMILY_VERSION, Plan};
-use kernsmith_dropin::plans::{Plans, Question};
+use kernsmith_core::{Device, Problem};
+use kernsmith_dropin::plans::Plans;
 use kernsmith_dropin::system::Next;
-use kernsmith_dropin::tally::{Counter, Fate, Origin, Reason};
-use kernsmith_dropin::{Cache, warn_once};
+use kernsmith_dropin::tally::{Counter, Fate};
+use kernsmith_dropin::{Cache, cpu, warn_once};
 use once_cell::race::OnceBox;
 
-use crate::gemm::Shape;
 use crate::site::Site;
 
-/// What is done about one shape, for one library, with one limit on threads.
-struct Decision {
+/// The arguments of a routine that decide who computes a call. Alignment is not one, since the CPU's kernels take any.
+pub trait Shaped: Copy + Eq + Hash {
+    type Plan;
+    const CHOOSE: cpu::Chooser<Self::Plan>;
+
+    /// The canonical problem.
+    fn problem(&self) -> Problem;
+}
+
+/// What is done about each shape, for each library and limit on threads.
+pub type Decisions<S> = Cache<(usize, u32, S), Decision<<S as Shaped>::Plan>>;
+
+pub struct Decision<P> {
     /// `None` forwards.
-    plan: Option<Box<Plan>>,
+    plan: Option<Box<P>>,
     counter: Counter,
 }
 
-/// Computes a product if our kernel wins it, or if there is nobody else.
-///
-/// # Safety
-/// The call must hold valid operands of the shape's canonical problem.
-#[inline]
-pub unsafe fn serve(site: &Site, shape: &Shape, call: &Call) -> Next {
-    static DECISIONS: Cache<(usize, u32, Shape), Decision> = Cache::new();
+/// Calls `run` if our kernel wins, or if there is nobody else.
+#[inline(always)]
+pub fn serve<S: Shaped>(decisions: &Decisions<S>, site: &Site, shape: &S, run: impl FnOnce(&S::Plan)) -> Next {
     let (library, threads) = (site.library.map_or(0, |library| ptr::from_ref(library).addr()), site.thread_limit());
-    DECISIONS.with(
+    decisions.with(
         &(library, threads, *shape),
         || decide(site, shape, threads as usize),
         |decision| {
             decision.counter.add();
-            let Some(plan) = &decision.plan else { return site.target };
-            // SAFETY: the caller's contract, and the plan is for this problem.
-            unsafe { plan.run(call) };
-            None
+            decision.plan.as_deref().map(run).map_or(site.target, |()| None)
         },
     )
 }
 
-fn decide(site: &Site, shape: &Shape, thread_limit: usize) -> Decision {
-    let (gemm, processor) = (shape.gemm(), processor());
-    let device = Device { threads: processor.threads.min(thread_limit), ..processor.clone() };
-    let (problem, rules) = (Problem::Gemm(gemm), kernsmith_cpu::rules(&gemm, &device));
-    let host = site.rival().map(|library| &library.host);
-    let question = Question {
-        problem: &problem,
-        device: &device,
-        host,
-        family_version: |_| Some(FAMILY_VERSION),
-        rules: rules.as_ref().map(|rules| rules as &dyn Rules),
+#[inline(never)]
+fn decide<S: Shaped>(site: &Site, shape: &S, thread_limit: usize) -> Decision<S::Plan> {
+    let (problem, host) = (shape.problem(), site.rival().map(|library| &library.host));
+    let device = Device { threads: processor().threads.min(thread_limit), ..processor().clone() };
+    let (plan, fate) = match S::CHOOSE(&problem, &device, Plans::of_process(host), host) {
+        Ok((plan, origin)) => (Some(Box::new(plan)), Fate::Served(origin)),
+        Err(reason) => (None, Fate::Forwarded(reason)),
     };
-    let prepare = |config: &Config| Plan::new(&gemm, config, &device).ok();
-    let by_default = |reason: Reason| {
-        let config = host.is_none().then(|| kernsmith_cpu::default_config(&gemm, &device)).flatten();
-        config.as_ref().and_then(prepare).map(|plan| (plan, Origin::Default)).ok_or(reason)
-    };
-    let (plan, fate) =
-        match Plans::of_process(host).and_then(|plans| plans.choose(&question, prepare)).or_else(by_default) {
-            Ok((plan, origin)) => (Some(Box::new(plan)), Fate::Served(origin)),
-            Err(reason) => (None, Fate::Forwarded(reason)),
-        };
-    // Returning would leave C as it was, and nobody the wiser.
+    // Returning would leave the output as it was, and nobody the wiser.
     assert!(plan.is_some() || site.target.is_some(), "no kernel can compute {problem}, and there is no other BLAS");
     Decision { plan, counter: site.source(device.threads).counter(&problem, fate) }
 }

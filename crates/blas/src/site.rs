@@ -5,13 +5,15 @@ use std::ffi::{CStr, c_int};
 use std::io::{self, Write};
 use std::{process, ptr};
 
-use kernsmith_core::DeviceId;
-use kernsmith_dropin::system::{Arguments, Frame, Function, Next, Object, Scope};
+use kernsmith_core::{DType, DeviceId};
+use kernsmith_dropin::system::{Frame, Function, Next, Object, Scope};
 use kernsmith_dropin::tally::{Counter, Source};
 use kernsmith_dropin::{Mode, Table};
 use once_cell::race::OnceRef;
 
 use crate::host::Library;
+use crate::reader::{Position, Reader};
+use crate::xerbla;
 
 /// Where to turn for a routine that we only count, if the linker dropped the program's BLAS for ours.
 const SYSTEM_LIBRARIES: [&CStr; 4] = [c"libblas.so.3", c"libcblas.so.3", c"libopenblas.so.0", c"libflexiblas.so.3"];
@@ -42,29 +44,32 @@ pub struct Site {
     pub target: Option<Function>,
     pub library: Option<&'static Library>,
     /// Whether integers have 64 bits, if that is known.
-    pub is_wide: Option<bool>,
+    is_wide: Option<bool>,
     /// Whether the calls come from a CBLAS wrapper, and so have been seen already.
     is_nested: bool,
     omp_in_parallel: Option<extern "C" fn() -> c_int>,
     unsupported: OnceRef<'static, Counter>,
 }
 
-/// Hands a call to its routine's handler.
-///
-/// # Safety
-/// Whatever `handler` needs of the arguments.
-#[inline]
-pub unsafe fn enter(
-    symbol: &'static Symbol,
-    frame: &Frame,
-    handler: impl FnOnce(&'static Site, Arguments) -> Next,
-) -> Next {
-    let site = Site::of(symbol, frame.caller);
-    if site.is_nested { site.target } else { handler(site, frame.arguments()) }
-}
-
 impl Site {
-    fn of(symbol: &'static Symbol, caller: usize) -> &'static Self {
+    /// Hands a call to its routine's handler, unless it must pass untouched.
+    #[inline(always)]
+    pub fn enter<'a>(
+        symbol: &'static Symbol,
+        frame: &'a Frame,
+        dtype: DType,
+        handler: impl FnOnce(&'static Self, Reader<'a>) -> Next,
+    ) -> Next {
+        let site = Self::of(symbol, frame.caller);
+        match site.is_wide {
+            Some(is_wide) if !site.is_nested => {
+                handler(site, Reader { arguments: frame.arguments(), interface: symbol.interface, is_wide, dtype })
+            }
+            _ => site.unsupported("the width of the library's integers is unknown"),
+        }
+    }
+
+    pub fn of(symbol: &'static Symbol, caller: usize) -> &'static Self {
         static SITES: Table<(usize, usize), Site> = Table::new();
         SITES.get_or_insert_with(&(ptr::from_ref(symbol).addr(), caller), || Self::find(symbol, caller))
     }
@@ -75,7 +80,8 @@ impl Site {
         let anywhere = || scope.is_interposed(symbol.name).then(|| scope.anywhere(symbol.name))?;
         let target = in_scope(symbol.name).or_else(anywhere);
         let library = target.and_then(Function::object).map(|object| Library::of(&object, symbol));
-        let is_wrapper = |name: String| name.contains("cblas_") && name.contains(symbol.routine);
+        let is_wrapper =
+            |name: String| (name.contains("cblas_") || name.contains("sub_")) && name.contains(symbol.routine);
         let omp = in_scope("omp_in_parallel").or_else(|| scope.anywhere("omp_in_parallel"));
         Self {
             symbol,
@@ -112,10 +118,20 @@ impl Site {
         }
     }
 
+    /// Has a bad argument reported, in the host's way if there is one.
+    pub fn refuse(&self, position: Position) -> Next {
+        self.rival().and(self.target).or_else(|| {
+            xerbla::report(self.symbol, position);
+            None
+        })
+    }
+
     /// Counts and forwards a call that we cannot compute. A site always gives the same reason.
     pub fn unsupported(&self, why: &str) -> Next {
         let make = || &*Box::leak(Box::new(self.source(0).unsupported(self.symbol.routine, why)));
-        self.unsupported.get_or_init(make).add();
+        if !self.is_nested {
+            self.unsupported.get_or_init(make).add();
+        }
         self.target.or_else(|| Some(self.last_resort()))
     }
 

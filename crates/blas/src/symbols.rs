@@ -2,13 +2,15 @@
 //! builds whose integers have 64 bits, and both again behind the `scipy_` of the NumPy and SciPy wheels.
 
 use kernsmith_core::DType::{F32, F64};
+use kernsmith_core::problem::Routine;
 use kernsmith_dropin::export;
+use kernsmith_dropin::system::{Frame, Next};
 
-use crate::gemm;
-use crate::site::{Interface, Symbol, enter};
+use crate::site::{Interface, Site, Symbol};
+use crate::{gemm, vector};
 
 macro_rules! symbol {
-    ($interface:ident, $prefix:literal, $middle:expr, $suffix:literal, $routine:literal, $handler:expr) => {
+    ($interface:ident, $prefix:literal, $middle:expr, $suffix:literal, $routine:literal, $handler:ident) => {
         export!(concat!($prefix, $middle, $suffix), |frame| {
             static SYMBOL: Symbol = Symbol {
                 name: concat!($prefix, $middle, $suffix),
@@ -17,31 +19,65 @@ macro_rules! symbol {
                 suffix: $suffix,
                 interface: Interface::$interface,
             };
-            // SAFETY: the handler is for the BLAS routine of this name.
-            unsafe { enter(&SYMBOL, frame, $handler) }
+            $handler(&SYMBOL, frame)
         });
     };
 }
 
+/// Exports a routine's eight symbols, which share one handler.
 macro_rules! routine {
-    ($routine:literal, $handler:expr) => {
-        routine!($routine, $handler, "" "", "" "64_", "scipy_" "", "scipy_" "64_");
+    ($routine:literal, |$symbol:ident, $frame:ident| $body:expr) => {
+        const _: () = {
+            #[inline(never)]
+            fn handle_routine($symbol: &'static Symbol, $frame: &Frame) -> Next {
+                $body
+            }
+            routine!($routine, handle_routine, "" "", "" "64_", "scipy_" "", "scipy_" "64_");
+        };
     };
-    ($routine:literal, $handler:expr, $($prefix:literal $suffix:literal),*) => {$(
+    ($routine:literal, $handler:ident, $($prefix:literal $suffix:literal),*) => {$(
         symbol!(Fortran, $prefix, concat!($routine, "_"), $suffix, $routine, $handler);
         symbol!(Cblas, $prefix, concat!("cblas_", $routine), $suffix, $routine, $handler);
     )*};
 }
 
+macro_rules! served {
+    ($($kind:ident: $single:literal $double:literal;)*) => {$(
+        served!($kind, $single, F32);
+        served!($kind, $double, F64);
+    )*};
+    (Gemm, $routine:literal, $dtype:expr) => {
+        // SAFETY: the symbols are those of a GEMM of this type.
+        routine!($routine, |symbol, frame| Site::enter(symbol, frame, $dtype, |site, reader| unsafe { gemm::handle(site, reader) }));
+    };
+    ($kind:ident, $routine:literal, $dtype:expr) => {
+        routine!($routine, |symbol, frame| {
+            // SAFETY: the symbols are those of this routine and type.
+            Site::enter(symbol, frame, $dtype, |site, reader| unsafe { vector::handle(site, frame, reader, Routine::$kind) })
+        });
+    };
+}
+
 /// These always go to the host's library. They are counted, so that a call log shows what is left.
 macro_rules! counted {
     ($($why:literal: $($routine:literal)*;)*) => {$($(
-        routine!($routine, |site, _| site.unsupported($why));
+        routine!($routine, |symbol, frame| Site::of(symbol, frame.caller).unsupported($why));
     )*)*};
 }
 
-routine!("sgemm", |site, arguments| gemm::handle(site, arguments, F32));
-routine!("dgemm", |site, arguments| gemm::handle(site, arguments, F64));
+served! {
+    Gemm: "sgemm" "dgemm";
+    Gemv: "sgemv" "dgemv";
+    Ger: "sger" "dger";
+    Axpy: "saxpy" "daxpy";
+    Scal: "sscal" "dscal";
+    Copy: "scopy" "dcopy";
+    Swap: "sswap" "dswap";
+    Dot: "sdot" "ddot";
+    Asum: "sasum" "dasum";
+    Nrm2: "snrm2" "dnrm2";
+    Iamax: "isamax" "idamax";
+}
 
 counted! {
     "symmetric": "ssymm" "dsymm" "ssyrk" "dsyrk" "ssyr2k" "dsyr2k";

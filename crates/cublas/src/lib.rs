@@ -3,7 +3,7 @@
 //!
 //! - `symbols` lists what is exported, and `site` finds the cuBLAS that each caller meant.
 //! - `gemm` and `lt` turn a call into a `Request`, or say what they do not understand.
-//! - `serve` decides and launches, with the kernels of `gpu` and the memory of `scratch`.
+//! - `serve` decides and launches, with the memory of `scratch`.
 //!
 //! A handle's stream and modes are asked of cuBLAS on each call. Following its setters instead would miss those that
 //! are called through `dlsym`.
@@ -11,7 +11,6 @@
 #![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 
 mod gemm;
-mod gpu;
 mod lt;
 mod scratch;
 mod serve;

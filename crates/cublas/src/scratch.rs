@@ -11,11 +11,9 @@ use std::ops::Range;
 use std::ptr::null_mut;
 use std::sync::{Mutex, PoisonError};
 
-use kernsmith_core::Device;
-use kernsmith_dropin::warn_once;
+use kernsmith_dropin::cuda::{CAPTURE_STATUS_NONE, Context, despite_captures};
+use kernsmith_dropin::{Table, warn_once};
 use kernsmith_gpu::cuda::driver::{DevicePointer, Driver, Handle};
-
-use crate::gpu::despite_captures;
 
 /// What plans need of their scratch's address.
 pub const ALIGNMENT: usize = 256;
@@ -30,7 +28,6 @@ const STEP: u64 = 256 * MIB;
 const RESERVED_BLOCKS: u64 = 4;
 const MOST_RESERVED_FOR: u64 = 64 * MIB;
 
-const CAPTURE_STATUS_NONE: c_int = 0;
 const CAPTURE_STATUS_ACTIVE: c_int = 1;
 
 type Block = Range<DevicePointer>;
@@ -60,7 +57,12 @@ enum Owner {
 }
 
 impl Scratch {
-    pub fn new(driver: &'static Driver, device: &Device) -> Self {
+    pub fn of(context: &Context) -> &'static Self {
+        static SCRATCHES: Table<u64, Scratch> = Table::new();
+        SCRATCHES.get_or_insert_with(&context.id, || Self::new(context))
+    }
+
+    fn new(Context { driver, device, .. }: &Context) -> Self {
         let parse = |text: String| {
             let megabytes = text.trim().parse::<u64>();
             megabytes.map_err(|_| warn_once(format_args!("{CAP_VARIABLE} is {text:?}; expected a whole number"))).ok()

@@ -4,15 +4,15 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::OnceLock;
 
-use kernsmith_core::{Config, Gemm, Order, Problem};
-use kernsmith_dropin::plans::{Host, Plans, Question};
+use kernsmith_core::{Gemm, Order, Problem};
+use kernsmith_dropin::cuda::{Context, Winner};
+use kernsmith_dropin::plans::{Host, Plans};
 use kernsmith_dropin::tally::{Counter, Fate, Reason, Source};
-use kernsmith_dropin::{Cache, Mode, alignment, warn_once};
+use kernsmith_dropin::{Cache, Mode, alignment};
+use kernsmith_gpu::cuda::Arguments;
 use kernsmith_gpu::cuda::driver::{DevicePointer, Handle};
-use kernsmith_gpu::cuda::{self, Arguments, LoadedPlan, Plan};
 
-use crate::gpu::Gpu;
-use crate::scratch::ALIGNMENT;
+use crate::scratch::{ALIGNMENT, Scratch};
 use crate::types::Unsupported;
 
 /// A call that we understand.
@@ -38,18 +38,14 @@ impl Request {
 
 /// What is done about one problem, in one context, for one cuBLAS.
 enum Decision {
-    Serve(Box<Winner>),
+    Serve(Box<Service>),
     Forward(Counter),
     Unsupported(Unsupported),
 }
 
-struct Winner {
-    problem: Problem,
+struct Service {
+    winner: Winner,
     plans: &'static Plans,
-    plan: Plan,
-    scratch_bytes: usize,
-    /// Empty until a call comes outside graph capture; then `None` if the driver refused.
-    loaded: OnceLock<Option<LoadedPlan>>,
     served: Counter,
     /// For each of the reasons that arise only at launch.
     forwarded: [(Reason, OnceLock<Counter>); 3],
@@ -60,18 +56,17 @@ struct Winner {
 /// # Safety
 /// The request's operands and stream must be valid in the current context.
 pub unsafe fn serve(request: &Request, host: &'static Host) -> Result<bool, Unsupported> {
-    static DECISIONS: Cache<(usize, usize, Gemm), Decision> = Cache::new();
-    let gpu = Gpu::current().ok_or("no current CUDA context")?;
-    let source = Source { device: Some(gpu.device.id), threads: 0, library: &host.library };
-    let key = (ptr::from_ref(gpu).addr(), ptr::from_ref(host).addr(), request.gemm);
+    static DECISIONS: Cache<(u64, usize, Gemm), Decision> = Cache::new();
+    let context = Context::current().ok_or("no current CUDA context")?;
+    let source = Source { device: Some(context.device.id), threads: 0, library: &host.library };
     DECISIONS.with(
-        &key,
-        || decide(&request.gemm, gpu, host, source),
+        &(context.id, ptr::from_ref(host).addr(), request.gemm),
+        || decide(&request.gemm, context, host, source),
         |decision| match decision {
-            Decision::Serve(winner) => {
-                // SAFETY: the caller's contract, and the winner's plan is for the request's problem.
-                let launched = unsafe { winner.launch(request, gpu) };
-                launched.map_or_else(|reason| winner.forwarded(reason, source), |()| winner.served).add();
+            Decision::Serve(service) => {
+                // SAFETY: the caller's contract, and the winner is for the request's problem and this context.
+                let launched = unsafe { service.launch(request, context) };
+                launched.map_or_else(|reason| service.forwarded(reason, source), |()| service.served).add();
                 Ok(launched.is_ok())
             }
             Decision::Forward(counter) => {
@@ -83,75 +78,49 @@ pub unsafe fn serve(request: &Request, host: &'static Host) -> Result<bool, Unsu
     )
 }
 
-fn decide(spelled: &Gemm, gpu: &Gpu, host: &Host, source: Source) -> Decision {
+fn decide(spelled: &Gemm, context: &Context, host: &Host, source: Source) -> Decision {
     if spelled.is_empty() || spelled.k == 0 {
         return Decision::Unsupported("an empty product");
     } else if spelled.validate().is_err() {
         return Decision::Unsupported("overlapping or misaligned operands");
     }
     let gemm = spelled.canonical();
-    let (problem, rules) = (Problem::Gemm(gemm), cuda::rules(&gemm, &gpu.spec));
-    let question = Question {
-        problem: &problem,
-        device: &gpu.device,
-        host: (Mode::current() != Mode::Always).then_some(host),
-        family_version: cuda::family_version,
-        rules: Some(&rules),
-    };
-    let chosen = Plans::of_process(Some(host)).and_then(|plans| {
-        let has_code = |plan: &Plan| plan.sources().iter().all(|source| plans.binary(&source.key()).is_some());
-        let prepare = |config: &Config| Plan::new(&gemm, config, &gpu.spec).filter(has_code);
-        Ok((plans, plans.choose(&question, prepare)?))
-    });
-    match chosen {
-        Err(reason) => Decision::Forward(source.counter(&problem, Fate::Forwarded(reason))),
-        Ok((plans, (plan, origin))) => Decision::Serve(Box::new(Winner {
-            served: source.counter(&problem, Fate::Served(origin)),
+    let rival = (Mode::current() != Mode::Always).then_some(host);
+    let counter = |fate| source.counter(&Problem::Gemm(gemm), fate);
+    match Plans::of_process(Some(host)).and_then(|plans| Ok((plans, Winner::choose(&gemm, context, plans, rival)?))) {
+        Err(reason) => Decision::Forward(counter(Fate::Forwarded(reason))),
+        Ok((plans, winner)) => Decision::Serve(Box::new(Service {
+            served: counter(Fate::Served(winner.origin)),
             forwarded: [Reason::Capture, Reason::NoScratch, Reason::Failed].map(|reason| (reason, OnceLock::new())),
-            loaded: OnceLock::new(),
-            scratch_bytes: plan.scratch_bytes(),
-            problem,
+            winner,
             plans,
-            plan,
         })),
     }
 }
 
-impl Winner {
+impl Service {
     /// If this fails, cuBLAS can still compute the call, since only a plan's last kernel writes C.
-    unsafe fn launch(&self, request: &Request, gpu: &Gpu) -> Result<(), Reason> {
-        let loaded = self.loaded(gpu, request.stream)?;
+    unsafe fn launch(&self, request: &Request, context: &Context) -> Result<(), Reason> {
+        let (Request { arguments, stream, workspace, .. }, bytes) = (request, self.winner.scratch_bytes);
+        // SAFETY: the caller's contract.
+        let loaded = unsafe { self.winner.loaded(context, self.plans, *stream) }?;
         let launch = |scratch| {
             // SAFETY: the caller vouches for the operands, and the scratch is this stream's or this call's alone.
-            let launched = unsafe { loaded.launch(&Arguments { scratch, ..request.arguments }, request.stream) };
-            launched.map_err(|failure| self.refused(&failure.detail))
+            let launched = unsafe { loaded.launch(&Arguments { scratch, ..*arguments }, *stream) };
+            launched.map_err(|failure| self.winner.refused(&failure))
         };
-        let lent = request.workspace.start.next_multiple_of(ALIGNMENT as u64);
-        if self.scratch_bytes == 0 {
+        let lent = workspace.start.next_multiple_of(ALIGNMENT as u64);
+        if bytes == 0 {
             launch(0)
-        } else if lent != 0 && lent + self.scratch_bytes as u64 <= request.workspace.end {
+        } else if lent != 0 && lent + bytes as u64 <= workspace.end {
             launch(lent)
         } else {
-            gpu.scratch.with(self.scratch_bytes, request.stream, launch).unwrap_or(Err(Reason::NoScratch))
+            Scratch::of(context).with(bytes, *stream, launch).unwrap_or(Err(Reason::NoScratch))
         }
-    }
-
-    fn loaded(&self, gpu: &Gpu, stream: Handle) -> Result<&LoadedPlan, Reason> {
-        // Loading a module may wait for the device, which would break a capture.
-        if self.loaded.get().is_none() && gpu.is_capturing(stream) {
-            return Err(Reason::Capture);
-        }
-        let load = || gpu.load(&self.plan, self.plans).map_err(|failure| self.refused(&failure.detail)).ok();
-        self.loaded.get_or_init(load).as_ref().ok_or(Reason::Failed)
-    }
-
-    fn refused(&self, why: &str) -> Reason {
-        warn_once(format_args!("cuBLAS computes {}, since our kernel failed: {why}", self.problem));
-        Reason::Failed
     }
 
     fn forwarded(&self, reason: Reason, source: Source) -> Counter {
-        let make = || source.counter(&self.problem, Fate::Forwarded(reason));
+        let make = || source.counter(&Problem::Gemm(self.winner.gemm), Fate::Forwarded(reason));
         self.forwarded
             .iter()
             .find(|(known, _)| *known == reason)

@@ -45,6 +45,7 @@ counted! {
     "a batch of pointers":
         "HgemmBatched" "SgemmBatched" "DgemmBatched" "GemmBatchedEx"
         "SgemmGroupedBatched" "DgemmGroupedBatched" "GemmGroupedBatchedEx";
+    "level 2 is not served on a GPU": "Sgemv_v2" "Dgemv_v2" "Sger_v2" "Dger_v2";
     "symmetric": "Ssymm_v2" "Dsymm_v2" "Ssyrk_v2" "Dsyrk_v2" "Ssyr2k_v2" "Dsyr2k_v2" "Ssyrkx" "Dsyrkx";
     "triangular": "Strmm_v2" "Dtrmm_v2" "Strsm_v2" "Dtrsm_v2" "StrsmBatched" "DtrsmBatched";
     "complex":

@@ -1,14 +1,18 @@
-//! What `libkernsmith_blas`, `libkernsmith_cublas` and the commands that preload them share. Internal: use the
-//! `kernsmith` crate instead.
+//! What `libkernsmith_blas`, `libkernsmith_cublas`, the Python package and the commands that preload the libraries
+//! share. Internal: use the `kernsmith` crate instead.
 //!
 //! A call enters through a trampoline that keeps its registers and its return address. The address tells which
 //! library the caller would have reached without us, and the registers let the call go on to it untouched, whatever
 //! its signature. In between, the call is looked up in a [`Cache`]. The first time, [`plans`] decides who computes it,
 //! and the [`tally`] gives it a counter.
 //!
-//! Nothing on a call's path waits for a lock, since the host may fork while another thread holds one.
+//! Nothing on a CPU call's path waits for a lock, since the host may fork while another thread holds one.
 
 mod cache;
+#[cfg(feature = "cpu")]
+pub mod cpu;
+#[cfg(feature = "cuda")]
+pub mod cuda;
 pub mod plans;
 mod settings;
 pub mod tally;

@@ -51,6 +51,13 @@ pub struct Unusable {
     error: PlanError,
 }
 
+impl Unusable {
+    /// Whether there is simply no file, as before the first tuning.
+    pub fn is_missing(&self) -> bool {
+        self.error.is_missing()
+    }
+}
+
 impl std::fmt::Display for Unusable {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match &self.path {
@@ -82,7 +89,7 @@ impl Plans {
             return Err(Reason::Untuned);
         }
         PLANS.get_or_init(|| Box::new(Self::read(Location::find(None)))).as_ref().map_err(|unusable| {
-            if host.is_some() || !unusable.error.is_missing() {
+            if host.is_some() || !unusable.is_missing() {
                 warn_once(unusable);
             }
             Reason::NoPlans
@@ -188,11 +195,16 @@ fn beaten_rival<'a>(entry: &'a Entry, host: &Host) -> Result<&'a Rival, Reason> 
 }
 
 fn predicted<'a>(section: &DevicePlan, predictor: &'a Predictor, question: &Question) -> Option<&'a Config> {
-    let was_raced = |host: &Host| section.entries.values().any(|entry| entry.rival(&host.name).is_some());
+    let rules = question.rules?;
+    // What was learned about the vendor holds only for that vendor, at that many threads.
+    let was_raced = |host: &Host| {
+        section.key.threads == question.device.threads
+            && section.entries.values().any(|entry| entry.rival(&host.name).is_some())
+    };
     if !has_software(question.device, &predictor.software) || !question.host.is_none_or(was_raced) {
         return None;
     }
-    let prediction = predictor.choose(question.problem, question.rules?)?;
+    let prediction = predictor.choose(question.problem, rules)?;
     let is_current = (question.family_version)(prediction.config.family()) == Some(prediction.family_version);
     (is_current && (prediction.beats_vendor || question.host.is_none())).then_some(prediction.config)
 }

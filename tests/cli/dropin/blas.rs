@@ -114,6 +114,6 @@ fn linked_alone_it_computes_everything_as_the_reference_would() {
     let script = "cc -Wall -Werror -o alone $PROGRAMS/alone.c -I$PROGRAMS/../../../../crates/blas/include \
                   -L$LIBRARIES -Wl,-rpath,$LIBRARIES -lkernsmith_blas && ./alone";
     let ran = User::new().shell(script).expect(0);
-    assert_eq!(ran.stdout, "14 32 32 77\nSGEMM  8\ncblas_sgemm 5\n56 128 128 308\n");
+    assert_eq!(ran.stdout, "14 32 32 77\nSGEMM  8\ncblas_sgemm 5\n56 128 128 308\n-2 -14 1 0\n");
     assert_eq!(ran.stderr, "");
 }

@@ -15,9 +15,10 @@ fn served(ran: &Ran) -> usize {
     ran.stderr.lines().last().unwrap().split(' ').nth(1).unwrap().parse().unwrap()
 }
 
-/// Runs a level 3 tester, whose summary must say that this many tests passed.
-fn passes(tester: &str, input: &str, summary: &str, tests: usize, orders: usize) {
-    let Some(folder) = reference("blas", tester) else { return skip("Debian's libblas-test is not installed") };
+/// Runs a tester with sizes up to 65, and checks that `summary` says that this many tests passed. Returns the calls
+/// that we served, unless the tester is missing.
+fn passes(tester: &str, input: &str, summary: &str, tests: usize) -> Option<usize> {
+    let folder = reference("blas", tester).ok_or_else(|| skip("Debian's libblas-test is not installed")).ok()?;
     let user = User::new();
     let original = std::fs::read_to_string(folder.join(input)).unwrap();
     let larger = original.lines().map(|line| match line {
@@ -26,26 +27,49 @@ fn passes(tester: &str, input: &str, summary: &str, tests: usize, orders: usize)
         _ => format!("{line}\n"),
     });
     user.write("input", larger.collect::<String>());
-    let folder = folder.display();
-    let script =
-        format!("LD_LIBRARY_PATH={folder} kernsmith run --always -- {folder}/{tester} <input >stdout && cat {summary}");
-    let ran = user.shell(&script).expect(0);
-    assert!(ran.stdout.contains("END OF TESTS") && !ran.stdout.contains("****"), "{}", ran.stdout);
-    assert_eq!(ran.stdout.matches("PASSED").count(), tests, "{}", ran.stdout);
+    let run = format!("LD_LIBRARY_PATH={0} kernsmith run --always -- {0}/{tester}", folder.display());
+    let ran = user.shell(&format!("{run} <input >stdout && cat {summary}")).expect(0);
+    let is_whole = input == NO_INPUT || ran.stdout.contains("END OF TESTS");
+    assert!(is_whole && !ran.stdout.contains("****") && !ran.stdout.contains("FAIL"), "{}", ran.stdout);
+    assert_eq!(
+        ran.stdout.matches(if input == NO_INPUT { "- PASS -" } else { "PASSED" }).count(),
+        tests,
+        "{}",
+        ran.stdout
+    );
+    // Only routines that we have no kernel for went to the reference.
+    assert!(ran.stderr.contains(", 0 forwarded") || ran.stderr.contains("forwarded (unsupported: "), "{}", ran.stderr);
+    Some(served(&ran))
+}
+
+/// The testers of level 1 have their sizes built in.
+const NO_INPUT: &str = "/dev/null";
+
+#[test]
+fn the_testers_of_level_3_pass() {
     // Every size, transpose, alpha and beta, but for the quick return at alpha 0 and beta 1.
-    assert_eq!(served(&ran), orders * 5 * 5 * 5 * 3 * 3 * (3 * 3 - 1));
+    const CALLS: usize = 5 * 5 * 5 * 3 * 3 * (3 * 3 - 1);
+    for p in ["s", "d"] {
+        let fortran = passes(&format!("xblat3{p}"), &format!("{p}blat3.in"), &format!("{p}blat3.out"), 12);
+        let cblas = passes(&format!("x{p}cblat3"), &format!("{p}in3"), "stdout", 18);
+        assert!(fortran.zip(cblas).is_none_or(|served| served == (CALLS, 2 * CALLS)), "{fortran:?} {cblas:?}");
+    }
 }
 
 #[test]
-fn the_fortran_testers_pass() {
-    passes("xblat3s", "sblat3.in", "sblat3.out", 12, 1);
-    passes("xblat3d", "dblat3.in", "dblat3.out", 12, 1);
+fn the_testers_of_level_2_pass() {
+    for p in ["s", "d"] {
+        let fortran = passes(&format!("xblat2{p}"), &format!("{p}blat2.in"), &format!("{p}blat2.out"), 32);
+        let cblas = passes(&format!("x{p}cblat2"), &format!("{p}in2"), "stdout", 48);
+        assert!(fortran.zip(cblas).is_none_or(|(one, both)| one > 2000 && both == 2 * one), "{fortran:?} {cblas:?}");
+    }
 }
 
 #[test]
-fn the_cblas_testers_pass() {
-    passes("xscblat3", "sin3", "stdout", 18, 2);
-    passes("xdcblat3", "din3", "stdout", 18, 2);
+fn the_testers_of_level_1_pass() {
+    for (tester, tests) in [("xblat1s", 13), ("xblat1d", 13), ("xscblat1", 10), ("xdcblat1", 10)] {
+        assert!(passes(tester, NO_INPUT, "stdout", tests).is_none_or(|served| served > 50), "{tester}");
+    }
 }
 
 #[test]

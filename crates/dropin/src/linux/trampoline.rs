@@ -5,6 +5,7 @@
 //! pass on a call whose integers' width, or whose hidden Fortran string lengths, it does not know.
 
 use std::arch::naked_asm;
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 
@@ -18,13 +19,15 @@ const REGISTERS: usize = if cfg!(target_arch = "x86_64") { 6 } else { 8 };
 pub struct Frame {
     integers: [usize; 8],
     /// No routine takes more than two floating-point values.
-    floats: [u64; 2],
+    floats: [Cell<u64>; 2],
     stack: *const usize,
     /// The return address.
     pub caller: usize,
+    /// The integer that the call returns if it goes no further; zero at first, which is success to cuBLAS.
+    result: Cell<usize>,
 }
 
-/// Where a call goes after its handler: on to a function, or with `None` back to its caller, returning zero.
+/// Where a call goes after its handler: on to a function, or with `None` back to its caller.
 pub type Next = Option<Function>;
 
 impl Frame {
@@ -33,10 +36,22 @@ impl Frame {
     pub fn arguments(&self) -> Arguments<'_> {
         Arguments { frame: self, integers: 0, floats: 0 }
     }
+
+    /// Sets the integer that the call returns.
+    #[inline]
+    pub fn set_integer(&self, value: usize) {
+        self.result.set(value);
+    }
+
+    /// Sets the `double` or `float` that the call returns. It takes the place of the first such argument, so the call
+    /// can no longer be forwarded.
+    #[inline]
+    pub fn set_real(&self, value: f64, is_double: bool) {
+        self.floats[0].set(if is_double { value.to_bits() } else { (value as f32).to_bits().into() });
+    }
 }
 
 /// Reads a call's arguments in order. For every method, the caller must know that the next argument has that type.
-#[derive(Clone)]
 pub struct Arguments<'a> {
     frame: &'a Frame,
     integers: usize,
@@ -93,7 +108,7 @@ impl Arguments<'_> {
     /// A `double` if `is_double`, else a `float`.
     #[inline]
     pub fn real(&mut self, is_double: bool) -> f64 {
-        let bits = self.frame.floats[self.floats];
+        let bits = self.frame.floats[self.floats].get();
         self.floats += 1;
         if is_double { f64::from_bits(bits) } else { f32::from_bits(bits as u32).into() }
     }

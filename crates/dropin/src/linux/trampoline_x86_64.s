@@ -1,5 +1,5 @@
 .cfi_startproc
-// A `Frame` of 96 bytes, and 8 more to align the stack.
+// A `Frame` of 104 bytes, which also aligns the stack.
     sub rsp, 104
 .cfi_adjust_cfa_offset 104
     mov [rsp], rdi
@@ -14,10 +14,13 @@
     mov [rsp + 80], rax
     mov rax, [rsp + 104]
     mov [rsp + 88], rax
+    mov qword ptr [rsp + 96], 0
 
     mov rdi, rsp
     call r11
 
+    mov r11, rax
+    mov rax, [rsp + 96]
     mov rdi, [rsp]
     mov rsi, [rsp + 8]
     mov rdx, [rsp + 16]
@@ -28,8 +31,8 @@
     movsd xmm1, [rsp + 72]
     add rsp, 104
 .cfi_adjust_cfa_offset -104
-    test rax, rax
+    test r11, r11
     jz 2f
-    jmp rax
+    jmp r11
 2:  ret
 .cfi_endproc

@@ -54,6 +54,17 @@ pub enum Origin {
     Default,
 }
 
+impl Origin {
+    /// Its name in results.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Tuned { .. } => "tuned",
+            Self::Predicted => "predicted",
+            Self::Default => "default",
+        }
+    }
+}
+
 /// Why a call was left to the host's library.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Reason {

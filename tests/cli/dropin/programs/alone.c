@@ -3,6 +3,10 @@
 #include <math.h>
 #include <stdio.h>
 
+void cblas_sgemm64_(int, int, int, long, long, long, float, const float *, long, const float *, long, float, float *, long);
+void sgemm_(const char *, const char *, const int *, const int *, const int *, const float *, const float *, const int *,
+            const float *, const int *, const float *, float *, const int *);
+
 void xerbla_(const char *name, const int *position, size_t length) { printf("%.*s %d\n", (int)length, name, *position); }
 
 int main(void) {
@@ -19,5 +23,11 @@ int main(void) {
     sgemm_("t", "n", &two, &two, &three, &one, a, &two, a, &three, &one, c, &two);
     cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, 2, -2, 3, 1, a, 3, a, 3, 0, c, 2);
     printf("%g %g %g %g\n", c[0], c[1], c[2], c[3]);
+
+    float v[] = {1, -5, 3}, sum = 0;
+    cblas_saxpy(3, 1, v, 1, v, 1);
+    cblas_saxpy(3, 1, v, -1, &sum, 0);
+    cblas_sgemv(CblasRowMajor, CblasNoTrans, 2, 3, 0, nans, 3, nans, 1, 0.5, v, 2);
+    printf("%g %g %zu %g\n", sum, cblas_sdot(3, v, 1, a, -1), cblas_isamax(3, v, 1), cblas_sasum(-1, NULL, 1));
     return 0;
 }

@@ -1,0 +1,201 @@
+//! Reading and checking the calls of levels 1 and 2, as the reference BLAS does.
+
+use std::ptr::null_mut;
+
+use kernsmith_core::problem::{Blas, Routine};
+use kernsmith_core::{DType, Order, Problem, Trans};
+use kernsmith_cpu::{Arguments, FormulaPlan};
+use kernsmith_dropin::system::{Frame, Next, contain};
+use kernsmith_dropin::{Cache, cpu};
+
+use crate::reader::{Position, Reader, load, require};
+use crate::serve::{Decisions, Shaped, serve};
+use crate::site::{Interface, Site};
+
+/// Calls this small pass uncounted. No kernel can gain on them, and NumPy makes one whenever it is imported, which
+/// would put the CPU into the log of every program for a GPU.
+const TRIVIAL_ELEMENTS: usize = 4;
+
+/// One call, as its caller spelled it.
+struct Call {
+    blas: Blas,
+    a: *mut u8,
+    /// Each vector's lowest address, whichever way it is walked.
+    x: *mut u8,
+    y: *mut u8,
+    /// Alpha and beta.
+    scalars: [f64; 2],
+}
+
+/// Serves, forwards or refuses one call.
+///
+/// # Safety
+/// The reader must hold the frame's arguments, which must be those of this routine.
+#[inline(always)]
+pub unsafe fn handle(site: &'static Site, frame: &Frame, mut reader: Reader, routine: Routine) -> Next {
+    // SAFETY: the caller's contract.
+    let read = unsafe {
+        if routine.has_matrix() { read_level_2(&mut reader, routine) } else { Ok(read_level_1(&mut reader, routine)) }
+    };
+    match read {
+        Err(position) => site.refuse(position),
+        // Libraries differ in these corners, so a host keeps its own ways.
+        Ok(None) if site.rival().is_some() => site.target,
+        Ok(Some(call)) if call.is_for_the_host() && site.rival().is_some() => site.target,
+        Ok(None) => {
+            frame.set_real(0.0, true);
+            None
+        }
+        // SAFETY: the caller's contract.
+        Ok(Some(call)) => contain(site.target, || unsafe { call.compute(site, frame) }),
+    }
+}
+
+/// Gives `None` where the reference returns at once, with a result of zero if it has one.
+#[inline(always)]
+unsafe fn read_level_1(next: &mut Reader, routine: Routine) -> Option<Call> {
+    // SAFETY: the arguments are read in the routine's order.
+    let (n, alpha, x, incx, (y, incy)) = unsafe {
+        let (n, alpha) =
+            (next.size(), if matches!(routine, Routine::Axpy | Routine::Scal) { next.real() } else { 1.0 });
+        (
+            n,
+            alpha,
+            next.address(),
+            next.size(),
+            if routine.has_y() { (next.address(), next.size()) } else { (null_mut(), 1) },
+        )
+    };
+    let is_idle = match routine {
+        Routine::Axpy => alpha == 0.0,
+        Routine::Scal => incx <= 0 || alpha == 1.0,
+        Routine::Asum | Routine::Iamax => incx <= 0,
+        _ => false,
+    };
+    (n > 0 && !is_idle).then(|| {
+        let blas = Blas { incx: incx as isize, incy: incy as isize, ..Blas::new(routine, 1, n as usize, next.dtype) };
+        Call { blas, a: null_mut(), x, y, scalars: [alpha, 0.0] }
+    })
+}
+
+#[inline(always)]
+unsafe fn read_level_2(next: &mut Reader, routine: Routine) -> Result<Option<Call>, Position> {
+    let is_gemv = routine == Routine::Gemv;
+    // SAFETY: the arguments are read in the routine's order.
+    unsafe {
+        let (order, trans) = (next.order()?, if is_gemv { next.trans(1)? } else { Trans::N });
+        let (m, n, alpha) = (next.size(), next.size(), next.real());
+        let early_matrix = is_gemv.then(|| (next.address(), next.size()));
+        let (x, incx, beta) = (next.address(), next.size(), if is_gemv { next.real() } else { 1.0 });
+        let (y, incy) = (next.address(), next.size());
+        let (a, lda) = early_matrix.unwrap_or_else(|| (next.address(), next.size()));
+
+        let has_room = lda >= if order == Order::Col { m } else { n }.max(1);
+        let checks = match is_gemv {
+            true => [(m >= 0, 2), (n >= 0, 3), (has_room, 6), (incx != 0, 8), (incy != 0, 11)],
+            false => [(m >= 0, 1), (n >= 0, 2), (incx != 0, 5), (incy != 0, 7), (has_room, 9)],
+        };
+        checks.into_iter().try_for_each(|(is_allowed, position)| require(is_allowed, position))?;
+        let (lda, incx, incy, beta_zero) = (lda as usize, incx as isize, incy as isize, beta == 0.0 || !is_gemv);
+        let blas =
+            Blas { order, trans, lda, incx, incy, beta_zero, ..Blas::new(routine, m as usize, n as usize, next.dtype) };
+        Ok((m > 0 && n > 0 && (alpha != 0.0 || beta != 1.0)).then_some(Call { blas, a, x, y, scalars: [alpha, beta] }))
+    }
+}
+
+impl Shaped for Blas {
+    type Plan = FormulaPlan;
+    const CHOOSE: cpu::Chooser<FormulaPlan> = cpu::choose_formula;
+
+    fn problem(&self) -> Problem {
+        Problem::Blas(self.canonical())
+    }
+}
+
+impl Call {
+    #[inline(always)]
+    unsafe fn compute(&self, site: &Site, frame: &Frame) -> Next {
+        static DECISIONS: Decisions<Blas> = Cache::new();
+        let Self { blas: Blas { routine, order, dtype, .. }, a, x, y, .. } = *self;
+        if self.is_degenerate() {
+            // SAFETY: the caller's contract.
+            return site.rival().and(site.target).or_else(|| unsafe { self.step_through() });
+        }
+        let mut result = 0u64;
+        let into = (&raw mut result).cast();
+        let arrays: &[_] = match routine {
+            Routine::Scal => &[x],
+            Routine::Axpy | Routine::Copy | Routine::Swap => &[x, y],
+            Routine::Dot => &[x, y, into],
+            Routine::Asum | Routine::Nrm2 | Routine::Iamax => &[x, into],
+            Routine::Ger if order == Order::Col => &[a, y, x],
+            Routine::Gemv | Routine::Ger => &[a, x, y],
+        };
+        // SAFETY: the caller's contract, and these are the operands of the canonical problem.
+        let next = serve(&DECISIONS, site, &self.blas, |plan| unsafe {
+            plan.run(&Arguments { arrays, scalars: &self.scalars })
+        });
+        match routine {
+            _ if next.is_some() => {}
+            Routine::Iamax => {
+                frame.set_integer(result as usize + usize::from(site.symbol.interface == Interface::Fortran))
+            }
+            // SAFETY: the plan has written a number of this type.
+            Routine::Dot | Routine::Asum | Routine::Nrm2 => {
+                frame.set_real(unsafe { load(into, dtype) }, dtype == DType::F64)
+            }
+            _ => {}
+        }
+        next
+    }
+
+    #[inline(always)]
+    fn is_for_the_host(&self) -> bool {
+        let Blas { routine, m, n, incx, .. } = self.blas;
+        m.saturating_mul(n) <= TRIVIAL_ELEMENTS || (routine == Routine::Nrm2 && incx <= 0)
+    }
+
+    /// Whether this is one of the legal calls that no kernel is verified on.
+    #[inline(always)]
+    fn is_degenerate(&self) -> bool {
+        let Blas { routine, incx, incy, .. } = self.blas;
+        match routine {
+            Routine::Axpy | Routine::Copy => incy == 0 || self.x == self.y,
+            Routine::Swap => incx == 0 || incy == 0 || self.x == self.y,
+            // Whether a NaN times zero is zero depends on the library.
+            Routine::Scal | Routine::Gemv => self.scalars[0] == 0.0,
+            _ => false,
+        }
+    }
+
+    /// Computes a degenerate call as the reference does, one element after another.
+    #[cold]
+    unsafe fn step_through(&self) -> Next {
+        let (Blas { routine, m, n, dtype, trans, incx, incy, .. }, [alpha, beta]) = (self.blas, self.scalars);
+        let length = if routine == Routine::Gemv && trans == Trans::N { m } else { n };
+        for index in 0..length {
+            let element = |start: *mut u8, increment: isize| {
+                let steps = if increment < 0 { length - 1 - index } else { index };
+                start.wrapping_add(steps * increment.unsigned_abs() * dtype.bytes())
+            };
+            let (x, y) = (element(self.x, incx), element(self.y, incy));
+            // SAFETY: the caller's contract, and only elements that the routine uses are touched.
+            unsafe {
+                let store = |address: *mut u8, value: f64| match dtype {
+                    DType::F64 => address.cast::<f64>().write_unaligned(value),
+                    _ => address.cast::<f32>().write_unaligned(value as f32),
+                };
+                match routine {
+                    Routine::Axpy => store(y, alpha * load(x, dtype) + load(y, dtype)),
+                    Routine::Copy => store(y, load(x, dtype)),
+                    Routine::Swap => {
+                        [(x, load(y, dtype)), (y, load(x, dtype))].into_iter().for_each(|(to, value)| store(to, value))
+                    }
+                    Routine::Scal => store(x, alpha * load(x, dtype)),
+                    _ => store(y, if beta == 0.0 { 0.0 } else { beta * load(y, dtype) }),
+                }
+            }
+        }
+        None
+    }
+}

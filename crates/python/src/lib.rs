@@ -1,0 +1,73 @@
+//! `kernsmith._native`: matrix products on DLPack tensors, from the plan file. Internal: the Python package is the
+//! interface. Everything else that it offers runs the command, whose JSON is its result.
+
+mod cpu;
+mod cuda;
+mod dlpack;
+mod product;
+
+use std::path::PathBuf;
+
+use kernsmith_core::DeviceId;
+use kernsmith_core::plan::Location;
+use kernsmith_dropin::plans::Plans;
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::prelude::*;
+use pyo3::types::PyCapsule;
+
+use crate::dlpack::Tensor;
+use crate::product::Product;
+
+/// The plans of one store as they were when this was made, and the kernels prepared from them.
+#[pyclass(frozen)]
+struct Kernels {
+    plans: Option<Plans>,
+    /// Why the plan file is not used, unless there simply is none.
+    #[pyo3(get)]
+    warning: Option<String>,
+    cpu: cpu::Kernels,
+    cuda: cuda::Kernels,
+}
+
+#[pymethods]
+impl Kernels {
+    #[new]
+    fn new(store: Option<PathBuf>) -> PyResult<Self> {
+        let plans = Plans::read(Location::find(store.as_deref()));
+        let warning = plans.as_ref().err().filter(|unusable| !unusable.is_missing()).map(ToString::to_string);
+        let cpu = cpu::Kernels::new().map_err(PyRuntimeError::new_err)?;
+        Ok(Self { plans: plans.ok(), warning, cpu, cuda: cuda::Kernels::default() })
+    }
+
+    /// Computes `out = a @ b`, and says where the kernel came from. On a GPU it may decline, returning `None`.
+    fn multiply(
+        &self,
+        py: Python<'_>,
+        operands: [Bound<'_, PyCapsule>; 3],
+        tf32: bool,
+        stream: usize,
+        allocate: &Bound<'_, PyAny>,
+    ) -> PyResult<Option<&'static str>> {
+        let [a, b, out] = operands.each_ref().map(Tensor::of);
+        let product = Product::new(&a?, &b?, &out?, tf32)?;
+        let plans = self.plans.as_ref();
+        // SAFETY: the capsules keep the tensors alive, and the product has been checked against their layouts.
+        let origin = unsafe {
+            match product.device {
+                DeviceId::Cuda(index) => {
+                    let allocate = |bytes: usize| allocate.call1((bytes,))?.extract();
+                    self.cuda.multiply(&product, index, plans, stream, allocate)?
+                }
+                _ => Some(py.detach(|| self.cpu.multiply(&product, plans))?),
+            }
+        };
+        Ok(origin.map(|origin| origin.name()))
+    }
+}
+
+#[pymodule]
+#[pyo3(name = "_native")]
+fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<Kernels>()
+}

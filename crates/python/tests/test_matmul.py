@@ -1,0 +1,123 @@
+import tracemalloc
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+
+import kernsmith
+
+LAYOUTS: dict[str, Callable[[Any], Any]] = {
+    "rows": lambda x: x,
+    "columns": np.asfortranarray,
+    "padded": lambda x: np.pad(x, 3)[3:-3, 3:-3],
+    "gaps": lambda x: x.repeat(2, 0).repeat(2, 1)[::2, ::2],
+    "backwards": lambda x: x[::-1].copy()[::-1],
+    "read-only": lambda x: np.broadcast_to(x, x.shape),
+}
+
+
+def integers(*shape: int, dtype: Any = np.float32) -> Any:
+    """Small integers, whose products are exact in every type."""
+    return np.random.default_rng(sum(shape)).integers(-3, 4, shape).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("left", LAYOUTS)
+@pytest.mark.parametrize("right", LAYOUTS)
+def test_every_layout_gives_numpys_answer(dtype: Any, left: str, right: str) -> None:
+    a, b = LAYOUTS[left](integers(7, 13, dtype=dtype)), LAYOUTS[right](integers(13, 5, dtype=dtype))
+    np.testing.assert_array_equal(kernsmith.matmul(a, b), a @ b, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ((4,), (4,)),
+        ((4,), (4, 3)),
+        ((2, 3, 4), (4,)),
+        ((1, 1), (1, 1)),
+        ((5, 2, 4), (4, 3)),
+        ((1, 2, 4), (5, 4, 3)),
+        ((6, 1, 2, 4), (5, 4, 3)),
+        ((0, 4), (4, 3)),
+        ((2, 0), (0, 3)),
+        ((0, 2, 4), (4, 3)),
+    ],
+)
+def test_shapes_broadcast_as_in_numpy(left: tuple[int, ...], right: tuple[int, ...]) -> None:
+    a, b = integers(*left), integers(*right)
+    np.testing.assert_array_equal(kernsmith.matmul(a, b), a @ b, strict=True)
+    out = np.full(np.shape(a @ b), np.nan, np.float32)
+    assert kernsmith.matmul(a, b, out=out) is out
+    np.testing.assert_array_equal(out, a @ b)
+
+
+def test_out_may_be_transposed_or_an_input() -> None:
+    a, b = integers(6, 6), integers(6, 6).T + 1
+    expected = a @ b
+    np.testing.assert_array_equal(kernsmith.matmul(a, b, out=np.empty((6, 6), np.float32, order="F")), expected)
+    np.testing.assert_array_equal(kernsmith.matmul(a, b, out=a), expected)
+
+
+def test_views_are_not_copied() -> None:
+    a, b, out = integers(900, 600)[:500].T, integers(500, 4), np.empty((600, 4), np.float32)
+    tracemalloc.start()
+    kernsmith.matmul(a, b, out=out)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < a.nbytes / 100
+
+
+def test_bad_operands_are_named() -> None:
+    a = integers(2, 2)
+    with pytest.raises(ValueError, match=r"\(2, 2\) and \(3, 2\)"):
+        kernsmith.matmul(a, integers(3, 2))
+    with pytest.raises(ValueError, match="read-only"):
+        kernsmith.matmul(a, a, out=np.broadcast_to(a.copy(), (2, 2)))
+    with pytest.raises(TypeError, match="float32, float64"):
+        kernsmith.matmul(a, a.astype(np.float64))
+    with pytest.raises(TypeError, match="float16, bfloat16"):
+        kernsmith.matmul(a.astype(int), a.astype(int))
+    with pytest.raises(TypeError, match="list"):
+        kernsmith.matmul([[1.0]], a)
+
+
+def test_a_tuned_kernel_is_used_at_once_and_a_damaged_plan_is_not(store: Path) -> None:
+    a, b = integers(9, 40), integers(40, 24)
+    kernsmith.matmul(a, b)
+    assert kernsmith.last_origin() == "default"
+    kernsmith.tune("gemm:9x24x40", device="cpu", vendors="none", evaluations=2, budget="10m", progress=False)
+    np.testing.assert_array_equal(kernsmith.matmul(a, b), a @ b)
+    assert kernsmith.last_origin() == "tuned"
+
+    Path("other.db.plan").write_bytes(store.with_suffix(".db.plan").read_bytes()[:-1])
+    with pytest.warns(UserWarning, match="damaged"):
+        np.testing.assert_array_equal(kernsmith.matmul(a, b, store="other.db"), a @ b)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_pytorch_tensors(device: str) -> None:
+    torch = pytest.importorskip("torch")
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+    for dtype in (torch.bfloat16, torch.float32):
+        a, b = (torch.from_numpy(x).to(device, dtype) for x in (integers(3, 20, 9), integers(20, 5)))
+        assert torch.equal(kernsmith.matmul(a.mT, b), a.mT @ b)
+    with pytest.raises(ValueError, match="gradient"):
+        kernsmith.matmul(a.mT, b.requires_grad_())
+    with torch.no_grad():
+        assert torch.equal(kernsmith.matmul(a.mT, b), a.mT @ b)
+
+
+@pytest.mark.parametrize("name", ["torch", "cupy"])
+def test_a_gpu_uses_the_kernel_that_won(name: str) -> None:
+    if not any(device["id"] == "cuda:0" for device in kernsmith.devices()):
+        pytest.skip("there is no GPU")
+    framework = pytest.importorskip(name)
+    [row] = kernsmith.tune("gemm:32x32x60000", device="cuda:0", budget=5, progress=False)
+    a, b = integers(32, 60000), integers(60000, 32)
+    place = (lambda x: framework.asarray(x, device="cuda")) if name == "torch" else framework.asarray
+    assert kernsmith.matmul(place(a), place(b)).tolist() == (a @ b).tolist()
+    assert kernsmith.last_origin() == {"generated": "tuned", "vendor": "vendor"}[row["served"]]
