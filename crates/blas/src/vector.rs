@@ -140,8 +140,8 @@ impl Call {
             Routine::Iamax => {
                 frame.set_integer(result as usize + usize::from(site.symbol.interface == Interface::Fortran))
             }
-            // SAFETY: the plan has written a number of this type.
             Routine::Dot | Routine::Asum | Routine::Nrm2 => {
+                // SAFETY: the plan has written a number of this type.
                 frame.set_real(unsafe { load(into, dtype) }, dtype == DType::F64)
             }
             _ => {}
