@@ -15,11 +15,13 @@ static cudaError_t kernsmith_enqueue(void (*kernel)(Parameters...), dim3 grid, d
         const cudaError_t status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
         if (status != cudaSuccess) return status;
     }
-    cudaLaunchAttribute attributes[2] = {};
+    cudaLaunchAttribute attributes[3] = {};
     cudaLaunchConfig_t config = {grid, block, size_t(shared_bytes), stream, attributes, 0};
     if (cluster > 1) {
         attributes[config.numAttrs].id = cudaLaunchAttributeClusterDimension;
         attributes[config.numAttrs++].val.clusterDim = {cluster, 1, 1};
+        attributes[config.numAttrs].id = cudaLaunchAttributeClusterSchedulingPolicyPreference;
+        attributes[config.numAttrs++].val.clusterSchedulingPolicyPreference = cudaClusterSchedulingPolicyLoadBalancing;
     }
     if (overlaps) {
         attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;

@@ -170,8 +170,8 @@ unsafe fn fold<T: Real, const FMA: bool, const LANES: usize, const FOLD: u8>(
                     for lane in 0..$lanes {
                         let index = at + line * LANES + lane;
                         // SAFETY: the caller passes `count` elements of each array.
-                        totals[line][lane] =
-                            unsafe { absorb::<T, FMA, FOLD>(totals[line][lane], *x.add(index), *y.add(index)) };
+                        let sum = unsafe { absorb::<T, FMA, FOLD>(totals[line][lane], *x.add(index), *y.add(index)) };
+                        totals[line][lane] = sum;
                     }
                 }
                 at += $lines * $lanes;
@@ -179,12 +179,10 @@ unsafe fn fold<T: Real, const FMA: bool, const LANES: usize, const FOLD: u8>(
         };
     }
     absorb!(4, LANES);
-    for lane in 0..LANES {
-        totals[0][lane] = merge::<T, FOLD>(
-            merge::<T, FOLD>(totals[0][lane], totals[1][lane]),
-            merge::<T, FOLD>(totals[2][lane], totals[3][lane]),
-        );
-    }
+    totals[0] = std::array::from_fn(|lane| {
+        let [a, b, c, d] = totals.each_ref().map(|line| line[lane]);
+        merge::<T, FOLD>(merge::<T, FOLD>(a, b), merge::<T, FOLD>(c, d))
+    });
     absorb!(1, LANES);
     // Without this the compiler lets the shape of the last additions decide how the loops above are vectorised.
     let mut totals = std::hint::black_box(totals[0]);

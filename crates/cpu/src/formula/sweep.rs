@@ -72,8 +72,8 @@ impl<T: Real> Sweep<T> {
     pub unsafe fn run(&self, arguments: &Arguments) {
         let evaluator = || Evaluator::new(&self.fused, &self.loops, arguments, self.size());
         let reduction = match &self.fused.formula.action {
-            // SAFETY: the caller's contract, and the shares do not overlap.
             Action::Store(stores) => {
+                // SAFETY: the caller's contract, and the shares do not overlap.
                 return fork_join(self.threads, |index| unsafe {
                     self.store(&mut evaluator(), &self.share(index), stores)
                 });

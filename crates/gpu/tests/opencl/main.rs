@@ -18,7 +18,7 @@ use kernsmith_gpu::opencl;
 /// Says why a test cannot run. In CI everything is installed, so there it is a failure.
 fn skip<T>(why: &str) -> Option<T> {
     assert!(env::var_os("CI").is_none(), "{why}");
-    writeln!(std::io::stderr(), "skipped: {why}").unwrap();
+    let _ = writeln!(std::io::stderr(), "skipped: {why}");
     None
 }
 

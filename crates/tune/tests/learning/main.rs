@@ -14,7 +14,7 @@ use std::{env, fs};
 fn corpus(file: &str) -> Option<Vec<u8>> {
     let Some(folder) = env::var_os("KERNSMITH_CORPUS") else {
         assert!(env::var_os("CI").is_none(), "KERNSMITH_CORPUS is not set");
-        writeln!(io::stderr(), "skipped: KERNSMITH_CORPUS is not set").unwrap();
+        let _ = writeln!(io::stderr(), "skipped: KERNSMITH_CORPUS is not set");
         return None;
     };
     Some(fs::read(Path::new(&folder).join(file)).unwrap())

@@ -63,8 +63,8 @@ impl Formulas {
         let (arrays, scalars) = (operands.pointers(), trial.scalars(&operands.problem));
         let (arguments, start) = (Arguments { arrays: &arrays, scalars: &scalars }, Instant::now());
         match self.loaded.as_ref().ok_or_else(|| unsupported("no candidate is loaded"))? {
-            // SAFETY: the operands were allocated for the problem that the plan was made for.
             Loaded::Generated(plan) => {
+                // SAFETY: the operands were allocated for the problem that the plan was made for.
                 (0..calls).for_each(|_| unsafe { black_box(&**plan).run(black_box(&arguments)) })
             }
             Loaded::Vendor(routine) => (0..calls).for_each(|_| routine(black_box(&arguments))),

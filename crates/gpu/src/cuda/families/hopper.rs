@@ -241,6 +241,10 @@ impl HopperKernel {
             .into_iter()
             .find(|&pass| fitting_blocks(self.barriers_at(pass) + 16 * self.stages, &self.spec) >= resident)?;
 
+        if !self.schedule.suits_a_busy_gpu(resident) {
+            return None;
+        }
+
         let units = self.schedule.tiles[0] * self.schedule.tiles[1] * self.gemm.batch * self.schedule.slices;
         let pair = self.pair[0] * self.pair[1];
         let at_once = if self.store == Store::Staged { units } else { self.spec.multiprocessors * resident / pair };

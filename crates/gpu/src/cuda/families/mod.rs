@@ -151,7 +151,8 @@ fn filling_splits(tiles: usize, steps: usize, spec: &CudaSpec) -> Vec<(usize, us
         let fitting = |limit: usize| counts.iter().copied().rfind(|&count| count <= limit).filter(|&count| count > 1);
         splits.extend(fitting(most).map(|slices| (slices, 0)));
         // Large clusters cannot use every multiprocessor, so one slice fewer may be all that fits.
-        let in_cluster = [most, most.saturating_sub(1)].map(|limit| fitting(limit.min(schedule::MAX_CLUSTER)));
+        let in_cluster =
+            [most, most.saturating_sub(1), most.min(4)].map(|limit| fitting(limit.min(schedule::MAX_CLUSTER)));
         splits.extend(in_cluster.into_iter().flatten().map(|slices| (slices, 1)));
     }
     splits.sort_unstable();

@@ -10,6 +10,8 @@ pub type Boxes = [Option<BoxShape>; 3];
 
 /// The most blocks in a cluster that every Hopper GPU can run.
 pub const MAX_CLUSTER: usize = 8;
+/// A cluster needs all its room within one group of 16 multiprocessors. It may ask for a quarter of that.
+const CLUSTER_MULTIPROCESSORS: usize = 4;
 
 /// The launch of a family's kernel, and the helpers that it needs before and after.
 #[derive(Clone, Debug, Default)]
@@ -73,6 +75,11 @@ impl Schedule {
         let sums = [self.slices, gemm.batch, gemm.m, gemm.n.next_multiple_of(4), gemm.dtype.accumulator().bytes()];
         let partials = if self.has_partials() { sums.into_iter().fold(1, usize::saturating_mul) } else { 0 };
         [copy(0), copy(1), partials].map(|bytes| bytes.min(1 << 60).next_multiple_of(256))
+    }
+
+    /// Whether a cluster can start on a GPU that other work mostly fills, given the blocks that fit a multiprocessor.
+    pub fn suits_a_busy_gpu(&self, resident: usize) -> bool {
+        self.cluster() <= CLUSTER_MULTIPROCESSORS * resident
     }
 
     /// Whether the GPU can launch this, and its slices are worth having.

@@ -244,7 +244,7 @@ impl TiledKernel {
         self.schedule.threads <= 512
             && pieces <= 8
             && self.registers() <= 255
-            && self.resident() > 0
+            && self.schedule.suits_a_busy_gpu(self.resident())
             && suits(self.bm, self.gemm.m)
             && suits(self.bn, self.gemm.n)
             && suits(self.bk / 2, self.gemm.k)

@@ -46,7 +46,7 @@ fn source(task: &Task, sweep: &Sweep, parameters: &Parameters) -> String {
     source.index(index_width(fused)).element("element", Element::Float(fused.dtype));
     source.heading("The configuration").define("THREADS", sweep.threads, "work-items in a work-group");
     source.define("VECTOR", sweep.vector, "columns in a chunk").define("UNROLL", sweep.unroll, "chunks in flight");
-    source.switch("RAGGED", fused.columns % sweep.vector != 0, "whether a row ends in a short chunk");
+    source.switch("RAGGED", !fused.columns.is_multiple_of(sweep.vector), "whether a row ends in a short chunk");
     source.switch("ONE_ROW", fused.rows == 1, "whether the grid is a vector");
     source.lanes().file(include_str!("../../../kernels/portable/chunk.cl"));
     source.heading("The formula").append(&parameters.macros()).file(&text::functions(fused, sweep));
