@@ -67,7 +67,9 @@ def main() -> None:
         x = graph.layer(f"/layers.{layer}", x)
     ports = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, [TOKENS, HIDDEN])] for name in ("tokens", x)]
     body = helper.make_graph(graph.nodes, "tiny-encoder", *ports, graph.initializers)
-    model = helper.make_model(body, producer_name="kernsmith", ir_version=9, opset_imports=[helper.make_opsetid("", 20)])
+    model = helper.make_model(
+        body, producer_name="kernsmith", ir_version=9, opset_imports=[helper.make_opsetid("", 20)]
+    )
     onnx.shape_inference.infer_shapes(model, strict_mode=True)
     Path(__file__).with_name("tiny-encoder.onnx").write_bytes(model.SerializeToString())
 

@@ -11,7 +11,7 @@ Row = dict[str, Any]
 
 def openblas_us(row: Row) -> float:
     """OpenBLAS's time as most programs call it: a plain call, at its default thread count."""
-    return next(vendor["default_us"] for vendor in row["vendors"] if vendor["name"] == "OpenBLAS")
+    return float(next(vendor["default_us"] for vendor in row["vendors"] if vendor["name"] == "OpenBLAS"))
 
 
 def line(name: str, rows: list[Row]) -> str:

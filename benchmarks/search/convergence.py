@@ -18,7 +18,7 @@ def replay(kernsmith: str, space: Path, strategy: str, runs: int) -> list[float]
     command = [kernsmith, "replay", str(space), "--json", "--strategy", strategy]
     command += ["--evaluations", str(EVALUATIONS), "--runs", str(runs)]
     curve = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)["convergence"]
-    return curve + curve[-1:] * (EVALUATIONS - len(curve))
+    return list(curve + curve[-1:] * (EVALUATIONS - len(curve)))
 
 
 def points(curve: list[float]) -> str:

@@ -18,10 +18,11 @@ import shlex
 import shutil
 import statistics
 import subprocess
-import tomllib
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
+
+import tomllib
 
 PROGRAMS = Path(__file__).resolve().parent / "flags"
 STAGES = ("cold", "warm", "build", "time", "report")
@@ -55,7 +56,13 @@ class Program:
 
     def search(self, start: str, store: Path, *arguments: str) -> None:
         """Saves the search's winner, and its leader after each evaluation."""
-        effort = ["--retune", "--budget", "1h", f"--evaluations={self.options.evaluations}", f"--seed={self.options.seed}"]
+        effort = [
+            "--retune",
+            "--budget",
+            "1h",
+            f"--evaluations={self.options.evaluations}",
+            f"--seed={self.options.seed}",
+        ]
         [result] = self.kernsmith(store, "tune", str(self.folder / "job.toml"), *effort, *arguments)["results"]
         measurements = self.kernsmith(store, "store", "list", "--all", result["problem"])["measurements"]
         tried = [one for one in measurements if not one["raced"]][-result["evaluations"] :]

@@ -58,7 +58,9 @@ def main() -> int:
                     right += 1
                 else:
                     wrong.append(f"{case.name}, output {position}: {params}, but ONNX has {expected}")
-    print(f"onnx {onnx.__version__}: {right} shapes right, {len(wrong)} wrong, {unknown.total()} unknown: {dict(unknown)}")
+    print(
+        f"onnx {onnx.__version__}: {right} shapes right, {len(wrong)} wrong, {unknown.total()} unknown: {dict(unknown)}"
+    )
     print(*wrong, sep="\n")
     return int(bool(wrong) or right < LEAST_KNOWN_SHARE * (right + unknown.total()))
 
