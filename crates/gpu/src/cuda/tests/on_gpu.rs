@@ -104,19 +104,11 @@ fn planted_faults_are_caught() {
     }
 }
 
-/// Holds all the shared memory of its multiprocessors until it is told to stop, or ten seconds have passed.
-const OCCUPIER: &str = r#"
-extern "C" __global__ void occupy(volatile u32* flags) {
-    atomicAdd((u32*)flags + 1, 1);
-    const i64 start = clock64();
-    while (!flags[0]) if (clock64() - start > 20000000000) { flags[2] = 1; break; }
-}"#;
-
 #[test]
 fn bits_repeat_while_another_kernel_occupies_most_of_the_gpu() {
     let Some((mut backend, _turn)) = gpu() else { return };
     let other = Context::new(backend.device()).unwrap();
-    let mut source = Source::new(c"occupy", (DType::F32, DType::F32), &other.spec).include(OCCUPIER);
+    let mut source = Source::new(c"occupy", (DType::F32, DType::F32), &other.spec).include(include_str!("occupy.cu"));
     source.shared_bytes = other.spec.shared_bytes;
     let (occupier, flags) = (other.kernel(&source).unwrap(), other.allocate(12).unwrap());
     let blocks = other.spec.multiprocessors * 2 / 3;
