@@ -117,7 +117,7 @@ fn find_libraries() -> Result<Vec<PathBuf>, Error> {
     let folders: Vec<_> = env::split_paths(&named).filter(|folder| folder.is_dir()).chain(own).collect();
     let find = |stem: &str| {
         let near = folders.iter().map(|folder| folder.join(format!("{stem}.so"))).find(|path| path.is_file());
-        near.or_else(|| libraries::find(stem, &["kernsmith"], &[]).into_iter().next())?.canonicalize().ok()
+        near.or_else(|| libraries::find(stem, &["kernsmith/lib"], &[]).into_iter().next())?.canonicalize().ok()
     };
     let found = LIBRARIES.map(find);
     let missing: Vec<_> = LIBRARIES.iter().zip(&found).filter(|(_, path)| path.is_none()).map(|it| *it.0).collect();

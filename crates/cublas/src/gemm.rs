@@ -1,23 +1,17 @@
-//! Reading the GEMM calls of `cublas_api.h`, which all take the arguments of `cublasGemmStridedBatchedEx` or some of them.
+//! Reading the GEMM calls of `cublas_api.h`, which take some or all of the arguments of `cublasGemmStridedBatchedEx`.
 
 use std::ffi::{c_int, c_void};
-use std::ptr;
 
 use kernsmith_core::{DType, Gemm, Order};
-use kernsmith_dropin::system::{Arguments, Object};
-use kernsmith_gpu::cuda::{self, driver::Handle};
+use kernsmith_dropin::system::Arguments;
+use kernsmith_gpu::cuda;
 
-use crate::serve::Request;
-use crate::types::{self, COMPUTE_32F, COMPUTE_32F_FAST_TF32, COMPUTE_64F, INVALID, Unsupported, size};
+use crate::handle::{Getters, State, TENSOR_OP_MATH, TF32_TENSOR_OP_MATH};
+use crate::product::Product;
+use crate::types::{self, COMPUTE_32F, COMPUTE_32F_FAST_TF32, COMPUTE_64F, Unsupported, size};
 
 const GEMM_DEFAULT: c_int = -1;
 const GEMM_DEFAULT_TENSOR_OP: c_int = 99;
-
-const DEFAULT_MATH: c_int = 0;
-const TENSOR_OP_MATH: c_int = 1;
-const TF32_TENSOR_OP_MATH: c_int = 3;
-/// Our kernels never sum in less than f32, so this flag changes nothing.
-const MATH_DISALLOW_REDUCED_PRECISION_REDUCTION: c_int = 16;
 
 /// Which arguments a function takes.
 pub struct Signature {
@@ -39,53 +33,6 @@ pub enum Types {
     OperandsAndCompute,
 }
 
-type Getter<T> = unsafe extern "C" fn(Handle, *mut T) -> c_int;
-
-/// The functions that tell a handle's state.
-pub struct Getters {
-    stream: Getter<Handle>,
-    pointer_mode: Getter<c_int>,
-    math_mode: Getter<c_int>,
-    multiprocessors: Getter<c_int>,
-}
-
-impl Getters {
-    pub fn new(cublas: &Object) -> Option<Self> {
-        // SAFETY: these are the functions' signatures.
-        unsafe {
-            Some(Self {
-                stream: cublas.function("cublasGetStream_v2")?.cast(),
-                pointer_mode: cublas.function("cublasGetPointerMode_v2")?.cast(),
-                math_mode: cublas.function("cublasGetMathMode")?.cast(),
-                multiprocessors: cublas.function("cublasGetSmCountTarget")?.cast(),
-            })
-        }
-    }
-
-    /// The handle's stream and math mode, if the rest of its state is as usual.
-    unsafe fn state(&self, handle: Handle) -> Result<(Handle, c_int), Unsupported> {
-        let (mut stream, mut pointer_mode, mut math_mode, mut multiprocessors) = (ptr::null_mut(), 0, 0, 0);
-        // SAFETY: the handle is the caller's, and the pointers are to live values.
-        let statuses = unsafe {
-            [
-                (self.stream)(handle, &mut stream),
-                (self.pointer_mode)(handle, &mut pointer_mode),
-                (self.math_mode)(handle, &mut math_mode),
-                (self.multiprocessors)(handle, &mut multiprocessors),
-            ]
-        };
-        if statuses != [0; 4] {
-            Err(INVALID)
-        } else if pointer_mode != types::POINTER_MODE_HOST {
-            Err(types::SCALARS_ON_DEVICE)
-        } else if multiprocessors != 0 {
-            Err(types::PART_OF_THE_GPU)
-        } else {
-            Ok((stream, math_mode))
-        }
-    }
-}
-
 struct Operand {
     address: u64,
     dtype: DType,
@@ -98,7 +45,7 @@ impl Signature {
     ///
     /// # Safety
     /// The arguments must be those of a valid call with this signature, to the library of these getters.
-    pub unsafe fn read(&self, mut arguments: Arguments, getters: &Getters) -> Result<Request, Unsupported> {
+    pub unsafe fn read(&self, mut arguments: Arguments, getters: &Getters) -> Result<Product, Unsupported> {
         let next = &mut arguments;
         // SAFETY: the arguments are read in the signature's order, and the scalars only once they are known to be on
         // the host and of the accumulator's type.
@@ -118,7 +65,10 @@ impl Signature {
             };
 
             let (dtype, out) = types::operand_types([a.dtype, b.dtype, c.dtype])?;
-            let (stream, math_mode) = getters.state(handle)?;
+            let State { stream, has_scalars_on_host, math_mode } = getters.state(handle)?;
+            if !has_scalars_on_host {
+                return Err(types::SCALARS_ON_DEVICE);
+            }
             let math = types::math(dtype, effective_compute(dtype, compute, algorithm, math_mode)?)?;
             let (alpha, beta) = (types::scalar(alpha, dtype)?, types::scalar(beta, dtype)?);
             let gemm = Gemm {
@@ -138,7 +88,7 @@ impl Signature {
             };
             let arguments =
                 cuda::Arguments { a: a.address, b: b.address, c: c.address, alpha, beta, bias: 0, scratch: 0 };
-            Ok(Request::new(gemm, arguments, stream))
+            Ok(Product::new(gemm, arguments, stream))
         }
     }
 
@@ -162,7 +112,6 @@ impl Signature {
 
 /// The compute type that a call amounts to, given its algorithm and its handle's math mode.
 fn effective_compute(dtype: DType, compute: c_int, algorithm: c_int, math_mode: c_int) -> Result<c_int, Unsupported> {
-    let math_mode = math_mode & !MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
     if algorithm != GEMM_DEFAULT && algorithm != GEMM_DEFAULT_TENSOR_OP {
         return Err("a chosen algorithm");
     }
@@ -172,7 +121,6 @@ fn effective_compute(dtype: DType, compute: c_int, algorithm: c_int, math_mode: 
             Err("f32 that may be cut to f16")
         }
         (DType::F32, COMPUTE_32F, TF32_TENSOR_OP_MATH) => Ok(COMPUTE_32F_FAST_TF32),
-        (_, _, DEFAULT_MATH | TENSOR_OP_MATH | TF32_TENSOR_OP_MATH) => Ok(compute),
-        _ => Err("a pedantic or emulated math mode"),
+        _ => Ok(compute),
     }
 }

@@ -2,8 +2,9 @@
 //! all others untouched. It has no Rust interface.
 //!
 //! - `symbols` lists what is exported, and `site` finds the cuBLAS that each caller meant.
-//! - `gemm` and `lt` turn a call into a `Request`, or say what they do not understand.
-//! - `serve` decides and launches, with the memory of `scratch`.
+//! - `gemm` and `lt` read a call as a `product`, and `vector` reads those of levels 1 and 2, or they say what they do
+//!   not understand.
+//! - `serve` decides and launches, with the memory of `scratch` and `mailbox`.
 //!
 //! A handle's stream and modes are asked of cuBLAS on each call. Following its setters instead would miss those that
 //! are called through `dlsym`.
@@ -11,9 +12,13 @@
 #![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 
 mod gemm;
+mod handle;
 mod lt;
+mod mailbox;
+mod product;
 mod scratch;
 mod serve;
 mod site;
 mod symbols;
 mod types;
+mod vector;

@@ -6,7 +6,7 @@ use kernsmith_core::{DType, Epilogue, Gemm, Order, Trans};
 use kernsmith_dropin::system::{Arguments, Object};
 use kernsmith_gpu::cuda::{self, driver::Handle};
 
-use crate::serve::Request;
+use crate::product::Product;
 use crate::types::{self, INVALID, Unsupported, size};
 
 const LAYOUT_TYPE: c_int = 0;
@@ -119,7 +119,7 @@ impl Matrix {
 ///
 /// # Safety
 /// The arguments must be those of a valid call, to the library of these getters.
-pub unsafe fn read(mut next: Arguments, getters: &Getters) -> Result<Request, Unsupported> {
+pub unsafe fn read(mut next: Arguments, getters: &Getters) -> Result<Product, Unsupported> {
     let layout = |handle| Descriptor { handle, getter: getters.layout };
     // SAFETY: the arguments are read in the signature's order, and the scalars only once they are known to be on the
     // host and of the accumulator's type.
@@ -144,7 +144,7 @@ pub unsafe fn read(mut next: Arguments, getters: &Getters) -> Result<Request, Un
         }
         let arguments = cuda::Arguments { a, b, c: d, bias, scratch: 0, alpha, beta };
         let workspace = workspace as u64..workspace.saturating_add(workspace_bytes) as u64;
-        Ok(Request { workspace, ..Request::new(Gemm { epilogue, ..gemm }, arguments, stream) })
+        Ok(Product { workspace, ..Product::new(Gemm { epilogue, ..gemm }, arguments, stream) })
     }
 }
 

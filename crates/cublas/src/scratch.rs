@@ -12,6 +12,7 @@ use std::ptr::null_mut;
 use std::sync::{Mutex, PoisonError};
 
 use kernsmith_dropin::cuda::{CAPTURE_STATUS_NONE, Context, despite_captures};
+use kernsmith_dropin::tally::Reason;
 use kernsmith_dropin::{Table, warn_once};
 use kernsmith_gpu::cuda::driver::{DevicePointer, Driver, Handle};
 
@@ -32,8 +33,18 @@ const CAPTURE_STATUS_ACTIVE: c_int = 1;
 
 type Block = Range<DevicePointer>;
 
+/// Calls `launch` with this many bytes that are safe to use on the stream, or with 0 if it needs none.
+pub fn lend(
+    context: &Context,
+    bytes: usize,
+    stream: Handle,
+    launch: impl FnOnce(DevicePointer) -> Result<(), Reason>,
+) -> Result<(), Reason> {
+    if bytes == 0 { launch(0) } else { Scratch::of(context).with(bytes, stream, launch).ok_or(Reason::NoScratch)? }
+}
+
 /// The scratch of one context.
-pub struct Scratch {
+struct Scratch {
     driver: &'static Driver,
     arena: Mutex<Arena>,
 }
@@ -57,7 +68,7 @@ enum Owner {
 }
 
 impl Scratch {
-    pub fn of(context: &Context) -> &'static Self {
+    fn of(context: &Context) -> &'static Self {
         static SCRATCHES: Table<u64, Scratch> = Table::new();
         SCRATCHES.get_or_insert_with(&context.id, || Self::new(context))
     }
@@ -73,7 +84,7 @@ impl Scratch {
     }
 
     /// Calls `launch` with memory that is safe to use on this stream, if there is room.
-    pub fn with<T>(&self, bytes: usize, stream: Handle, launch: impl FnOnce(DevicePointer) -> T) -> Option<T> {
+    fn with<T>(&self, bytes: usize, stream: Handle, launch: impl FnOnce(DevicePointer) -> T) -> Option<T> {
         let (owner, bytes) = (self.owner(stream)?, bytes as u64);
         // The lock is held while launching, lest two threads that share a stream interleave their kernels.
         let mut arena = self.arena.lock().unwrap_or_else(PoisonError::into_inner);

@@ -1,50 +1,54 @@
 //! Deciding who computes a request, and launching our kernels where they win.
 
-use std::ops::Range;
+use std::hash::Hash;
 use std::ptr;
 use std::sync::OnceLock;
 
-use kernsmith_core::{Gemm, Order, Problem};
-use kernsmith_dropin::cuda::{Context, Winner};
+use kernsmith_dropin::cuda::{Context, Shape, Winner};
 use kernsmith_dropin::plans::{Host, Plans};
 use kernsmith_dropin::tally::{Counter, Fate, Reason, Source};
-use kernsmith_dropin::{Cache, Mode, alignment};
-use kernsmith_gpu::cuda::Arguments;
-use kernsmith_gpu::cuda::driver::{DevicePointer, Handle};
+use kernsmith_dropin::{Cache, Mode};
+use kernsmith_gpu::cuda::driver::Handle;
 
-use crate::scratch::{ALIGNMENT, Scratch};
 use crate::types::Unsupported;
 
 /// A call that we understand.
-pub struct Request {
+pub trait Request {
+    type Shape: Shape + Eq + Hash + 'static;
+
+    fn decisions() -> &'static Decisions<Self::Shape>;
+
     /// The problem, as the caller spelled it.
-    pub gemm: Gemm,
-    /// The operands of its canonical form.
-    pub arguments: Arguments,
-    pub stream: Handle,
-    /// Memory that the caller lends for this call.
-    pub workspace: Range<DevicePointer>,
+    fn spelled(&self) -> Self::Shape;
+
+    /// Its canonical form, if a kernel could compute it. This is asked once for each spelling.
+    fn canonical(&self) -> Result<Self::Shape, Unsupported>;
+
+    fn stream(&self) -> Handle;
+
+    /// If this fails, cuBLAS can still compute the call, since only a plan's last kernel writes the result.
+    ///
+    /// # Safety
+    /// The operands and the stream must be valid in the context, which must be current and the winner's.
+    unsafe fn launch(
+        &self,
+        winner: &Winner<Self::Shape>,
+        loaded: &<Self::Shape as Shape>::Loaded,
+        context: &Context,
+    ) -> Result<(), Reason>;
 }
 
-impl Request {
-    /// Completes a problem with what its arguments tell.
-    pub fn new(gemm: Gemm, arguments: Arguments, stream: Handle) -> Self {
-        let Arguments { a, b, c, bias, beta, .. } = arguments;
-        let gemm = Gemm { beta_zero: beta == 0.0, align: alignment([a, b, c, bias].map(|at| at as usize)), ..gemm };
-        let arguments = if gemm.order == Order::Col { Arguments { a: b, b: a, ..arguments } } else { arguments };
-        Self { gemm, arguments, stream, workspace: 0..0 }
-    }
-}
+/// What is done about each problem, in each context, for each cuBLAS.
+pub type Decisions<S> = Cache<(u64, usize, S), Decision<S>>;
 
-/// What is done about one problem, in one context, for one cuBLAS.
-enum Decision {
-    Serve(Box<Service>),
+pub enum Decision<S: Shape> {
+    Serve(Box<Service<S>>),
     Forward(Counter),
     Unsupported(Unsupported),
 }
 
-struct Service {
-    winner: Winner,
+pub struct Service<S: Shape> {
+    winner: Winner<S>,
     plans: &'static Plans,
     served: Counter,
     /// For each of the reasons that arise only at launch.
@@ -55,17 +59,20 @@ struct Service {
 ///
 /// # Safety
 /// The request's operands and stream must be valid in the current context.
-pub unsafe fn serve(request: &Request, host: &'static Host) -> Result<bool, Unsupported> {
-    static DECISIONS: Cache<(u64, usize, Gemm), Decision> = Cache::new();
+pub unsafe fn serve<R: Request>(request: &R, host: &'static Host) -> Result<bool, Unsupported> {
     let context = Context::current().ok_or("no current CUDA context")?;
     let source = Source { device: Some(context.device.id), threads: 0, library: &host.library };
-    DECISIONS.with(
-        &(context.id, ptr::from_ref(host).addr(), request.gemm),
-        || decide(&request.gemm, context, host, source),
+    R::decisions().with(
+        &(context.id, ptr::from_ref(host).addr(), request.spelled()),
+        || request.canonical().map_or_else(Decision::Unsupported, |shape| decide(&shape, context, host, source)),
         |decision| match decision {
             Decision::Serve(service) => {
+                let Service { winner, plans, .. } = &**service;
                 // SAFETY: the caller's contract, and the winner is for the request's problem and this context.
-                let launched = unsafe { service.launch(request, context) };
+                let launched = unsafe {
+                    let loaded = winner.loaded(context, plans, request.stream());
+                    loaded.and_then(|loaded| request.launch(winner, loaded, context))
+                };
                 launched.map_or_else(|reason| service.forwarded(reason, source), |()| service.served).add();
                 Ok(launched.is_ok())
             }
@@ -78,16 +85,10 @@ pub unsafe fn serve(request: &Request, host: &'static Host) -> Result<bool, Unsu
     )
 }
 
-fn decide(spelled: &Gemm, context: &Context, host: &Host, source: Source) -> Decision {
-    if spelled.is_empty() || spelled.k == 0 {
-        return Decision::Unsupported("an empty product");
-    } else if spelled.validate().is_err() {
-        return Decision::Unsupported("overlapping or misaligned operands");
-    }
-    let gemm = spelled.canonical();
+fn decide<S: Shape>(shape: &S, context: &Context, host: &Host, source: Source) -> Decision<S> {
     let rival = (Mode::current() != Mode::Always).then_some(host);
-    let counter = |fate| source.counter(&Problem::Gemm(gemm), fate);
-    match Plans::of_process(Some(host)).and_then(|plans| Ok((plans, Winner::choose(&gemm, context, plans, rival)?))) {
+    let counter = |fate| source.counter(&shape.problem(), fate);
+    match Plans::of_process(Some(host)).and_then(|plans| Ok((plans, Winner::choose(shape, context, plans, rival)?))) {
         Err(reason) => Decision::Forward(counter(Fate::Forwarded(reason))),
         Ok((plans, winner)) => Decision::Serve(Box::new(Service {
             served: counter(Fate::Served(winner.origin)),
@@ -98,29 +99,9 @@ fn decide(spelled: &Gemm, context: &Context, host: &Host, source: Source) -> Dec
     }
 }
 
-impl Service {
-    /// If this fails, cuBLAS can still compute the call, since only a plan's last kernel writes C.
-    unsafe fn launch(&self, request: &Request, context: &Context) -> Result<(), Reason> {
-        let (Request { arguments, stream, workspace, .. }, bytes) = (request, self.winner.scratch_bytes);
-        // SAFETY: the caller's contract.
-        let loaded = unsafe { self.winner.loaded(context, self.plans, *stream) }?;
-        let launch = |scratch| {
-            // SAFETY: the caller vouches for the operands, and the scratch is this stream's or this call's alone.
-            let launched = unsafe { loaded.launch(&Arguments { scratch, ..*arguments }, *stream) };
-            launched.map_err(|failure| self.winner.refused(&failure))
-        };
-        let lent = workspace.start.next_multiple_of(ALIGNMENT as u64);
-        if bytes == 0 {
-            launch(0)
-        } else if lent != 0 && lent + bytes as u64 <= workspace.end {
-            launch(lent)
-        } else {
-            Scratch::of(context).with(bytes, *stream, launch).unwrap_or(Err(Reason::NoScratch))
-        }
-    }
-
+impl<S: Shape> Service<S> {
     fn forwarded(&self, reason: Reason, source: Source) -> Counter {
-        let make = || source.counter(&Problem::Gemm(self.winner.gemm), Fate::Forwarded(reason));
+        let make = || source.counter(&self.winner.shape.problem(), Fate::Forwarded(reason));
         self.forwarded
             .iter()
             .find(|(known, _)| *known == reason)

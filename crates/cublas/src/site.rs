@@ -8,12 +8,16 @@ use kernsmith_dropin::system::{Frame, Function, Next, Object, Scope, contain};
 use kernsmith_dropin::tally::{Counter, Source};
 use kernsmith_dropin::{Table, warn_once};
 
+use crate::serve::serve;
 use crate::types::{STATUS_NOT_INITIALIZED, Unsupported};
-use crate::{gemm, lt, serve};
+use crate::{gemm, handle, lt, vector};
+
+const TOO_OLD: Unsupported = "this version of cuBLAS";
 
 /// What an exported function does.
 pub enum Routine {
     Gemm(gemm::Signature),
+    Vector(vector::Signature),
     LtMatmul,
     /// Something that we have no kernel for, and why.
     Counted(Unsupported),
@@ -30,7 +34,7 @@ pub struct Site {
 /// One loaded cuBLAS or cuBLASLt.
 pub struct Library {
     pub host: Host,
-    handles: Option<gemm::Getters>,
+    handles: Option<handle::Getters>,
     descriptors: Option<lt::Getters>,
 }
 
@@ -44,21 +48,17 @@ pub unsafe fn enter(name: &'static str, routine: &Routine, frame: &Frame) -> Nex
     let forward = Some(site.target);
     let Some(library) = &site.library else { return forward };
     contain(forward, || {
-        let too_old = "this version of cuBLAS";
+        let (handles, descriptors) =
+            (library.handles.as_ref().ok_or(TOO_OLD), library.descriptors.as_ref().ok_or(TOO_OLD));
+        let (arguments, host) = (frame.arguments(), &library.host);
         // SAFETY: the caller's contract.
         let outcome = unsafe {
-            let request = match routine {
-                Routine::Gemm(signature) => library
-                    .handles
-                    .as_ref()
-                    .ok_or(too_old)
-                    .and_then(|getters| signature.read(frame.arguments(), getters)),
-                Routine::LtMatmul => {
-                    library.descriptors.as_ref().ok_or(too_old).and_then(|getters| lt::read(frame.arguments(), getters))
-                }
+            match routine {
+                Routine::Gemm(signature) => handles.and_then(|it| serve(&signature.read(arguments, it)?, host)),
+                Routine::Vector(signature) => handles.and_then(|it| serve(&signature.read(arguments, it)?, host)),
+                Routine::LtMatmul => descriptors.and_then(|it| serve(&lt::read(arguments, it)?, host)),
                 Routine::Counted(why) => Err(*why),
-            };
-            request.and_then(|request| serve::serve(&request, &library.host))
+            }
         };
         let is_served = outcome.inspect_err(|why| site.count_unsupported(why, library)).unwrap_or(false);
         if is_served { None } else { forward }
@@ -104,6 +104,6 @@ impl Library {
             library: vendor.map_or_else(|| name.clone(), |vendor| vendor.path.to_string_lossy().into_owned()),
             name,
         };
-        Self { host, handles: gemm::Getters::new(object), descriptors: lt::Getters::new(object) }
+        Self { host, handles: handle::Getters::new(object), descriptors: lt::Getters::new(object) }
     }
 }

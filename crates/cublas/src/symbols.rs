@@ -1,10 +1,12 @@
 //! The exported functions. Each has a twin with `_64` after its name, whose sizes have 64 bits.
 
 use kernsmith_core::DType::{F32, F64};
+use kernsmith_core::problem;
 use kernsmith_dropin::export;
 
 use crate::gemm::{Signature, Types};
 use crate::site::{Routine, enter};
+use crate::vector;
 
 macro_rules! routine {
     ($name:expr, $routine:expr) => {
@@ -13,24 +15,48 @@ macro_rules! routine {
     };
 }
 
-macro_rules! served {
+/// Exports a function and its twin. `$routine` may use `$is_wide`.
+macro_rules! twins {
+    ($name:expr, |$is_wide:ident| $routine:expr) => {
+        routine!($name, {
+            let $is_wide = false;
+            $routine
+        });
+        routine!(concat!($name, "_64"), {
+            let $is_wide = true;
+            $routine
+        });
+    };
+}
+
+macro_rules! products {
     ($($name:literal: $types:expr, $is_strided:literal;)*) => {$(
-        routine!($name, Routine::Gemm(Signature { types: $types, is_strided: $is_strided, is_wide: false }));
-        routine!(concat!($name, "_64"), Routine::Gemm(Signature { types: $types, is_strided: $is_strided, is_wide: true }));
+        twins!($name, |is_wide| Routine::Gemm(Signature { types: $types, is_strided: $is_strided, is_wide }));
     )*};
+}
+
+macro_rules! vectors {
+    ($($routine:ident: $single:literal $double:literal;)*) => {$(
+        vectors!($routine, $single, F32);
+        vectors!($routine, $double, F64);
+    )*};
+    ($routine:ident, $name:literal, $dtype:ident) => {
+        twins!(concat!("cublas", $name, "_v2"), |is_wide| {
+            Routine::Vector(vector::Signature { routine: problem::Routine::$routine, dtype: $dtype, is_wide })
+        });
+    };
 }
 
 /// These are only counted, so that a call log shows what is left.
 macro_rules! counted {
     ($($why:literal: $($name:literal)*;)*) => {$($(
-        routine!(concat!("cublas", $name), Routine::Counted($why));
-        routine!(concat!("cublas", $name, "_64"), Routine::Counted($why));
+        twins!(concat!("cublas", $name), |_is_wide| Routine::Counted($why));
     )*)*};
 }
 
 routine!("cublasLtMatmul", Routine::LtMatmul);
 
-served! {
+products! {
     "cublasSgemm_v2": Types::Named(F32), false;
     "cublasDgemm_v2": Types::Named(F64), false;
     "cublasSgemmEx": Types::Operands, false;
@@ -40,12 +66,26 @@ served! {
     "cublasGemmStridedBatchedEx": Types::OperandsAndCompute, true;
 }
 
+vectors! {
+    Axpy: "Saxpy" "Daxpy";
+    Scal: "Sscal" "Dscal";
+    Copy: "Scopy" "Dcopy";
+    Swap: "Sswap" "Dswap";
+    Dot: "Sdot" "Ddot";
+    Asum: "Sasum" "Dasum";
+    Nrm2: "Snrm2" "Dnrm2";
+    Iamax: "Isamax" "Idamax";
+    Gemv: "Sgemv" "Dgemv";
+    Ger: "Sger" "Dger";
+}
+
 counted! {
     "sums in f16": "Hgemm" "HgemmStridedBatched";
     "a batch of pointers":
         "HgemmBatched" "SgemmBatched" "DgemmBatched" "GemmBatchedEx"
         "SgemmGroupedBatched" "DgemmGroupedBatched" "GemmGroupedBatchedEx";
-    "level 2 is not served on a GPU": "Sgemv_v2" "Dgemv_v2" "Sger_v2" "Dger_v2";
+    "level 1 with chosen types": "AxpyEx" "ScalEx" "DotEx" "Nrm2Ex";
+    "a batch of vectors": "SgemvBatched" "DgemvBatched" "SgemvStridedBatched" "DgemvStridedBatched";
     "symmetric": "Ssymm_v2" "Dsymm_v2" "Ssyrk_v2" "Dsyrk_v2" "Ssyr2k_v2" "Dsyr2k_v2" "Ssyrkx" "Dsyrkx";
     "triangular": "Strmm_v2" "Dtrmm_v2" "Strsm_v2" "Dtrsm_v2" "StrsmBatched" "DtrsmBatched";
     "complex":

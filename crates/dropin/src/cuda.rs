@@ -4,12 +4,13 @@
 use std::collections::HashMap;
 use std::ffi::c_int;
 use std::ptr;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use kernsmith_core::device::CudaSpec;
-use kernsmith_core::{Config, Device, Failure, FailureKind, Gemm, Hardware, Problem};
+use kernsmith_core::problem::Blas;
+use kernsmith_core::{Config, Device, Failure, FailureKind, Gemm, Hardware, Problem, Rules};
 use kernsmith_gpu::cuda::driver::{Driver, Handle, driver};
-use kernsmith_gpu::cuda::{self, Kernel, LoadedPlan, Plan};
+use kernsmith_gpu::cuda::{self, FormulaPlan, Kernel, LoadedFormula, LoadedPlan, Plan, Program};
 
 use crate::plans::{Host, Plans, Question};
 use crate::tally::{Origin, Reason};
@@ -18,6 +19,9 @@ use crate::{Table, warn_once};
 /// `CU_STREAM_CAPTURE_STATUS_NONE`.
 pub const CAPTURE_STATUS_NONE: c_int = 0;
 const CAPTURE_MODE_RELAXED: c_int = 2;
+
+/// What a context has loaded, by its binary's key.
+type Shelf<T> = Mutex<HashMap<String, T>>;
 
 /// One of the host's contexts.
 pub struct Context {
@@ -28,7 +32,8 @@ pub struct Context {
     /// Its GPU.
     pub device: Device,
     spec: CudaSpec,
-    kernels: Mutex<HashMap<String, Kernel>>,
+    kernels: Shelf<Kernel>,
+    programs: Shelf<Arc<Program>>,
 }
 
 impl Context {
@@ -53,28 +58,34 @@ impl Context {
         let device = found.and_then(|()| despite_captures(driver, || cuda::describe(driver, ordinal as usize)));
         let device = device.map_err(|failure| warn_once(failure.detail)).ok()?;
         let Hardware::Cuda(spec) = device.hardware else { return None };
-        Some(Self { driver, id, spec, device, kernels: Mutex::default() })
+        Some(Self { driver, id, spec, device, kernels: Shelf::default(), programs: Shelf::default() })
     }
 
     /// Whether a stream is being captured, or the driver cannot say.
-    unsafe fn is_capturing(&self, stream: Handle) -> bool {
+    ///
+    /// # Safety
+    /// The stream must be one of this context's.
+    pub unsafe fn is_capturing(&self, stream: Handle) -> bool {
         let mut status = CAPTURE_STATUS_NONE;
         // SAFETY: the caller vouches for the stream, and the pointer is to a live integer.
         unsafe { (self.driver.cuStreamIsCapturing)(stream, &mut status) != 0 || status != CAPTURE_STATUS_NONE }
     }
 
-    /// Loads a plan's kernels, each once for all the plans that share it.
-    fn load(&self, plan: &Plan, plans: &Plans) -> Result<LoadedPlan, Failure> {
-        let mut kernels = self.kernels.lock().unwrap_or_else(PoisonError::into_inner);
-        plan.clone().load(|source| {
-            let key = source.key();
-            if let Some(kernel) = kernels.get(&key) {
-                return Ok(kernel.clone());
-            }
-            let code = plans.binary(&key).ok_or_else(|| FailureKind::Build.because("the plan file lacks its code"))?;
-            let kernel = despite_captures(self.driver, || Kernel::load(self.driver, source, code))?;
-            Ok(kernels.entry(key).or_insert(kernel).clone())
-        })
+    /// Loads a binary, once for all the plans that share it.
+    fn load<T: Clone>(
+        &self,
+        shelf: &Shelf<T>,
+        key: String,
+        plans: &Plans,
+        load: impl FnOnce(&[u8]) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let mut shelf = shelf.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(loaded) = shelf.get(&key) {
+            return Ok(loaded.clone());
+        }
+        let code = plans.binary(&key).ok_or_else(|| FailureKind::Build.because("the plan file lacks its code"))?;
+        let loaded = despite_captures(self.driver, || load(code))?;
+        Ok(shelf.entry(key).or_insert(loaded).clone())
     }
 }
 
@@ -89,52 +100,121 @@ pub fn despite_captures<T>(driver: &Driver, work: impl FnOnce() -> T) -> T {
     result
 }
 
+/// A kind of problem that a GPU serves. Its methods are for canonical problems.
+pub trait Shape: Copy {
+    /// A configuration applied to the problem.
+    type Plan;
+    /// A plan with its kernels.
+    type Loaded;
+
+    /// The problem.
+    fn problem(&self) -> Problem;
+
+    /// The rules by which the predictor may choose a kernel for it.
+    fn rules(&self, _: &CudaSpec) -> Option<Box<dyn Rules>> {
+        None
+    }
+
+    /// A configuration's plan and its bytes of scratch, if it is legal and the plans hold its code.
+    fn plan(&self, config: &Config, spec: &CudaSpec, plans: &Plans) -> Option<(Self::Plan, usize)>;
+
+    /// Loads a plan's kernels into the current context.
+    fn load(plan: &Self::Plan, context: &Context, plans: &Plans) -> Result<Self::Loaded, Failure>;
+}
+
+impl Shape for Gemm {
+    type Plan = Plan;
+    type Loaded = LoadedPlan;
+
+    fn problem(&self) -> Problem {
+        Problem::Gemm(*self)
+    }
+
+    fn rules(&self, spec: &CudaSpec) -> Option<Box<dyn Rules>> {
+        Some(Box::new(cuda::rules(self, spec)))
+    }
+
+    fn plan(&self, config: &Config, spec: &CudaSpec, plans: &Plans) -> Option<(Plan, usize)> {
+        let plan = Plan::new(self, config, spec)?;
+        let scratch_bytes = plan.scratch_bytes();
+        plan.sources().iter().all(|source| plans.binary(&source.key()).is_some()).then_some((plan, scratch_bytes))
+    }
+
+    fn load(plan: &Plan, context: &Context, plans: &Plans) -> Result<LoadedPlan, Failure> {
+        plan.clone().load(|source| {
+            context.load(&context.kernels, source.key(), plans, |code| Kernel::load(context.driver, source, code))
+        })
+    }
+}
+
+/// Nothing is predicted: a solver calls each routine at every length, and a prediction takes longer than most calls.
+impl Shape for Blas {
+    type Plan = FormulaPlan;
+    type Loaded = LoadedFormula;
+
+    fn problem(&self) -> Problem {
+        Problem::Blas(*self)
+    }
+
+    fn plan(&self, config: &Config, spec: &CudaSpec, plans: &Plans) -> Option<(FormulaPlan, usize)> {
+        let plan = FormulaPlan::new(&self.problem(), config, spec)?;
+        let scratch_bytes = plan.scratch_bytes();
+        plans.binary(&plan.key()).map(|_| (plan, scratch_bytes))
+    }
+
+    fn load(plan: &FormulaPlan, context: &Context, plans: &Plans) -> Result<LoadedFormula, Failure> {
+        let load = |code: &[u8]| plan.load_program(context.driver, code).map(Arc::new);
+        Ok(plan.clone().with_program(context.load(&context.programs, plan.key(), plans, load)?))
+    }
+}
+
 /// Our kernel for one problem in one context.
-pub struct Winner {
+pub struct Winner<S: Shape = Gemm> {
     /// The canonical problem.
-    pub gemm: Gemm,
+    pub shape: S,
     /// Where its configuration comes from.
     pub origin: Origin,
     /// The scratch memory of one call.
     pub scratch_bytes: usize,
-    plan: Plan,
+    plan: S::Plan,
     /// Empty until a call comes outside graph capture; then `None` if the driver refused.
-    loaded: OnceLock<Option<LoadedPlan>>,
+    loaded: OnceLock<Option<S::Loaded>>,
 }
 
-impl Winner {
-    /// Finds the kernel for a canonical product, if one beats the host's and the plans hold its code.
-    pub fn choose(gemm: &Gemm, context: &Context, plans: &Plans, host: Option<&Host>) -> Result<Self, Reason> {
+impl<S: Shape> Winner<S> {
+    /// Finds the kernel for a canonical problem, if one beats the host's and the plans hold its code.
+    pub fn choose(shape: &S, context: &Context, plans: &Plans, host: Option<&Host>) -> Result<Self, Reason> {
+        let rules = shape.rules(&context.spec);
         let question = Question {
-            problem: &Problem::Gemm(*gemm),
+            problem: &shape.problem(),
             device: &context.device,
             host,
             family_version: cuda::family_version,
-            rules: Some(&cuda::rules(gemm, &context.spec)),
+            rules: rules.as_deref(),
         };
-        let has_code = |plan: &Plan| plan.sources().iter().all(|source| plans.binary(&source.key()).is_some());
-        let prepare = |config: &Config| Plan::new(gemm, config, &context.spec).filter(has_code);
-        let (plan, origin) = plans.choose(&question, prepare)?;
-        Ok(Self { gemm: *gemm, origin, scratch_bytes: plan.scratch_bytes(), plan, loaded: OnceLock::new() })
+        let ((plan, scratch_bytes), origin) =
+            plans.choose(&question, |config| shape.plan(config, &context.spec, plans))?;
+        Ok(Self { shape: *shape, origin, scratch_bytes, plan, loaded: OnceLock::new() })
     }
 
     /// The kernels, which are loaded on first use.
     ///
     /// # Safety
     /// The context must be current and the one that this was chosen for, and the stream one of its own.
-    pub unsafe fn loaded(&self, context: &Context, plans: &Plans, stream: Handle) -> Result<&LoadedPlan, Reason> {
+    pub unsafe fn loaded(&self, context: &Context, plans: &Plans, stream: Handle) -> Result<&S::Loaded, Reason> {
         // Loading a module may wait for the device, which would break a capture.
         // SAFETY: the caller's contract.
         if self.loaded.get().is_none() && unsafe { context.is_capturing(stream) } {
             return Err(Reason::Capture);
         }
-        let load = || context.load(&self.plan, plans).map_err(|failure| self.refused(&failure)).ok();
+        let load = || S::load(&self.plan, context, plans).map_err(|failure| self.refused(&failure)).ok();
         self.loaded.get_or_init(load).as_ref().ok_or(Reason::Failed)
     }
 
     /// Warns that the driver would not load or launch the kernel.
     pub fn refused(&self, failure: &Failure) -> Reason {
-        warn_once(format_args!("cuBLAS computes {}, since our kernel failed: {}", self.gemm, failure.detail));
+        let problem = self.shape.problem();
+        warn_once(format_args!("cuBLAS computes {problem}, since our kernel failed: {}", failure.detail));
         Reason::Failed
     }
 }

@@ -1,5 +1,7 @@
 //! `libkernsmith_cublas` between a program and mocks of cuBLAS and the driver, which print what reaches them.
 
+use std::io::{self, Write};
+
 use kernsmith_core::device::CudaSpec;
 use kernsmith_core::plan::Plan;
 use kernsmith_core::{Device, DeviceId, Hardware, Problem};
@@ -11,6 +13,17 @@ use crate::user::{Ran, User};
 const SPEC: CudaSpec = CudaSpec { capability: 80, multiprocessors: 108, shared_bytes: 163 << 10, l2_bytes: 40 << 20 };
 const SMALL: [&str; 2] = ["gemm:64x96x32,trans=NT", "gemm:64x96x32,trans=NT,epilogue=bias"];
 const DEEP: [&str; 2] = ["gemm:32x32x65536,trans=NT", "gemm:32x32x65536,trans=NT,epilogue=bias"];
+
+/// Levels 1 and 2, each with what the mock driver should print of its kernel's parameters.
+const VECTORS: [(&str, &str); 7] = [
+    ("axpy:999", "..p.p.f"),
+    ("scal:999", "..p.f"),
+    ("swap:999,dtype=f64,incx=3,incy=-2,align=8", "..p...p"),
+    ("dot:16777216", "...p.p.p.p"),
+    ("iamax:999", ".....p.p"),
+    ("gemv:30x20,trans=T,lda=24,beta=1", ".....p..p.p.ff"),
+    ("ger:30x20,incy=2", "..p..p.p...f"),
+];
 
 /// Our launch of a column-major call, whose A and B change places.
 const OURS: &str = "ours stream=0 a=b000 b=a000 c=c000 bias=0 scratch=0";
@@ -28,7 +41,7 @@ fn user() -> User {
     user.shell(
         "set -e; so() { name=$1; shift; cc -shared -fPIC -Wl,-soname,$name -o $name \"$@\"; }
          so libcuda.so.1 $PROGRAMS/mock_driver.c stubs.c
-         so libcublas.so.13 $PROGRAMS/mock_cublas.c -Wl,--version-script,versions
+         so libcublas.so.13 $PROGRAMS/mock_cublas.c $PROGRAMS/mock_cublas_vectors.c -Wl,--version-script,versions
          so calls.so $PROGRAMS/cublas_calls.c libcublas.so.13 libcuda.so.1
          cc -o load $PROGRAMS/load.c -ldl",
     )
@@ -54,11 +67,19 @@ fn plan() -> Plan {
         let mut plans =
             starts.map(|config| (cuda::Plan::new(problem.as_gemm().unwrap(), &config, &SPEC).unwrap(), config));
         let (laid_out, config) = plans.find(|(plan, _)| (plan.scratch_bytes() > 0) == DEEP.contains(&text)).unwrap();
-        plan.binaries.extend(laid_out.sources().iter().map(|source| (source.key(), b"code".to_vec())));
+        plan.binaries.extend(laid_out.sources().iter().map(|source| (source.key(), b"gemm\0".to_vec())));
         let version = cuda::family_version(config.family()).unwrap();
         (problem, config, version)
     };
-    let configs = SMALL.into_iter().chain(DEEP).map(&mut choose).collect();
+    let mut configs: Vec<_> = SMALL.into_iter().chain(DEEP).map(&mut choose).collect();
+    for (text, parameters) in VECTORS {
+        let problem: Problem = text.parse().unwrap();
+        let family = cuda::space(&problem, &device).families.remove(0);
+        let config = family.starts[0].clone();
+        let key = cuda::FormulaPlan::new(&problem, &config, &SPEC).unwrap().key();
+        plan.binaries.insert(key, format!("{parameters}\0").into());
+        configs.push((problem, config, family.version));
+    }
     plan.devices.push(winners(&device, ("cuBLAS", "13.1.2"), configs));
     plan
 }
@@ -170,4 +191,77 @@ fn plans_of_another_driver_or_without_their_code_are_stale() {
     user.publish(&Plan { binaries: Default::default(), ..plan() });
     let ran = user.shell("kernsmith run --require-plans -- ./load ./calls.so -- sgemm").expect(1);
     assert_eq!(ran.stdout.trim(), THEIRS);
+}
+
+#[test]
+fn record_names_the_calls_of_levels_1_and_2() {
+    let user = user();
+    let words = "axpy scal swap dot iamax iamax=1 gemv ger";
+    let ran = user.shell(&format!("kernsmith record -- ./load ./calls.so -- {words}")).expect(0);
+    assert_eq!(ran.stdout, user.shell(&format!("./load ./calls.so -- {words}")).stdout);
+    let logged = user.logged();
+    assert_eq!(logged.len(), VECTORS.len());
+    for (problem, _) in VECTORS {
+        let start = format!("{problem},{},cuda:0,", if problem.starts_with("iamax") { 2 } else { 1 });
+        assert!(logged.iter().any(|line| line.replace('"', "").starts_with(&start)), "{start} in {logged:#?}");
+    }
+}
+
+#[test]
+fn levels_1_and_2_get_their_operands_and_scalars() {
+    let user = user();
+    let ran = run(&user, "stream=51 axpy scal gemv ger pointer_mode=1 swap");
+    let launched = ["b000 c000 2", "b000 2", "a000 b000 c000 2 1", "a000 c000 b000 2", "b008 c000"];
+    assert_eq!(ran.stdout.lines().collect::<Vec<_>>(), launched.map(|it| format!("ours stream=51 {it}")));
+    user.shell("kernsmith run --require-plans -- ./load ./calls.so -- axpy").expect(0);
+}
+
+#[test]
+fn a_reduction_is_waited_for_only_if_its_result_goes_to_the_host() {
+    let user = user();
+    let stdout = |words| run(&user, words).stdout;
+    let waited = "ours stream=51 10000000000 b000 c000 host\nwait stream=51\nresult 0x1.8p+0 -1\n";
+    assert_eq!(stdout("stream=51 dot"), waited);
+    assert_eq!(stdout("pointer_mode=1 dot"), "ours stream=0 10000000000 b000 c000 e004\nresult -0x1p+0 -1\n");
+    assert!(stdout("iamax").ends_with("result 3fc00001 -1\n"));
+    assert!(stdout("iamax=1").ends_with("result 3fc00001 0\n"));
+
+    let captured = stdout("stream=5c dot capture=1 dot pointer_mode=1 dot");
+    let calls: Vec<_> = captured.lines().filter(|line| line.starts_with(['o', 'c'])).skip(1).collect();
+    assert_eq!(calls, ["cublas Sdot_v2", "ours stream=5c 10100000000 b000 c000 e004"]);
+}
+
+#[test]
+fn the_corners_of_levels_1_and_2_are_left_to_cublas() {
+    let user = user();
+    for words in [
+        "pointer_mode=1 axpy",
+        "pointer_mode=1 gemv",
+        "pointer_mode=1 iamax",
+        "math_mode=2 dot",
+        "alpha=0 scal",
+        "alpha=1 scal",
+        "alpha=0 gemv",
+        "increment=0 axpy",
+        "increment=0 ger",
+        "increment=ffffffff scal",
+        "increment=2 axpy",
+        "y=b000 axpy",
+        "y=c004 axpy",
+        "y=c001 axpy",
+        "refuse=1 dot",
+    ] {
+        let ran = run(&user, words);
+        assert!(ran.stdout.starts_with("cublas"), "{words}: {}", ran.stdout);
+        ran.says("0 calls served, 1 forwarded");
+    }
+}
+
+#[test]
+fn on_a_gpu_levels_1_and_2_give_the_answers_of_cublas() {
+    if let Err(why) = cuda::devices(None) {
+        return writeln!(io::stderr(), "skipped: {why}").unwrap();
+    }
+    let build = "nvcc -O2 -std=c++17 $PROGRAMS/on_gpu.cpp -lcublas -ldl -o on_gpu";
+    User::new().shell(&format!("{build} && sh $PROGRAMS/on_gpu.sh ./on_gpu")).expect(0);
 }

@@ -105,6 +105,15 @@ impl Context {
         unsafe { cu!(self.driver, cuMemsetD8Async(buffer.address + offset as u64, value, bytes, self.stream)) }
     }
 
+    /// Writes to a buffer from `offset` on, after all queued work, and waits.
+    pub fn write(&self, buffer: &Buffer, offset: usize, bytes: &[u8]) -> Result<(), Failure> {
+        assert!(offset + bytes.len() <= buffer.bytes);
+        let to = buffer.address + offset as u64;
+        // SAFETY: both ranges have this length, and `bytes` outlives the copy, which is waited for.
+        unsafe { cu!(self.driver, cuMemcpyHtoDAsync_v2(to, bytes.as_ptr().cast(), bytes.len(), self.stream)) }?;
+        self.finish()
+    }
+
     /// Waits for all queued work, and reads `bytes` bytes of a buffer from `offset` on.
     pub fn read(&self, buffer: &Buffer, offset: usize, bytes: usize) -> Result<Vec<u8>, Failure> {
         assert!(offset + bytes <= buffer.bytes);

@@ -54,6 +54,7 @@ functions! {
         cuStreamGetCaptureInfo_v2(Handle, *mut c_int, *mut u64, *mut Handle, *mut *const Handle, *mut usize);
         cuMemGetInfo_v2(*mut usize, *mut usize);
         cuMemAlloc_v2(*mut DevicePointer, usize);
+        cuMemAllocHost_v2(*mut *mut c_void, usize);
         cuMemFree_v2(DevicePointer);
         cuMemsetD8Async(DevicePointer, u8, usize, Handle);
         cuMemcpyDtoHAsync_v2(*mut c_void, DevicePointer, usize, Handle);

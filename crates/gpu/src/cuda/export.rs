@@ -69,7 +69,7 @@ pub(crate) fn parts(problem: &Problem, config: &Config, spec: &CudaSpec) -> Opti
         fixed_file!("cuda_launch.cuh"),
         if code.has_maps { fixed_file!("cuda_tensor_map.cuh").to_owned() + "\n" } else { String::new() },
     );
-    let target = formulas::architecture(spec);
+    let target = super::source::architecture(spec.capability);
     Some(Parts {
         files: [("kernel.cu", kernel), ("launch.h", header), ("main.cu", fixed_file!("main.cu").to_owned())],
         launch: format!("kernsmith_launch({}, scratch, stream)", arguments.join(", ")),

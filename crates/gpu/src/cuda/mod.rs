@@ -26,8 +26,8 @@ mod verifier;
 
 pub use cublas::{vendor_at, vendors};
 pub use devices::{describe, devices};
-pub use families::{family_version, rules};
-pub use formulas::{backend, space};
+pub use families::rules;
+pub use formulas::{FormulaArguments, FormulaPlan, LoadedFormula, Program, backend, family_version, space};
 pub use job::launcher;
 pub use kernel::Kernel;
 pub use plan::{Arguments, LoadedPlan, Plan};

@@ -76,20 +76,29 @@ impl Source {
         self.files.iter().fold(self.prefix.clone(), |text, file| text + "\n" + file)
     }
 
-    /// The target, such as `sm_80`. Hopper's is `sm_90a`, without which there is no wgmma.
-    pub fn architecture(&self) -> String {
-        format!("sm_{}{}", self.capability, if self.capability == 90 { "a" } else { "" })
-    }
-
     /// The compiler's options.
     pub fn options(&self) -> Vec<String> {
-        vec![format!("--gpu-architecture={}", self.architecture()), "--std=c++17".to_owned()]
+        options(self.capability)
     }
 
-    /// A hash of the text and the options, which names the binary in the cache and in a plan file.
+    /// The name of the binary in the cache and in a plan file.
     pub fn key(&self) -> String {
-        let mut hasher = blake3::Hasher::new();
-        hasher.update(self.options().join(" ").as_bytes()).update(self.text().as_bytes());
-        hasher.finalize().to_hex()[..32].to_owned()
+        key(&self.text(), self.capability)
     }
+}
+
+/// The number of the compiler's target, such as `80`. Hopper's is `90a`, without which there is no wgmma.
+pub(super) fn architecture(capability: u32) -> String {
+    format!("{capability}{}", if capability == 90 { "a" } else { "" })
+}
+
+pub(super) fn options(capability: u32) -> Vec<String> {
+    vec![format!("--gpu-architecture=sm_{}", architecture(capability)), "--std=c++17".to_owned()]
+}
+
+/// A hash of a text and of the options that it is compiled with.
+pub(super) fn key(text: &str, capability: u32) -> String {
+    let mut hasher = blake3::Hasher::new();
+    hasher.update(options(capability).join(" ").as_bytes()).update(text.as_bytes());
+    hasher.finalize().to_hex()[..32].to_owned()
 }

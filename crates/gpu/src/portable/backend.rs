@@ -1,7 +1,8 @@
 //! The [`Backend`] of any device that runs portable calls.
 
 use kernsmith_core::{
-    Artefact, Backend, Candidate, Closable, Config, Device, Digest, Failure, FailureKind, Limits, Problem, Trial,
+    Artefact, Backend, Binary, Candidate, Closable, Config, Device, Digest, Failure, FailureKind, Limits, Problem,
+    Trial,
 };
 
 use super::{Call, Enqueue, Harness, Runtime};
@@ -16,6 +17,11 @@ pub(crate) trait Provider: Runtime + Sized {
 
     /// Whether `build` would not have to wait for the compiler.
     fn is_built(&self, source: &str) -> bool;
+
+    /// The code that a plan file must carry, if a library serves this device's kernels without a compiler.
+    fn binary(&self, _source: &str) -> Result<Option<Binary>, Failure> {
+        Ok(None)
+    }
 
     fn limits(&self) -> Result<Limits, Failure>;
 }
@@ -35,6 +41,8 @@ pub(crate) trait Library<R: Runtime> {
 pub(crate) struct PortableBackend<R: Provider> {
     device: Device,
     pub harness: Option<Harness<R>>,
+    /// That of the loaded candidate, if it is ours.
+    source: Option<String>,
     library: Option<Box<dyn Library<R>>>,
     pub runtime: R,
 }
@@ -45,7 +53,7 @@ fn opened<R: Runtime>(harness: &mut Option<Harness<R>>) -> Result<&mut Harness<R
 
 impl<R: Provider> PortableBackend<R> {
     pub fn new(device: &Device, runtime: R, library: Option<Box<dyn Library<R>>>) -> Self {
-        Self { device: device.clone(), harness: None, library, runtime }
+        Self { device: device.clone(), harness: None, source: None, library, runtime }
     }
 }
 
@@ -93,11 +101,16 @@ impl<R: Provider> Backend for PortableBackend<R> {
     fn load(&mut self, candidate: &Candidate) -> Result<(), Failure> {
         let (harness, runtime) = (opened(&mut self.harness)?, &self.runtime);
         harness.deselect();
+        self.source = None;
         let problem = harness.problem().clone();
         let illegal =
             || FailureKind::Unsupported.because(format!("{candidate} cannot compute {problem} on this device"));
         match candidate {
-            Candidate::Generated(config) => harness.load(runtime, runtime.call(&problem, config).ok_or_else(illegal)?),
+            Candidate::Generated(config) => {
+                let call = runtime.call(&problem, config).ok_or_else(illegal)?;
+                self.source = Some(call.source.clone());
+                harness.load(runtime, call)
+            }
             Candidate::Vendor(config) => {
                 let library = self.library.as_ref().filter(|library| library.configs(&problem).contains(config));
                 harness.select(runtime, library.ok_or_else(illegal)?.prepare(runtime, &problem, config)?, 0)
@@ -122,6 +135,8 @@ impl<R: Provider> Backend for PortableBackend<R> {
     }
 
     fn artefact(&mut self) -> Result<Artefact, Failure> {
-        Ok(Artefact { binaries: Vec::new(), scratch_bytes: opened(&mut self.harness)?.scratch_bytes()? })
+        let scratch_bytes = opened(&mut self.harness)?.scratch_bytes()?;
+        let binary = self.source.as_deref().map_or(Ok(None), |source| self.runtime.binary(source))?;
+        Ok(Artefact { binaries: binary.into_iter().collect(), scratch_bytes })
     }
 }

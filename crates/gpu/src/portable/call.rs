@@ -67,7 +67,8 @@ impl Call {
 }
 
 impl Launch {
-    fn values<'a, Buffer>(&self, frame: &Frame<'a, Buffer>) -> Vec<Value<'a, Buffer>> {
+    /// The kernel's arguments for one call.
+    pub fn values<'a, Buffer>(&self, frame: &Frame<'a, Buffer>) -> Vec<Value<'a, Buffer>> {
         let mut values = Vec::with_capacity(2 * self.args.len());
         for arg in &self.args {
             match *arg {

@@ -23,6 +23,8 @@ pub(crate) struct Frame<'a, Buffer> {
     pub scratch: Place<'a, Buffer>,
     pub scalars: &'a [f64],
     pub dtype: DType,
+    /// Whether only its time matters, and its results will not be read.
+    pub is_timed: bool,
 }
 
 /// Queues one call.
@@ -147,6 +149,7 @@ impl<R: Runtime> Harness<R> {
             scratch: Place { buffer: &self.scratch, first: GUARD_BYTES },
             scalars,
             dtype: self.problem.dtype(),
+            is_timed: self.contents == Contents::Timing,
         }
     }
 

@@ -16,7 +16,7 @@ mod vendor;
 
 pub(crate) use backend::{Library, PortableBackend, Provider};
 pub(crate) use call::{Arg, Call, Launch};
-pub(crate) use harness::{Enqueue, Frame, Harness};
+pub(crate) use harness::{Enqueue, Frame, Harness, Place};
 pub(crate) use machine::Machine;
 pub(crate) use runtime::{Capacity, Grid, Runtime, Value};
 #[cfg(test)]

@@ -6,6 +6,7 @@
 #include "mock_cublas.h"
 
 enum { F32 = 0, BF16 = 14, COMPUTE_32F = 68, A = 0xa000, B = 0xb000, C = 0xc000, BIAS = 0xd000 };
+enum { RESULT = 0xe004, LONG = 1 << 24 };
 
 extern uint64_t mock_context, mock_capture;
 extern int mock_refuses_launches;
@@ -13,7 +14,12 @@ extern int mock_refuses_launches;
 static const float one = 1, zero = 0;
 static Handle handle;
 static Descriptor operation = {{[0] = COMPUTE_32F, [3] = 1, [6] = 2, [7] = 4, [8] = BIAS, [26] = -1}};
-static uint64_t workspace;
+static uint64_t workspace, y = C;
+static float alpha = 2;
+static int increment = 1;
+
+/* Reading a scalar that is on the device would crash. */
+static const float *scalar(const float *value) { return handle.pointer_mode ? (const float *)8 : value; }
 
 static Descriptor layout(int rows, int columns) { return (Descriptor){{F32, 0, rows, columns, rows, 1}}; }
 
@@ -24,12 +30,28 @@ static int matmul(int m, int n, int k, const float *beta, uint64_t c) {
 }
 
 static int sgemm(int m, int n, int k, uint64_t c) {
-    const float *alpha = handle.pointer_mode ? (const float *)8 : &one;
-    return cublasSgemm_v2(&handle, 1, 0, m, n, k, alpha, A, k, B, k, &zero, c, m);
+    return cublasSgemm_v2(&handle, 1, 0, m, n, k, scalar(&one), A, k, B, k, &zero, c, m);
 }
 
 static int gemm_ex(int algorithm) {
-    return cublasGemmEx(&handle, 1, 0, 96, 64, 32, &one, A, F32, 32, B, F32, 32, &zero, C, F32, 96, COMPUTE_32F, algorithm);
+    return cublasGemmEx(&handle, 1, 0, 96, 64, 32, &one, A, F32, 32, B, F32, 32, &zero, C, F32, 96, COMPUTE_32F,
+                        algorithm);
+}
+
+/* A result's neighbour is printed too, since it must not change. */
+static int dot(void) {
+    float results[2] = {-1, -1};
+    int status = cublasSdot_v2(&handle, LONG, B, 1, C, 1, handle.pointer_mode ? (float *)RESULT : results);
+    printf("result %a %g\n", results[0], results[1]);
+    return status;
+}
+
+static int iamax(int is_wide) {
+    union { int narrow[2]; int64_t wide; } result = {{-1, -1}};
+    int status = is_wide ? cublasIsamax_v2_64(&handle, 999, B, 1, &result.wide)
+                         : cublasIsamax_v2(&handle, 999, B, 1, result.narrow);
+    printf("result %x %d\n", result.narrow[0], result.narrow[1]);
+    return status;
 }
 
 static int perform(const char *word) {
@@ -48,6 +70,13 @@ static int perform(const char *word) {
     if (IS("strided"))
         return cublasGemmStridedBatchedEx_64(&handle, 0, 1, 16, 24, 8, &one, A, BF16, 16, 0, B, BF16, 32, 1ll << 33,
                                              &one, C, F32, 16, 384, 5, COMPUTE_32F, 99);
+    if (IS("axpy")) return cublasSaxpy_v2(&handle, 999, scalar(&alpha), B, 1, y, increment);
+    if (IS("scal")) return cublasSscal_v2(&handle, 999, scalar(&alpha), B, increment);
+    if (IS("swap")) return cublasDswap_v2_64(&handle, 999, B + 8, 3, y, -2);
+    if (IS("dot")) return dot();
+    if (IS("iamax")) return iamax(value);
+    if (IS("gemv")) return cublasSgemv_v2(&handle, 0, 20, 30, scalar(&alpha), A, 24, B, 1, scalar(&one), y, increment);
+    if (IS("ger")) return cublasSger_v2(&handle, 20, 30, scalar(&alpha), B, 2, y, increment, A, 20);
     if (IS("stream")) handle.stream = value;
     else if (IS("pointer_mode")) handle.pointer_mode = value;
     else if (IS("math_mode")) handle.math_mode = value;
@@ -55,6 +84,9 @@ static int perform(const char *word) {
     else if (IS("epilogue")) operation.at[7] = value;
     else if (IS("scale")) operation.at[17] = value;
     else if (IS("workspace")) workspace = value;
+    else if (IS("alpha")) alpha = value;
+    else if (IS("increment")) increment = value;
+    else if (IS("y")) y = value;
     else if (IS("context")) mock_context = value;
     else if (IS("capture")) mock_capture = value;
     else if (IS("refuse")) mock_refuses_launches = value;

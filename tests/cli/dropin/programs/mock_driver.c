@@ -68,26 +68,56 @@ int cuMemAlloc_v2(uint64_t *address, size_t bytes) {
     return 0;
 }
 
-int cuModuleLoadData(uint64_t *module, const void *image) {
-    forbid_under_capture(__func__);
+/* Waiting for a stream delivers these bits: 1.5 as a float. */
+static uint64_t mailbox;
+
+int cuMemAllocHost_v2(uint64_t **address, size_t bytes) {
     require_relaxed_mode(__func__);
-    *module = mock_context;
+    *address = &mailbox;
     return 0;
 }
 
-int cuModuleGetFunction(uint64_t *function, uint64_t module, const char *name) {
-    *function = 2 * module + !strcmp(name, "reduce");
+int cuStreamSynchronize(uint64_t stream) {
+    forbid_under_capture(__func__);
+    printf("wait stream=%lx\n", stream);
+    mailbox = 0x3fc00000;
+    return 0;
+}
+
+/* A product's code is "gemm". A formula's has a letter for each parameter of its first kernel: `p` for a pointer, `f`
+ * for a float, and `.` for one that is not printed. */
+typedef struct { uint64_t context; const char *code; int is_helper; } Function;
+
+int cuModuleLoadData(Function **module, const char *image) {
+    forbid_under_capture(__func__);
+    require_relaxed_mode(__func__);
+    *module = malloc(sizeof(Function));
+    **module = (Function){mock_context, strdup(image)};
+    return 0;
+}
+
+int cuModuleGetFunction(Function **function, const Function *module, const char *name) {
+    *function = malloc(sizeof(Function));
+    **function = *module;
+    (*function)->is_helper = !strcmp(name, strcmp(module->code, "gemm") ? "combine" : "reduce");
     return 0;
 }
 
 struct LaunchConfig { unsigned grid[3], block[3], shared_bytes; uint64_t stream; };
 
-/* Every kernel's first argument starts with the addresses of A, B, C, the bias and the partial sums. */
-int cuLaunchKernelEx(const struct LaunchConfig *config, uint64_t function, const uint64_t **arguments) {
-    if (mock_refuses_launches || function / 2 != mock_context) return 400;
-    const uint64_t *call = arguments[0];
-    if (function % 2 == 0)
-        printf("ours stream=%lx a=%lx b=%lx c=%lx bias=%lx scratch=%lx\n", config->stream, call[0], call[1], call[2],
-               call[3], call[4]);
+int cuLaunchKernelEx(const struct LaunchConfig *config, const Function *function, const uint64_t **arguments) {
+    if (mock_refuses_launches || function->context != mock_context) return 400;
+    if (function->is_helper) return 0;
+    printf("ours stream=%lx", config->stream);
+    if (!strcmp(function->code, "gemm")) {
+        /* Its first argument starts with the addresses of A, B, C, the bias and the partial sums. */
+        const uint64_t *call = arguments[0];
+        printf(" a=%lx b=%lx c=%lx bias=%lx scratch=%lx", call[0], call[1], call[2], call[3], call[4]);
+    }
+    for (int i = 0; function->code[i]; i++) {
+        if (function->code[i] == 'f') printf(" %g", *(const float *)arguments[i]);
+        if (function->code[i] == 'p') printf(*arguments[i] == (uint64_t)&mailbox ? " host" : " %lx", *arguments[i]);
+    }
+    printf("\n");
     return 0;
 }

@@ -12,7 +12,7 @@ use crate::cuda::context::Buffer;
 use crate::cuda::cublas::{check, operation};
 use crate::cuda::driver::Handle;
 use crate::cuda::functions;
-use crate::portable::{Enqueue, Library, Real, Runtime, call_routine};
+use crate::portable::{Enqueue, Library, Place, Real, Runtime, call_routine};
 
 /// What NVIDIA recommends for Hopper.
 const WORKSPACE_BYTES: usize = 32 << 20;
@@ -48,34 +48,55 @@ impl Cublas {
     /// cuBLAS is column-major, so it sees the transpose of our A.
     #[rustfmt::skip]
     fn enqueue<T: Real>(&self, blas: Blas) -> Enqueue<Stream> {
-        let (loaded, name) = (self.loaded.clone(), format!("cublas{}{}_v2", T::LETTER, blas.routine.name()));
+        let loaded = self.loaded.clone();
+        let name = match blas.routine {
+            Routine::Iamax => format!("cublasI{}amax_v2", T::LETTER.to_ascii_lowercase()),
+            routine => format!("cublas{}{}_v2", T::LETTER, routine.name()),
+        };
         let [m, n, lda] = [blas.m, blas.n, blas.lda].map(|size| size as c_int);
         let [incx, incy] = [blas.incx, blas.incy].map(|increment| increment as c_int);
         // A result that goes to the device is not waited for, and neither is ours.
-        let on_device = c_int::from(matches!(blas.routine, Routine::Dot | Routine::Asum | Routine::Nrm2));
-        Box::new(move |_, frame| {
+        let is_reduction = matches!(blas.routine, Routine::Dot | Routine::Asum | Routine::Nrm2 | Routine::Iamax);
+        Box::new(move |stream, frame| {
             let Loaded { library, handle, .. } = *loaded;
-            let address = |index: usize| frame.operands[index].buffer.address + (frame.operands[index].first * size_of::<T>()) as u64;
-            let arrays: Vec<u64> = (0..frame.operands.len()).map(address).collect();
+            let address = |place: &Place<Buffer>| place.buffer.address + (place.first * size_of::<T>()) as u64;
+            let arrays: Vec<u64> = frame.operands.iter().map(address).collect();
             let scalars = [frame.scalars[0], frame.scalars[1]].map(T::of);
             let [alpha, beta] = scalars.each_ref().map(ptr::from_ref);
+            macro_rules! call {
+                ($($argument:expr),*) => { call_routine!(library, check, name, handle, $($argument),*) };
+            }
             // SAFETY: the arguments follow cublas_api.h, and the frame's buffers hold this call.
             unsafe {
-                call_routine!(library, check, "cublasSetPointerMode_v2", handle, on_device)?;
+                call_routine!(library, check, "cublasSetPointerMode_v2", handle, c_int::from(is_reduction))?;
                 match (blas.routine, &arrays[..]) {
-                    (Routine::Scal, &[x]) => call_routine!(library, check, name, handle, n, alpha, x, incx),
-                    (Routine::Axpy, &[x, y]) => call_routine!(library, check, name, handle, n, alpha, x, incx, y, incy),
-                    (Routine::Copy | Routine::Swap, &[x, y]) => call_routine!(library, check, name, handle, n, x, incx, y, incy),
-                    (Routine::Asum | Routine::Nrm2, &[x, result]) => call_routine!(library, check, name, handle, n, x, incx, result),
-                    (Routine::Dot, &[x, y, result]) => call_routine!(library, check, name, handle, n, x, incx, y, incy, result),
-                    (Routine::Gemv, &[a, x, y]) => call_routine!(library, check, name, handle,
-                        operation(blas.trans.flipped()), n, m, alpha, a, lda, x, incx, beta, y, incy),
-                    (Routine::Ger, &[a, x, y]) => call_routine!(library, check, name, handle, n, m, alpha, y, incy, x, incx, a, lda),
+                    (Routine::Scal, &[x]) => call!(n, alpha, x, incx),
+                    (Routine::Axpy, &[x, y]) => call!(n, alpha, x, incx, y, incy),
+                    (Routine::Copy | Routine::Swap, &[x, y]) => call!(n, x, incx, y, incy),
+                    (Routine::Asum | Routine::Nrm2, &[x, result]) => call!(n, x, incx, result),
+                    (Routine::Dot, &[x, y, result]) => call!(n, x, incx, y, incy, result),
+                    (Routine::Iamax, &[x, _]) => {
+                        let Place { buffer, first } = frame.operands[1];
+                        let offset = first * size_of::<u64>();
+                        call!(n, x, incx, buffer.address + offset as u64)?;
+                        if frame.is_timed { Ok(()) } else { count_from_zero(stream, buffer, offset) }
+                    }
+                    (Routine::Gemv, &[a, x, y]) => {
+                        call!(operation(blas.trans.flipped()), n, m, alpha, a, lda, x, incx, beta, y, incy)
+                    }
+                    (Routine::Ger, &[a, x, y]) => call!(n, m, alpha, y, incy, x, incx, a, lda),
                     _ => Err(FailureKind::Unsupported.because(format!("cuBLAS has no {name}"))),
                 }
             }
         })
     }
+}
+
+/// Turns cuBLAS's position, which has 32 bits and counts from 1, into ours, so that it can pass the same check.
+fn count_from_zero(stream: &Stream, buffer: &Buffer, offset: usize) -> Result<(), Failure> {
+    let mut theirs = [0; size_of::<c_int>()];
+    stream.read(buffer, offset, &mut theirs)?;
+    stream.context.write(buffer, offset, &(i64::from(c_int::from_ne_bytes(theirs)) - 1).to_ne_bytes())
 }
 
 impl Library<Stream> for Cublas {
@@ -84,8 +105,7 @@ impl Library<Stream> for Cublas {
     }
 
     fn configs(&self, problem: &Problem) -> Vec<Config> {
-        // Its iamax counts from 1, so that it cannot pass the same check.
-        let has_call = matches!(problem, Problem::Blas(blas) if blas.is_standard() && blas.routine != Routine::Iamax);
+        let has_call = matches!(problem, Problem::Blas(blas) if blas.is_standard());
         has_call.then(|| Config::new("cublas")).into_iter().collect()
     }
 

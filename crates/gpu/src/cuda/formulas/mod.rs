@@ -1,15 +1,19 @@
 //! BLAS 1, BLAS 2 and expressions on CUDA, through the portable kernels.
 
 mod cublas;
+mod plan;
+mod program;
 mod runtime;
 
 use kernsmith_core::device::CudaSpec;
 use kernsmith_core::{Backend, Device, Failure, Hardware, Problem, Routed, Space, Vendor};
 
 use self::cublas::Cublas;
+pub use self::plan::{FormulaArguments, FormulaPlan, LoadedFormula};
+pub use self::program::Program;
 use self::runtime::Stream;
 use super::backend::CudaBackend;
-use crate::portable::formula::{Target, Task};
+use crate::portable::formula::{self, Target, Task};
 use crate::portable::{Language, Library, Machine, PortableBackend};
 
 const MAX_THREADS: usize = 1024;
@@ -40,21 +44,17 @@ pub fn space(problem: &Problem, device: &Device) -> Space {
     }
 }
 
+/// This build's version of a family, whether of products or of formulas.
+pub fn family_version(family: &str) -> Option<u32> {
+    if matches!(family, "map" | "reduce") { Some(formula::VERSION) } else { super::families::family_version(family) }
+}
+
 pub(super) fn task(problem: &Problem, spec: &CudaSpec) -> Option<Task> {
     // Calls are timed in a graph, where a launch costs less than on a stream.
     let machine = Machine { launch_us: 1.0, ..Machine::nvidia(spec.multiprocessors, TYPICAL_MHZ) };
     let target =
         Target { language: Language::Cuda, machine, max_threads: MAX_THREADS, local_bytes: STATIC_SHARED_BYTES };
     Some(Task { fused: problem.fused()?, target })
-}
-
-/// The number of the compiler's target, such as `80` or `90a`.
-pub(super) fn architecture(spec: &CudaSpec) -> String {
-    format!("{}{}", spec.capability, if spec.capability == 90 { "a" } else { "" })
-}
-
-pub(super) fn options(spec: &CudaSpec) -> Vec<String> {
-    vec![format!("--gpu-architecture=sm_{}", architecture(spec)), "--std=c++17".to_owned()]
 }
 
 /// How much data timed calls go through before they come back to the same operands.

@@ -2,25 +2,18 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::ffi::CString;
 use std::rc::Rc;
+use std::sync::Arc;
 
-use kernsmith_core::{Config, Device, Failure, FailureKind, Limits, Problem};
+use kernsmith_core::{Binary, Config, Device, Failure, FailureKind, Limits, Problem};
 
+use super::Program;
 use crate::cache::Cache;
 use crate::cuda::context::{Buffer, Context};
-use crate::cuda::driver::cu;
-use crate::cuda::kernel::{Kernel, Launch, argument};
 use crate::cuda::nvrtc::{Nvrtc, nvrtc};
+use crate::cuda::source::{key, options};
 use crate::cuda::timer::Recording;
 use crate::portable::{Call, Capacity, Grid, Language, Provider, Runtime, Value};
-
-/// A loaded module.
-pub(super) struct Program {
-    kernels: Vec<(String, Kernel)>,
-    /// Whether its kernels wait for the one before them, so that they may be launched early.
-    overlaps: bool,
-}
 
 pub(super) struct Stream {
     /// By source. A module stays loaded, since it must outlive its launches.
@@ -39,11 +32,15 @@ impl Stream {
     }
 
     fn key(&self, source: &str) -> String {
-        format!("{} {}", super::options(&self.context.spec).join(" "), blake3::hash(source.as_bytes()))
+        key(source, self.context.spec.capability)
+    }
+
+    fn code(&self, source: &str) -> Result<Arc<[u8]>, Failure> {
+        self.cache.borrow_mut().get(&self.key(source), self.job(source)).map_err(|log| FailureKind::Build.because(log))
     }
 
     fn job(&self, source: &str) -> impl Fn() -> Result<Vec<u8>, String> + Send + Sync + 'static {
-        let (nvrtc, source, options) = (self.nvrtc, source.to_owned(), super::options(&self.context.spec));
+        let (nvrtc, source, options) = (self.nvrtc, source.to_owned(), options(self.context.spec.capability));
         move || nvrtc.compile(&source, &options)
     }
 }
@@ -63,11 +60,7 @@ impl Runtime for Stream {
     }
 
     fn write(&self, buffer: &mut Buffer, offset: usize, bytes: &[u8]) -> Result<(), Failure> {
-        assert!(offset + bytes.len() <= buffer.bytes);
-        let (to, stream) = (buffer.address + offset as u64, self.context.stream);
-        // SAFETY: both ranges have this length, and `bytes` outlives the copy, which is waited for.
-        unsafe { cu!(self.context.driver, cuMemcpyHtoDAsync_v2(to, bytes.as_ptr().cast(), bytes.len(), stream)) }?;
-        self.finish()
+        self.context.write(buffer, offset, bytes)
     }
 
     fn read(&self, buffer: &Buffer, offset: usize, bytes: &mut [u8]) -> Result<(), Failure> {
@@ -79,40 +72,15 @@ impl Runtime for Stream {
         if let Some(program) = self.programs.borrow().get(source) {
             return Ok(program.clone());
         }
-        let code = self.cache.borrow_mut().get(&self.key(source), self.job(source));
-        let code = code.map_err(|log| FailureKind::Build.because(log))?;
-        let mut kernels: Vec<(String, Kernel)> = Vec::new();
-        for name in crate::portable::kernel_names(source) {
-            let entry = CString::new(name).map_err(|error| FailureKind::Build.because(error))?;
-            let kernel = match kernels.first() {
-                Some((_, first)) => first.sibling(&entry)?,
-                None => Kernel::load_entry(self.context.driver, &code, &entry, 0)?,
-            };
-            kernels.push((name.to_owned(), kernel));
-        }
-        let overlaps = self.context.spec.capability >= 90 && source.contains("AWAIT_PREVIOUS_KERNEL();");
-        let program = Rc::new(Program { kernels, overlaps });
+        let Context { driver, spec, .. } = self.context;
+        let program = Rc::new(Program::load(driver, source, spec.capability, &self.code(source)?)?);
         self.programs.borrow_mut().insert(source.to_owned(), program.clone());
         Ok(program)
     }
 
     unsafe fn launch(&self, program: &Program, name: &str, grid: Grid, args: &[Value<Buffer>]) -> Result<(), Failure> {
-        let Some((_, kernel)) = program.kernels.iter().find(|(known, _)| known == name) else {
-            return Err(FailureKind::Build.because(format!("the program has no kernel `{name}`")));
-        };
-        if grid.groups == 0 {
-            return Ok(());
-        }
-        let pointers = args.iter().map(|arg| match arg {
-            Value::Buffer(buffer) => argument(&buffer.address),
-            Value::U32(value) => argument(value),
-            Value::U64(value) => argument(value),
-            Value::F32(value) => argument(value),
-            Value::F64(value) => argument(value),
-        });
-        let launch = Launch { overlaps: program.overlaps, ..Launch::linear(grid.groups, grid.threads) };
-        // SAFETY: the caller vouches for the arguments, which the pointers borrow.
-        unsafe { kernel.launch(launch, self.context.stream, &pointers.collect::<Vec<_>>()) }
+        // SAFETY: the caller vouches for the arguments.
+        unsafe { program.launch((name, grid), args, |buffer| &buffer.address, self.context.stream) }
     }
 
     fn finish(&self) -> Result<(), Failure> {
@@ -135,6 +103,10 @@ impl Provider for Stream {
 
     fn is_built(&self, source: &str) -> bool {
         self.cache.borrow().is_built(&self.key(source))
+    }
+
+    fn binary(&self, source: &str) -> Result<Option<Binary>, Failure> {
+        Ok(Some(Binary { key: self.key(source), code: self.code(source)?.to_vec() }))
     }
 
     fn limits(&self) -> Result<Limits, Failure> {

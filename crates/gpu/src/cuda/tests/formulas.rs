@@ -12,6 +12,7 @@ use kernsmith_core::{Candidate, DType, DeviceKind, measure};
 use super::without_gpu::{H100, T4, device};
 use super::{problem, skip};
 use crate::cuda::nvrtc::nvrtc;
+use crate::cuda::source::options;
 use crate::cuda::{backend, devices, formulas, space, vendors};
 use crate::portable::{Language, trial_source};
 
@@ -19,7 +20,7 @@ const SUITE: fn(usize) -> Suite = |cases| Suite { seed: 0, cases, dtypes: DType:
 
 fn assert_compiles(source: &str, spec: &CudaSpec) {
     match nvrtc() {
-        Ok(nvrtc) => drop(nvrtc.compile(source, &formulas::options(spec)).unwrap_or_else(|log| panic!("{log}"))),
+        Ok(nvrtc) => drop(nvrtc.compile(source, &options(spec.capability)).unwrap_or_else(|log| panic!("{log}"))),
         Err(why) if std::env::var_os("CI").is_some() => panic!("{why}"),
         Err(why) => skip(&why),
     }
@@ -49,9 +50,14 @@ fn formulas_conform_and_cublas_agrees() {
     let mut backend = backend(&gpu, vendors().first()).unwrap();
     let report = SUITE(120).run_formulas(&mut *backend, &|problem| space(problem, &gpu));
     assert!(report.violations.is_empty(), "{:#?}", report.violations);
-    for text in
-        ["axpy:99,incx=-2", "nrm2:99", "dot:99,dtype=f64", "gemv:20x30,trans=T,lda=32,beta=1", "ger:20x30,incx=2"]
-    {
+    for text in [
+        "axpy:99,incx=-2",
+        "nrm2:99",
+        "iamax:999",
+        "dot:99,dtype=f64",
+        "gemv:20x30,trans=T,lda=32,beta=1",
+        "ger:20x30,incx=2",
+    ] {
         backend.open(&problem(text)).unwrap();
         for config in backend.vendor_configs() {
             measure::evaluate(&mut *backend, &problem(text), &Candidate::Vendor(config), &Default::default()).unwrap();

@@ -1,0 +1,72 @@
+//! A matrix product, from whichever function it was asked of.
+
+use std::ops::Range;
+
+use kernsmith_core::{Gemm, Order};
+use kernsmith_dropin::cuda::{Context, Winner};
+use kernsmith_dropin::tally::Reason;
+use kernsmith_dropin::{Cache, alignment};
+use kernsmith_gpu::cuda::driver::{DevicePointer, Handle};
+use kernsmith_gpu::cuda::{Arguments, LoadedPlan};
+
+use crate::scratch::{self, ALIGNMENT};
+use crate::serve::{Decisions, Request};
+use crate::types::{self, Unsupported};
+
+pub struct Product {
+    /// The problem, as the caller spelled it.
+    pub gemm: Gemm,
+    /// The operands of its canonical form.
+    pub arguments: Arguments,
+    pub stream: Handle,
+    /// Memory that the caller lends for this call.
+    pub workspace: Range<DevicePointer>,
+}
+
+impl Product {
+    /// Completes a problem with what its arguments tell.
+    pub fn new(gemm: Gemm, arguments: Arguments, stream: Handle) -> Self {
+        let Arguments { a, b, c, bias, beta, .. } = arguments;
+        let gemm = Gemm { beta_zero: beta == 0.0, align: alignment([a, b, c, bias].map(|at| at as usize)), ..gemm };
+        let arguments = if gemm.order == Order::Col { Arguments { a: b, b: a, ..arguments } } else { arguments };
+        Self { gemm, arguments, stream, workspace: 0..0 }
+    }
+}
+
+impl Request for Product {
+    type Shape = Gemm;
+
+    fn decisions() -> &'static Decisions<Gemm> {
+        static DECISIONS: Decisions<Gemm> = Cache::new();
+        &DECISIONS
+    }
+
+    fn spelled(&self) -> Gemm {
+        self.gemm
+    }
+
+    fn canonical(&self) -> Result<Gemm, Unsupported> {
+        if self.gemm.is_empty() || self.gemm.k == 0 {
+            return Err("an empty product");
+        }
+        self.gemm.validate().map(|()| self.gemm.canonical()).map_err(|_| types::BAD_OPERANDS)
+    }
+
+    fn stream(&self) -> Handle {
+        self.stream
+    }
+
+    unsafe fn launch(&self, winner: &Winner<Gemm>, loaded: &LoadedPlan, context: &Context) -> Result<(), Reason> {
+        let launch = |scratch| {
+            // SAFETY: the caller vouches for the operands, and the scratch is this stream's or this call's alone.
+            let launched = unsafe { loaded.launch(&Arguments { scratch, ..self.arguments }, self.stream) };
+            launched.map_err(|failure| winner.refused(&failure))
+        };
+        let (lent, bytes) = (self.workspace.start.next_multiple_of(ALIGNMENT as u64), winner.scratch_bytes);
+        if bytes > 0 && lent != 0 && lent + bytes as u64 <= self.workspace.end {
+            launch(lent)
+        } else {
+            scratch::lend(context, bytes, self.stream, launch)
+        }
+    }
+}
