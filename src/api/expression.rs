@@ -2,12 +2,11 @@
 
 use std::marker::PhantomData;
 
+use kernsmith_core::Problem;
 use kernsmith_core::problem::{self, Expr, Operand};
-use kernsmith_core::{Config, Problem};
-use kernsmith_cpu::{Arguments, FORMULA_VERSION, FormulaPlan};
+use kernsmith_cpu::{Arguments, FormulaPlan};
 
-use super::choice::{device, tuned_config};
-use super::{Element, Origin};
+use super::{Element, Origin, choice};
 
 /// An expression or a call of one that was refused. The result has not been touched.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -18,6 +17,7 @@ pub enum ExpressionError {
     Syntax(String),
     /// An input was not given, or was given twice.
     #[error("the {kind} `{name}` must be given once, and was given {times} times")]
+    #[non_exhaustive]
     NotOnce {
         /// `array` or `scalar`.
         kind: &'static str,
@@ -28,6 +28,7 @@ pub enum ExpressionError {
     },
     /// Something was given that the statement does not take.
     #[error("the expression takes no {kind} `{name}`")]
+    #[non_exhaustive]
     Unknown {
         /// `array` or `scalar`.
         kind: &'static str,
@@ -36,6 +37,7 @@ pub enum ExpressionError {
     },
     /// A slice has the wrong length.
     #[error("`{name}` needs {needed} elements, and the slice has {found}")]
+    #[non_exhaustive]
     Length {
         /// The array's name.
         name: String,
@@ -98,15 +100,10 @@ impl<T: Element> Expression<T> {
     }
 
     fn new(statement: &str, rows: Option<usize>, columns: usize) -> Result<Self, ExpressionError> {
-        let expr = Expr::new(statement, rows, columns, T::DTYPE)
+        let expr = Expr::new(statement, rows, columns, T::TAG.0)
             .map_err(|error| ExpressionError::Syntax(error.to_string()))?;
         let (fused, problem) = (expr.fused(), Problem::Expr(expr));
-        let device = device().map_err(|error| ExpressionError::Device(error.to_string()))?;
-        let legal = |config: &Config| FormulaPlan::new(&problem, config, device).ok();
-        let tuned = tuned_config(&problem, FORMULA_VERSION).and_then(legal).map(|plan| (plan, Origin::Tuned));
-        let default = || Some((legal(kernsmith_cpu::space(&problem, device).default_config()?)?, Origin::Default));
-        let missing = || ExpressionError::Device(format!("no kernel can compute {problem}"));
-        let (plan, origin) = tuned.or_else(default).ok_or_else(missing)?;
+        let (plan, origin) = choice::formula(&problem).map_err(ExpressionError::Device)?;
         Ok(Self {
             problem,
             operands: fused.operands(),
@@ -134,7 +131,7 @@ impl<T: Element> Expression<T> {
         arrays: &[(&str, &[T])],
         scalars: &[(&str, T::Scalar)],
     ) -> Result<(), ExpressionError> {
-        self.call(result, problem::Element::Float(T::DTYPE), arrays, scalars)
+        self.call(result, problem::Element::Float(T::TAG.0), arrays, scalars)
     }
 
     /// Computes a statement that ends in `argmin` or `argmax`. Positions count from 0, in row-major order.

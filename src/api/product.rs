@@ -1,5 +1,6 @@
 //! C = alpha·A·B + beta·C: in one line, prepared for a loop, or with B packed once.
 
+use std::fmt;
 use std::marker::PhantomData;
 use std::ptr::null;
 use std::sync::{Arc, LazyLock};
@@ -8,8 +9,7 @@ use kernsmith_core::predict::Memo;
 use kernsmith_core::{Gemm, Order, Trans};
 use kernsmith_cpu::{Call, PackedPlan, Plan};
 
-use super::choice::{choose, device};
-use super::{Element, Error, Layout, MatMut, MatRef, Origin, OutputOf};
+use super::{Element, Error, Layout, MatMut, MatRef, Origin, OutputOf, choice};
 
 /// The products whose plans [`gemm`] remembers.
 const REMEMBERED: usize = 1024;
@@ -38,9 +38,10 @@ pub fn gemm<T: Element, O: OutputOf<T>>(
     beta: T::Scalar,
     c: MatMut<'_, O>,
 ) -> Result<(), Error> {
-    static PLANS: LazyLock<Memo<Gemm, Result<Arc<Plan>, Error>>> = LazyLock::new(|| Memo::new(REMEMBERED));
+    static PLANS: LazyLock<Memo<Gemm, Result<Arc<Plan>, String>>> = LazyLock::new(|| Memo::new(REMEMBERED));
     let gemm = Gemm { beta_zero: beta.into() == 0.0, ..describe::<T, O>([a.layout(), b.layout(), c.layout()])? };
-    let plan = PLANS.get_or_insert_with(&gemm, || choose(&gemm.canonical()).map(|(plan, _)| Arc::new(plan)))?;
+    let choose = || choice::product(&gemm.canonical()).map(|(plan, _)| Arc::new(plan));
+    let plan = PLANS.get_or_insert_with(&gemm, choose).map_err(Error::Device)?;
     // SAFETY: the views were checked against the layouts that the plan is for, and C is borrowed exclusively.
     unsafe { plan.run(&in_order(gemm.order, call(alpha, a, b.data, beta, c))) };
     Ok(())
@@ -59,12 +60,13 @@ pub fn gemm<T: Element, O: OutputOf<T>>(
 ///     product.run(1.0, a, a, 1.0, c.reborrow())?;
 /// }
 /// assert_eq!(sum, [10.0, 20.0, 0.0, 10.0]);
+/// assert_eq!(product.problem(), "gemm:2x2x2,dtype=f64");
 /// # Ok::<(), kernsmith::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Prepared<T, O = T> {
     layouts: [Layout; 3],
-    order: Order,
+    gemm: Gemm,
     origin: Origin,
     plan: Plan,
     types: PhantomData<fn(T) -> O>,
@@ -74,8 +76,13 @@ impl<T: Element, O: OutputOf<T>> Prepared<T, O> {
     /// Chooses the kernel for operands with these layouts.
     pub fn new(a: Layout, b: Layout, c: Layout) -> Result<Self, Error> {
         let gemm = describe::<T, O>([a, b, c])?;
-        let (plan, origin) = choose(&gemm.canonical())?;
-        Ok(Self { layouts: [a, b, c], order: gemm.order, origin, plan, types: PhantomData })
+        let (plan, origin) = choice::product(&gemm.canonical()).map_err(Error::Device)?;
+        Ok(Self { layouts: [a, b, c], gemm, origin, plan, types: PhantomData })
+    }
+
+    /// The problem to give to `kernsmith tune`.
+    pub fn problem(&self) -> String {
+        self.gemm.canonical().to_string()
     }
 
     /// Where the kernel comes from.
@@ -97,7 +104,7 @@ impl<T: Element, O: OutputOf<T>> Prepared<T, O> {
         expect('B', self.layouts[1], b.layout())?;
         expect('C', self.layouts[2], c.layout())?;
         // SAFETY: the views hold the layouts that the plan is for, and C is borrowed exclusively.
-        unsafe { self.plan.run(&in_order(self.order, call(alpha, a, b.data, beta, c))) };
+        unsafe { self.plan.run(&in_order(self.gemm.order, call(alpha, a, b.data, beta, c))) };
         Ok(())
     }
 }
@@ -125,9 +132,12 @@ pub struct PackedB<T, O = T> {
 impl<T: Element, O: OutputOf<T>> PackedB<T, O> {
     /// Packs B, for an A and a C with these layouts. A 16-bit B is kept as `f32`.
     pub fn new(a: Layout, b: MatRef<'_, T>, c: Layout) -> Result<Self, Error> {
-        let gemm = describe::<T, O>([a, b.layout(), c])?;
+        if b.layout().matrices() != 1 {
+            return Err(Error::PackedBatch(b.layout()));
+        }
+        let (gemm, device) = (describe::<T, O>([a, b.layout(), c])?, choice::device().map_err(Error::Device)?);
         // SAFETY: the view holds the layout that the product has for B.
-        let plan = unsafe { PackedPlan::new(&gemm, device()?, b.data.as_ptr().cast()) };
+        let plan = unsafe { PackedPlan::new(&gemm, device, b.data.as_ptr().cast()) };
         Ok(Self { a, c, plan: plan.map_err(|error| Error::Device(error.to_string()))?, types: PhantomData })
     }
 
@@ -142,16 +152,38 @@ impl<T: Element, O: OutputOf<T>> PackedB<T, O> {
     }
 }
 
+impl<T, O> fmt::Debug for PackedB<T, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PackedB").field("a", &self.a).field("c", &self.c).finish_non_exhaustive()
+    }
+}
+
 /// The product of operands with these layouts, in the order of C.
 fn describe<T: Element, O: OutputOf<T>>([a, b, c]: [Layout; 3]) -> Result<Gemm, Error> {
     let ((m, k), (_, n)) = (a.shape(), b.shape());
     if (b.shape(), c.shape()) != ((k, n), (m, n)) {
         return Err(Error::Shapes { a: a.shape(), b: b.shape(), c: c.shape() });
     }
+    let batch = c.matrices();
+    if [a, b].iter().any(|input| input.matrices() != 1 && input.matrices() != batch) {
+        return Err(Error::Batches { a: a.matrices(), b: b.matrices(), c: batch });
+    }
+    for (layout, element_bytes) in [(a, size_of::<T>()), (b, size_of::<T>()), (c, size_of::<O>())] {
+        if layout.span() > isize::MAX as usize / element_bytes {
+            return Err(Error::TooLarge(layout));
+        }
+    }
     let (order, ldc) = c.stored(Order::Row)?;
     let ((a_order, lda), (b_order, ldb)) = (a.stored(order)?, b.stored(order)?);
     let [trans_a, trans_b] = [a_order, b_order].map(|own| if own == order { Trans::N } else { Trans::T });
-    Ok(Gemm { out: O::DTYPE, order, trans_a, trans_b, lda, ldb, ldc, ..Gemm::new(m, n, k, T::DTYPE) })
+    let [stride_a, stride_b, stride_c] = [a, b, c].map(|layout| layout.matrix_stride);
+    let one = Gemm { out: O::TAG.0, order, trans_a, trans_b, lda, ldb, ldc, ..Gemm::new(m, n, k, T::TAG.0) };
+    let gemm = Gemm { batch, stride_a, stride_b, stride_c, ..one };
+    if gemm.is_empty() {
+        // Its other sizes are bounded by no slice, and need no plan of their own.
+        return Ok(Gemm { out: gemm.out, ..Gemm::new(0, 0, 0, gemm.dtype) });
+    }
+    if gemm.c().is_disjoint() { Ok(gemm) } else { Err(Error::Overlap(c)) }
 }
 
 #[inline]

@@ -39,6 +39,78 @@ fn every_way_of_calling_agrees_with_the_definition_on_every_layout() {
 }
 
 #[test]
+fn a_batch_is_the_product_of_each_of_its_matrices() {
+    let numbers = |period: usize| (0..900).map(|index| (index % period) as f32 - 2.0).collect::<Vec<_>>();
+    let (a, b, old, (m, n, k)) = (numbers(5), numbers(7), numbers(3), (5, 9, 4));
+    // A stride of 0 stands for one shared matrix. The last C has its matrices side by side, as attention's heads are.
+    for (stride_a, stride_b) in [(m * k, k * n + 3), (0, k * n), (m * k + 1, 0), (0, 0)] {
+        for (strides_c, stride_c) in [((n, 1), m * n), ((1, m + 1), 70), ((3 * n, 1), n)] {
+            let (la, lb, lc) = (Layout::row_major(m, k), Layout::col_major(k, n), Layout::strided((m, n), strides_c));
+            let mut expected = old.clone();
+            for index in 0..3 {
+                let (a, b) = (MatRef::new(&a[index * stride_a..], la), MatRef::new(&b[index * stride_b..], lb));
+                let c = MatMut::new(&mut expected[index * stride_c..], lc).unwrap();
+                gemm(2.0, a.unwrap(), b.unwrap(), -1.0, c).unwrap();
+            }
+            let batch = |one: Layout, stride| if stride == 0 { one } else { one.batched(3, stride) };
+            let (la, lb, lc) = (batch(la, stride_a), batch(lb, stride_b), batch(lc, stride_c));
+            let (a, b) = (MatRef::new(&a, la).unwrap(), MatRef::new(&b, lb).unwrap());
+            let result = |run: &dyn Fn(MatMut<f32>) -> Result<(), Error>| {
+                let mut c = old.clone();
+                run(MatMut::new(&mut c, lc).unwrap()).map(|()| assert!(c == expected, "{la} by {lb} into {lc}"))
+            };
+            assert_eq!(result(&|c| gemm(2.0, a, b, -1.0, c)), Ok(()));
+            assert_eq!(result(&|c| Prepared::new(la, lb, lc)?.run(2.0, a, b, -1.0, c)), Ok(()));
+            let packed = if stride_b == 0 { Ok(()) } else { Err(Error::PackedBatch(lb)) };
+            assert_eq!(result(&|c| PackedB::new(la, b, lc)?.run(2.0, a, -1.0, c)), packed);
+        }
+    }
+}
+
+#[test]
+fn impossible_layouts_are_refused_and_extreme_ones_are_not() {
+    let (square, prepare) = (Layout::row_major(2, 2), Prepared::<f32>::new);
+    let three = square.batched(3, 4);
+    assert!(matches!(MatRef::new(&[0.0; 11], three), Err(Error::TooShort { needed: 12, .. })));
+    assert!(matches!(prepare(three, square, square), Err(Error::Batches { a: 3, b: 1, c: 1, .. })));
+    assert!(matches!(prepare(three, three, square.batched(3, 3)), Err(Error::Overlap(_))));
+    let endless = Layout::row_major(usize::MAX, usize::MAX);
+    assert!(matches!(prepare(endless, endless, endless), Err(Error::TooLarge(_))));
+
+    for (m, n, k) in [(0, usize::MAX, 0), (usize::MAX, 0, 0), (0, 0, usize::MAX), (1 << 30, 1 << 30, 1 << 30)] {
+        let [a, b, c] = [(m, k), (k, n), (m, n)].map(|(rows, columns)| Layout::row_major(rows, columns));
+        prepare(a, b, c).unwrap();
+    }
+    let none = square.batched(0, 4);
+    gemm::<f32, f32>(
+        1.0,
+        MatRef::new(&[], none).unwrap(),
+        MatRef::new(&[], none).unwrap(),
+        0.0,
+        MatMut::new(&mut [], none).unwrap(),
+    )
+    .unwrap();
+}
+
+#[test]
+fn threads_can_share_what_was_prepared() {
+    let square = Layout::row_major(2, 2);
+    let ones = MatRef::new(&[1.0f32; 4], square).unwrap();
+    let (prepared, packed) =
+        (Prepared::new(square, square, square).unwrap(), PackedB::new(square, ones, square).unwrap());
+    let mut results = [[0.0; 4]; 4];
+    std::thread::scope(|scope| {
+        for c in &mut results {
+            scope.spawn(|| {
+                prepared.run(1.0, ones, ones, 0.0, MatMut::new(c, square).unwrap()).unwrap();
+                packed.run(1.0, ones, 1.0, MatMut::new(c, square).unwrap()).unwrap();
+            });
+        }
+    });
+    assert_eq!(results, [[4.0; 4]; 4]);
+}
+
+#[test]
 fn half_precision_is_summed_in_f32() {
     // In f16, 2048 + 1 is 2048.
     let (ones, mut c) = (vec![f16::ONE; 5001], [f32::NAN]);
