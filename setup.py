@@ -24,9 +24,9 @@ class CargoBuild(build_ext):
         if not shutil.which("cargo"):
             sys.exit("building kernsmith needs Rust 1.94 or later, and cargo is not on the PATH")
         profile = os.environ.get("KERNSMITH_BUILD_PROFILE", "release")
-        command = ["cargo", "build", f"--profile={profile}", "--message-format=json-render-diagnostics"]
+        command = ["cargo", "build", "--locked", f"--profile={profile}", "--message-format=json-render-diagnostics"]
         command += [f"--package={package}" for package in PACKAGES]
-        messages = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True).stdout
+        messages = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, encoding="utf-8", check=True).stdout
 
         module = Path(self.get_ext_fullpath("kernsmith._native"))
         module.parent.mkdir(parents=True, exist_ok=True)
@@ -41,8 +41,8 @@ class CargoBuild(build_ext):
                 library = next(file for file in message["filenames"] if file.endswith((".so", ".dylib", ".dll")))
                 if name == "kernsmith_python":
                     shutil.copy(library, module)
-                else:
-                    # The command looks for its libraries in `../lib`.
+                elif sys.platform == "linux":
+                    # The command looks for its libraries in `../lib`. Elsewhere they export nothing.
                     (module.parent / "lib").mkdir(exist_ok=True)
                     shutil.copy(library, module.parent / "lib")
         shutil.copytree(ROOT / "crates/blas/include", module.parent / "include", dirs_exist_ok=True)

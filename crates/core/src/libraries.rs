@@ -36,9 +36,17 @@ fn is_library(name: &str, stem: &str) -> bool {
     })
 }
 
-/// The installation folders of the Pythons that this shell would run.
+/// The installation folder of the Python whose package this executable is part of. It need not be activated.
+fn own_prefix() -> Option<PathBuf> {
+    let executable = env::current_exe().ok()?;
+    let is_packages = |folder: &Path| folder.ends_with("site-packages") || folder.ends_with("dist-packages");
+    // Packages are in PREFIX/lib/pythonX.Y.
+    executable.ancestors().skip_while(|folder| !is_packages(folder)).nth(3).map(Path::to_owned)
+}
+
+/// The installation folders of our own Python, and of those that this shell would run.
 fn python_prefixes() -> Vec<PathBuf> {
-    let mut prefixes = [path_list("VIRTUAL_ENV"), path_list("CONDA_PREFIX")].concat();
+    let mut prefixes = [path_list("VIRTUAL_ENV"), Vec::from_iter(own_prefix()), path_list("CONDA_PREFIX")].concat();
     let has_python = |bin: &PathBuf| bin.join("python3").exists();
     let bins = env::current_exe().ok().and_then(|exe| Some(exe.parent()?.to_owned())).into_iter();
     prefixes.extend(bins.chain(path_list("PATH")).filter(has_python).filter_map(|bin| Some(bin.parent()?.to_owned())));
@@ -51,7 +59,8 @@ fn site_packages() -> Vec<PathBuf> {
     let user = env::home_dir().map(|home| home.join(".local"));
     let prefixes = python_prefixes().into_iter().chain(user).chain([PathBuf::from("/usr/local")]);
     let installed = prefixes
-        .flat_map(|prefix| entries(&prefix.join("lib"), |name| name.starts_with("python3")))
+        .flat_map(|prefix| [prefix.join("lib"), prefix.join("lib64")])
+        .flat_map(|libraries| entries(&libraries, |name| name.starts_with("python3")))
         .flat_map(|python| [python.join("site-packages"), python.join("dist-packages")]);
     path_list("PYTHONPATH").into_iter().chain(installed).collect()
 }

@@ -27,10 +27,7 @@ impl Kernels {
     }
 
     /// Computes a product.
-    ///
-    /// # Safety
-    /// Its addresses must be those of live operands.
-    pub unsafe fn multiply(&self, product: &Product, plans: Option<&Plans>) -> PyResult<Origin> {
+    pub fn multiply(&self, product: &Product, plans: Option<&Plans>) -> PyResult<Origin> {
         let Product { gemm, addresses: [a, b, c], .. } = *product;
         let prepare =
             || choose_product(&gemm.into(), &self.device, plans.ok_or(Reason::NoPlans), None).ok().map(Arc::new);
@@ -38,7 +35,7 @@ impl Kernels {
         let (plan, origin) =
             &*prepared.ok_or_else(|| PyValueError::new_err(format!("no kernel can compute {gemm}")))?;
         let (a, b, c) = (with_exposed_provenance(a), with_exposed_provenance(b), with_exposed_provenance_mut(c));
-        // SAFETY: the caller's contract, and the plan is for this product.
+        // SAFETY: a product keeps its operands alive, and the plan is for their layouts.
         unsafe { plan.run(&Call { alpha: 1.0, beta: 0.0, a, b, c, bias: ptr::null() }) };
         Ok(*origin)
     }

@@ -34,7 +34,7 @@ impl Kernels {
     /// of memory that is that stream's until the product has run.
     ///
     /// # Safety
-    /// The product's addresses must be those of live operands.
+    /// The stream and that memory must be the device's.
     pub unsafe fn multiply(
         &self,
         product: &Product,
@@ -43,9 +43,9 @@ impl Kernels {
         stream: usize,
         allocate: impl FnOnce(usize) -> PyResult<DevicePointer>,
     ) -> PyResult<Option<Origin>> {
-        let Some(plans) = plans else { return Ok(None) };
+        let (Some(plans), Ok(driver)) = (plans, driver()) else { return Ok(None) };
         let failed = |failure: Failure| PyRuntimeError::new_err(failure.detail);
-        let _current = Primary::enter(driver().map_err(PyRuntimeError::new_err)?, index).map_err(failed)?;
+        let _current = Primary::enter(driver, index).map_err(failed)?;
         let Some(context) = Context::current() else { return Ok(None) };
 
         let host = Host { name: "cuBLAS".to_owned(), version: None, library: String::new() };
@@ -58,7 +58,7 @@ impl Kernels {
         let Ok(loaded) = (unsafe { winner.loaded(context, plans, stream) }) else { return Ok(None) };
         let scratch = if winner.scratch_bytes == 0 { 0 } else { allocate(winner.scratch_bytes)? };
         let [a, b, c] = product.addresses.map(|address| address as DevicePointer);
-        // SAFETY: the caller's contract, and the frameworks' allocators align to 512 bytes.
+        // SAFETY: a product keeps its operands alive, and the frameworks' allocators align to 512 bytes.
         unsafe { loaded.launch(&Arguments { a, b, c, bias: 0, scratch, alpha: 1.0, beta: 0.0 }, stream) }
             .map_err(failed)?;
         Ok(Some(winner.origin))

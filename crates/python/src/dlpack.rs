@@ -44,7 +44,7 @@ struct Versioned {
 }
 
 /// A stack of matrices. A lone matrix is a stack of one.
-pub struct Tensor {
+pub struct Array {
     pub address: usize,
     pub device: DeviceId,
     pub dtype: DType,
@@ -55,8 +55,9 @@ pub struct Tensor {
     pub is_read_only: bool,
 }
 
-impl Tensor {
-    pub fn of(capsule: &Bound<'_, PyCapsule>) -> PyResult<Self> {
+impl Array {
+    /// DLPack does not say which GPU managed memory belongs to, so `managed_on` does.
+    pub fn of(capsule: &Bound<'_, PyCapsule>, managed_on: usize) -> PyResult<Self> {
         let capsule = capsule.as_ptr();
         // SAFETY: the object is a capsule.
         let named = |name: &std::ffi::CStr| unsafe {
@@ -67,18 +68,19 @@ impl Tensor {
             match (named(c"dltensor_versioned"), named(c"dltensor")) {
                 (Some(pointer), _) if pointer.cast::<u32>().read() == 1 => {
                     let Versioned { flags, tensor, .. } = &*pointer.cast();
-                    Self::from_raw(tensor, flags & FLAG_READ_ONLY != 0)
+                    Self::from_raw(tensor, flags & FLAG_READ_ONLY != 0, managed_on)
                 }
-                (_, Some(pointer)) => Self::from_raw(&*pointer.cast(), false),
+                (_, Some(pointer)) => Self::from_raw(&*pointer.cast(), false, managed_on),
                 _ => Err(PyTypeError::new_err("expected an unused capsule of DLPack 0 or 1")),
             }
         }
     }
 
-    unsafe fn from_raw(raw: &Raw, is_read_only: bool) -> PyResult<Self> {
+    unsafe fn from_raw(raw: &Raw, is_read_only: bool, managed_on: usize) -> PyResult<Self> {
         let device = match raw.device_type {
             CPU | CUDA_HOST => DeviceId::Cpu,
-            CUDA | CUDA_MANAGED => DeviceId::Cuda(raw.device_id as usize),
+            CUDA => DeviceId::Cuda(raw.device_id as usize),
+            CUDA_MANAGED => DeviceId::Cuda(managed_on),
             _ => return Err(PyTypeError::new_err("expected an array on the CPU or on a CUDA GPU")),
         };
         let dtype = match (raw.code, raw.bits, raw.lanes) {

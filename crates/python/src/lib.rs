@@ -5,6 +5,7 @@ mod cpu;
 mod cuda;
 mod dlpack;
 mod product;
+mod tensor;
 
 use std::path::PathBuf;
 
@@ -13,10 +14,9 @@ use kernsmith_core::plan::Location;
 use kernsmith_dropin::plans::Plans;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
-use pyo3::types::PyCapsule;
 
-use crate::dlpack::Tensor;
 use crate::product::Product;
+use crate::tensor::Tensor;
 
 /// The plans of one store as they were when this was made, and the kernels prepared from them.
 #[pyclass(frozen)]
@@ -39,27 +39,22 @@ impl Kernels {
         Ok(Self { plans: plans.ok(), warning, cpu, cuda: cuda::Kernels::default() })
     }
 
-    /// Computes `out = a @ b`, and says where the kernel came from. On a GPU it may decline, returning `None`.
+    /// Computes a product, and says where the kernel came from. On a GPU it may decline, returning `None`.
     fn multiply(
         &self,
         py: Python<'_>,
-        operands: [Bound<'_, PyCapsule>; 3],
-        tf32: bool,
+        product: &Product,
         stream: usize,
         allocate: &Bound<'_, PyAny>,
     ) -> PyResult<Option<&'static str>> {
-        let [a, b, out] = operands.each_ref().map(Tensor::of);
-        let product = Product::new(&a?, &b?, &out?, tf32)?;
         let plans = self.plans.as_ref();
-        // SAFETY: the capsules keep the tensors alive, and the product has been checked against their layouts.
-        let origin = unsafe {
-            match product.device {
-                DeviceId::Cuda(index) => {
-                    let allocate = |bytes: usize| allocate.call1((bytes,))?.extract();
-                    self.cuda.multiply(&product, index, plans, stream, allocate)?
-                }
-                _ => Some(py.detach(|| self.cpu.multiply(&product, plans))?),
+        let origin = match product.device {
+            DeviceId::Cuda(index) => {
+                let allocate = |bytes: usize| allocate.call1((bytes,))?.extract();
+                // SAFETY: the package passes the framework's stream on this device, and allocates on it.
+                unsafe { self.cuda.multiply(product, index, plans, stream, allocate) }?
             }
+            _ => Some(py.detach(|| self.cpu.multiply(product, plans))?),
         };
         Ok(origin.map(|origin| origin.name()))
     }
@@ -69,5 +64,7 @@ impl Kernels {
 #[pyo3(name = "_native")]
 fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<Tensor>()?;
+    module.add_class::<Product>()?;
     module.add_class::<Kernels>()
 }

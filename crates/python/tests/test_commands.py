@@ -38,6 +38,14 @@ def test_devices_lists_the_cpu() -> None:
     assert "cpu" in [device["id"] for device in kernsmith.devices()]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere NumPy's wheel does not bring OpenBLAS")
+def test_the_vendor_is_found_in_an_environment_that_is_not_activated(monkeypatch: pytest.MonkeyPatch) -> None:
+    for variable in ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "LD_LIBRARY_PATH", "KERNSMITH_LIBRARY_PATH"):
+        monkeypatch.delenv(variable, raising=False)
+    [cpu] = [device for device in kernsmith.devices() if device["id"] == "cpu"]
+    assert Path(kernsmith.__file__).resolve().parents[1] in Path(cpu["vendors"][0]["path"]).parents
+
+
 def test_tune_reports_progress_and_returns_a_row_for_each_input() -> None:
     lines: list[str] = []
     problems = ["gemm:8x8x8", "gemm:4x16x8,dtype=f64"]

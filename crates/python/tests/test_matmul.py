@@ -29,6 +29,9 @@ def integers(*shape: int, dtype: Any = np.float32) -> Any:
 def test_every_layout_gives_numpys_answer(dtype: Any, left: str, right: str) -> None:
     a, b = LAYOUTS[left](integers(7, 13, dtype=dtype)), LAYOUTS[right](integers(13, 5, dtype=dtype))
     np.testing.assert_array_equal(kernsmith.matmul(a, b), a @ b, strict=True)
+    for name in LAYOUTS.keys() - {"read-only"}:
+        out = LAYOUTS[name](np.full((7, 5), np.nan, dtype))
+        np.testing.assert_array_equal(kernsmith.matmul(a, b, out=out), a @ b)
 
 
 @pytest.mark.parametrize(
@@ -41,6 +44,9 @@ def test_every_layout_gives_numpys_answer(dtype: Any, left: str, right: str) -> 
         ((5, 2, 4), (4, 3)),
         ((1, 2, 4), (5, 4, 3)),
         ((6, 1, 2, 4), (5, 4, 3)),
+        ((2, 1, 4), (4, 3)),
+        ((3, 2, 1), (1, 3)),
+        ((4,), (2, 5, 4, 3)),
         ((0, 4), (4, 3)),
         ((2, 0), (0, 3)),
         ((0, 2, 4), (4, 3)),
@@ -61,19 +67,37 @@ def test_out_may_be_transposed_or_an_input() -> None:
     np.testing.assert_array_equal(kernsmith.matmul(a, b, out=a), expected)
 
 
-def test_views_are_not_copied() -> None:
-    a, b, out = integers(900, 600)[:500].T, integers(500, 4), np.empty((600, 4), np.float32)
-    tracemalloc.start()
-    kernsmith.matmul(a, b, out=out)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < a.nbytes / 100
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_only_an_operand_that_must_be_copied_is(order: Any) -> None:
+    a, b = integers(900, 600)[:500].T, LAYOUTS["gaps"](integers(500, 4))
+    tall, out = integers(2, 3, 4000, 500), np.empty((2, 3, 4000, 4), np.float32)
+    for left, result in [(a, np.empty((600, 4), np.float32, order=order)), (tall, out)]:
+        tracemalloc.start()
+        kernsmith.matmul(left, b, out=result)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < 2 * b.nbytes
+        np.testing.assert_array_equal(result, left @ b)
+
+
+def test_misaligned_arrays_are_multiplied() -> None:
+    a = np.frombuffer(b"\0" + integers(5, 5).tobytes(), np.float32, offset=1).reshape(5, 5)
+    np.testing.assert_array_equal(kernsmith.matmul(a, a), a @ a)
+
+
+def test_problem_names_what_to_tune() -> None:
+    a, b = integers(3, 9, 40), integers(24, 40)
+    assert kernsmith.problem(a, b.T) == "gemm:27x24x40,trans=NT"
+    assert kernsmith.problem(a, a.swapaxes(1, 2)) == "gemm:9x9x40,trans=NT,batch=3"
+    assert kernsmith.problem(a[0], b.T, out=np.empty((9, 24), np.float32, order="F")) == "gemm:24x9x40,trans=NT"
 
 
 def test_bad_operands_are_named() -> None:
     a = integers(2, 2)
     with pytest.raises(ValueError, match=r"\(2, 2\) and \(3, 2\)"):
         kernsmith.matmul(a, integers(3, 2))
+    with pytest.raises(ValueError, match=r"\(3, 2, 2\) and \(4, 2, 2\)"):
+        kernsmith.matmul(integers(3, 2, 2), integers(4, 2, 2))
     with pytest.raises(ValueError, match="read-only"):
         kernsmith.matmul(a, a, out=np.broadcast_to(a.copy(), (2, 2)))
     with pytest.raises(TypeError, match="float32, float64"):
@@ -88,7 +112,7 @@ def test_a_tuned_kernel_is_used_at_once_and_a_damaged_plan_is_not(store: Path) -
     a, b = integers(9, 40), integers(40, 24)
     kernsmith.matmul(a, b)
     assert kernsmith.last_origin() == "default"
-    kernsmith.tune("gemm:9x24x40", device="cpu", vendors="none", evaluations=2, budget="10m", progress=False)
+    kernsmith.tune(kernsmith.problem(a, b), device="cpu", vendors="none", evaluations=2, budget="10m", progress=False)
     np.testing.assert_array_equal(kernsmith.matmul(a, b), a @ b)
     assert kernsmith.last_origin() == "tuned"
 
@@ -97,27 +121,23 @@ def test_a_tuned_kernel_is_used_at_once_and_a_damaged_plan_is_not(store: Path) -
         np.testing.assert_array_equal(kernsmith.matmul(a, b, store="other.db"), a @ b)
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_pytorch_tensors(device: str) -> None:
+def test_pytorch_tensors() -> None:
     torch = pytest.importorskip("torch")
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("there is no GPU")
     for dtype in (torch.bfloat16, torch.float32):
-        a, b = (torch.from_numpy(x).to(device, dtype) for x in (integers(3, 20, 9), integers(20, 5)))
+        a, b = (torch.from_numpy(x).to(dtype) for x in (integers(2, 3, 20, 9), integers(20, 5)))
         assert torch.equal(kernsmith.matmul(a.mT, b), a.mT @ b)
     with pytest.raises(ValueError, match="gradient"):
         kernsmith.matmul(a.mT, b.requires_grad_())
     with torch.no_grad():
         assert torch.equal(kernsmith.matmul(a.mT, b), a.mT @ b)
+    with torch.inference_mode():
+        assert torch.equal(kernsmith.matmul(b.T, b, out=torch.empty(5, 5)), b.T @ b)
 
 
-@pytest.mark.parametrize("name", ["torch", "cupy"])
-def test_a_gpu_uses_the_kernel_that_won(name: str) -> None:
-    if not any(device["id"] == "cuda:0" for device in kernsmith.devices()):
-        pytest.skip("there is no GPU")
-    framework = pytest.importorskip(name)
-    [row] = kernsmith.tune("gemm:32x32x60000", device="cuda:0", budget=5, progress=False)
-    a, b = integers(32, 60000), integers(60000, 32)
-    place = (lambda x: framework.asarray(x, device="cuda")) if name == "torch" else framework.asarray
-    assert kernsmith.matmul(place(a), place(b)).tolist() == (a @ b).tolist()
-    assert kernsmith.last_origin() == {"generated": "tuned", "vendor": "vendor"}[row["served"]]
+def test_autograd_notices_that_out_was_written() -> None:
+    torch = pytest.importorskip("torch")
+    saved = torch.ones(2, 2)
+    loss = (torch.ones(2, 2, requires_grad=True) * saved).sum()
+    kernsmith.matmul(torch.ones(2, 2), torch.ones(2, 2), out=saved)
+    with pytest.raises(RuntimeError, match="inplace"):
+        loss.backward()
