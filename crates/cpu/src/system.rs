@@ -62,19 +62,38 @@ mod x86 {
 #[cfg(not(target_arch = "x86_64"))]
 use described::caches;
 #[cfg(not(target_arch = "x86_64"))]
-pub(crate) use described::{is_amd, processor_name};
+pub(crate) use described::processor_name;
+
+#[cfg(not(target_arch = "x86_64"))]
+pub(crate) fn is_amd() -> bool {
+    false
+}
+
+/// Apple's processors are known by what macOS says of them. Performance level 0 is that of the fastest cores.
+#[cfg(all(not(target_arch = "x86_64"), target_os = "macos"))]
+mod described {
+    use super::{Cache, sysctl};
+
+    pub(crate) fn processor_name() -> String {
+        sysctl::text(c"machdep.cpu.brand_string").unwrap_or_else(|| std::env::consts::ARCH.to_owned())
+    }
+
+    pub(super) fn caches() -> Vec<Cache> {
+        // A cluster of cores shares the second level, and there is no third.
+        let shared = sysctl::number(c"hw.perflevel0.l2cachesize");
+        let share = shared.zip(sysctl::number(c"hw.perflevel0.cpusperl2")).map(|(bytes, cores)| bytes / cores.max(1));
+        let sizes = [sysctl::number(c"hw.perflevel0.l1dcachesize"), share, shared];
+        (1..).zip(sizes).filter_map(|(level, bytes)| Some(Cache { level, bytes: bytes? })).collect()
+    }
+}
 
 /// Other processors are known only by what Linux says of them.
-#[cfg(not(target_arch = "x86_64"))]
+#[cfg(not(any(target_arch = "x86_64", target_os = "macos")))]
 mod described {
     use super::Cache;
 
     fn read(file: &str) -> Option<String> {
         Some(std::fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/{file}")).ok()?.trim().to_owned())
-    }
-
-    pub(crate) fn is_amd() -> bool {
-        false
     }
 
     pub(crate) fn processor_name() -> String {
@@ -91,6 +110,43 @@ mod described {
             Some(Cache { level: field("level")?.parse().ok()?, bytes: kibibytes << 10 })
         };
         (0..8).filter_map(cache).collect()
+    }
+}
+
+/// macOS's own BLAS. It is in the loader's shared cache, so there is no such file.
+pub(crate) const ACCELERATE: Option<&str> =
+    if cfg!(target_os = "macos") { Some("/System/Library/Frameworks/Accelerate.framework/Accelerate") } else { None };
+
+/// Such as `15.2`. Accelerate changes with it.
+pub(crate) fn macos_version() -> Option<String> {
+    #[cfg(target_os = "macos")]
+    return sysctl::text(c"kern.osproductversion");
+    #[cfg(not(target_os = "macos"))]
+    None
+}
+
+#[cfg(target_os = "macos")]
+mod sysctl {
+    use std::ffi::CStr;
+
+    /// A value, followed by zeroes.
+    fn read<const N: usize>(name: &CStr) -> Option<[u8; N]> {
+        let (mut value, mut length) = ([0; N], N);
+        // SAFETY: the name is terminated, at most `length` bytes are written, and nothing is set.
+        let status = unsafe {
+            libc::sysctlbyname(name.as_ptr(), value.as_mut_ptr().cast(), &mut length, std::ptr::null_mut(), 0)
+        };
+        (status == 0).then_some(value)
+    }
+
+    pub(super) fn text(name: &CStr) -> Option<String> {
+        Some(CStr::from_bytes_until_nul(&read::<256>(name)?).ok()?.to_string_lossy().into_owned())
+    }
+
+    /// One of 32 or 64 bits.
+    #[cfg(not(target_arch = "x86_64"))]
+    pub(super) fn number(name: &CStr) -> Option<usize> {
+        read(name).map(usize::from_le_bytes)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Vendors' BLAS libraries: finding one, loading it, and the ways in which it can be called.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char, c_int, c_uint};
 use std::path::{Path, PathBuf};
 
 use kernsmith_core::{Config, Failure, FailureKind, Gemm, Vendor, libraries};
@@ -8,14 +8,16 @@ use libloading::Library;
 
 use super::cblas::{Routine, Style};
 use crate::device::Processor;
+use crate::system;
 
 const OPENBLAS: &str = "OpenBLAS";
 const MKL: &str = "MKL";
 const BLIS: &str = "BLIS";
+const ACCELERATE: &str = "Accelerate";
 /// The family of every vendor's configurations.
 const FAMILY: &str = "vendor";
 
-/// The libraries on this machine, without loading them: OpenBLAS, MKL and BLIS, each once at most.
+/// The libraries on this machine, without loading them: Accelerate, OpenBLAS, MKL and BLIS, each once at most.
 pub fn vendors() -> Vec<Vendor> {
     let oneapi = std::env::var_os("MKLROOT").map_or_else(|| "/opt/intel/oneapi/mkl/latest".into(), PathBuf::from);
     let wheels = ["scipy_openblas32/lib", "scipy_openblas64/lib", "numpy.libs", "scipy.libs"];
@@ -26,6 +28,7 @@ pub fn vendors() -> Vec<Vendor> {
         Some(Vendor { name: name.into(), path })
     };
     let found = [
+        system::ACCELERATE.map(|path| Vendor { name: ACCELERATE.into(), path: path.into() }),
         first(OPENBLAS, &openblas, &wheels, &[]),
         first(MKL, &["libmkl_rt"], &[], &[oneapi.join("lib")]),
         first(BLIS, &["libblis-mt", "libblis"], &[], &[]),
@@ -63,6 +66,7 @@ pub(super) struct Blas {
     suffix: &'static str,
     /// The threads that it uses unless it is told otherwise.
     default_threads: usize,
+    is_accelerate: bool,
 }
 
 impl Blas {
@@ -78,15 +82,18 @@ impl Blas {
             unusable(std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string))
         })?;
         let spellings = [("", ""), ("scipy_", ""), ("scipy_", "64_"), ("", "64_")];
-        let mut builds =
-            spellings.into_iter().map(|(prefix, suffix)| Self { library, prefix, suffix, default_threads: 1 });
+        let is_accelerate = vendor.name == ACCELERATE;
+        // Accelerate uses every core, and does not say so.
+        let default_threads = if is_accelerate { usize::MAX } else { 1 };
+        let build = |(prefix, suffix)| Self { library, prefix, suffix, default_threads, is_accelerate };
+        let mut builds = spellings.into_iter().map(build);
         let blas = builds.find(|blas| blas.function::<unsafe extern "C" fn()>("cblas_sgemm").is_some());
         let blas = blas.ok_or_else(|| unusable("it has no cblas_sgemm".into()))?;
 
         let getters = ["openblas_get_num_threads", "MKL_Get_Max_Threads", "bli_thread_get_num_threads"];
         let getter = getters.into_iter().find_map(|name| blas.function::<unsafe extern "C" fn() -> c_int>(name));
         // SAFETY: each takes nothing, and returns an integer whose low half is the count.
-        let default_threads = getter.map_or(1, |getter| unsafe { getter() }.max(1) as usize);
+        let default_threads = getter.map_or(default_threads, |getter| unsafe { getter() }.max(1) as usize);
         Ok(Self { default_threads, ..blas })
     }
 
@@ -105,6 +112,9 @@ impl Blas {
     }
 
     fn version(&self) -> Option<String> {
+        if self.is_accelerate {
+            return system::macos_version().map(|version| format!("{ACCELERATE} of macOS {version}"));
+        }
         type Text = unsafe extern "C" fn() -> *const c_char;
         // SAFETY: these are the functions' documented types, and their strings are terminated.
         unsafe {
@@ -131,6 +141,11 @@ impl Blas {
         names.into_iter().find_map(|name| self.function(name))
     }
 
+    /// Accelerate has no thread count, but since macOS 15 this function keeps it to one thread if it is given 1.
+    fn single_thread_switch(&self) -> Option<unsafe extern "C" fn(c_uint) -> c_int> {
+        self.function("BLASSetThreading")
+    }
+
     /// Each routine that can compute the product at each thread count, with the plain call at the default count first.
     pub fn configs(&self, gemm: &Gemm, processor: &Processor) -> Vec<Config> {
         let default = self.default_threads.min(processor.threads);
@@ -138,6 +153,8 @@ impl Blas {
         if self.thread_setter().is_some() {
             let others = processor.thread_counts().into_iter().rev().filter(|&count| count != default);
             counts.extend(others.filter(|&count| count.is_power_of_two() || count == processor.threads));
+        } else if self.single_thread_switch().is_some() && default > 1 {
+            counts.push(1);
         }
         let styles = Style::ALL.into_iter().filter(|&style| Routine::new(self, gemm, style).is_some());
         let config = |style: Style, count| Config::new(FAMILY).with("call", style.name()).with("threads", count as i64);
@@ -151,6 +168,9 @@ impl Blas {
         if let Some(set) = self.thread_setter() {
             // SAFETY: it takes a positive count.
             unsafe { set(threads as i64) };
+        } else if let Some(switch) = self.single_thread_switch() {
+            // SAFETY: it takes 0 or 1.
+            unsafe { switch((threads == 1).into()) };
         }
         Routine::new(self, gemm, style)
     }
