@@ -32,6 +32,8 @@ const DESC_SM_COUNT_TARGET: c_int = 15;
 /// The scales of A, B, C and D, and where D's greatest value goes.
 const DESC_SCALING_POINTERS: [c_int; 5] = [17, 18, 19, 20, 21];
 const DESC_BIAS_DATA_TYPE: c_int = 26;
+/// The counters by which, in CUDA 12, a product and a kernel on another stream wait for each other.
+const DESC_ATOMIC_SYNC_POINTERS: [c_int; 2] = [29, 30];
 const DESC_BATCH_INVARIANCE_FLAGS: c_int = 41;
 
 const FILL_MODE_FULL: i32 = 2;
@@ -186,6 +188,8 @@ fn check_plain(operation: Descriptor, dtype: DType) -> Result<(), Unsupported> {
         Err(types::PART_OF_THE_GPU)
     } else if DESC_SCALING_POINTERS.into_iter().any(is_set) {
         Err("scaled operands")
+    } else if DESC_ATOMIC_SYNC_POINTERS.into_iter().any(is_set) {
+        Err("atomic synchronisation")
     } else if operation.get::<i32>(DESC_BATCH_INVARIANCE_FLAGS).is_ok_and(is_invariant) {
         Err("bits that must not depend on the batch")
     } else {

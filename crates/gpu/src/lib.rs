@@ -7,5 +7,6 @@ mod export;
 pub mod opencl;
 #[cfg_attr(not(feature = "opencl"), allow(dead_code, unused_imports))]
 mod portable;
+mod recent;
 
 pub use export::{Export, export};

@@ -19,9 +19,12 @@ fn calls(user: &User) -> usize {
 #[test]
 fn record_sums_threads_and_processes_and_lists_what_is_left() {
     let user = user();
-    user.shell(&format!("kernsmith record -- sh -c './load ./int.so -- cblas child threads syrk; cd /; $OLDPWD/load $OLDPWD/int.so -- fortran; cd -; {CALL}'"))
-        .expect(0)
-        .says("calls.csv holds 405 calls of 2 problems, and 1 call that cannot be served");
+    user.shell(&format!(
+        "kernsmith record -- sh -c './load ./int.so -- cblas child threads syrk; cd /; $OLDPWD/load $OLDPWD/int.so \
+         -- fortran; cd -; {CALL}'"
+    ))
+    .expect(0)
+    .says("calls.csv holds 405 calls of 2 problems, and 1 call that cannot be served");
     assert_eq!(calls(&user), 404);
     assert_eq!(user.logged()[2], "dsyrk,1,cpu,,libopenblas_int.so,symmetric");
     assert!(!user.path("calls.csv.parts").exists());
@@ -39,7 +42,10 @@ fn record_keeps_the_calls_of_a_program_that_is_killed() {
 fn record_that_is_killed_itself_leaves_its_log_and_hinders_no_other() {
     let user = user();
     let until_written = "until [ -e calls.csv ]; do sleep 0.05; done";
-    user.shell(&format!("kernsmith record -- sh -c '{CALL} fortran; {until_written}; until grep -q ,2, calls.csv; do sleep 0.05; done; kill -9 $PPID'"));
+    user.shell(&format!(
+        "kernsmith record -- sh -c '{CALL} fortran; {until_written}; \
+         until grep -q ,2, calls.csv; do sleep 0.05; done; kill -9 $PPID'"
+    ));
     assert_eq!(calls(&user), 2);
     user.shell(&format!("kernsmith record -- {CALL}")).expect(0);
     assert_eq!(calls(&user), 1);

@@ -107,7 +107,8 @@ fn record_names_each_problem_once_and_forwards_every_argument() {
             "\"gemm:64x96x32,math=tf32,trans=NT\",1,cuda:0,,libcublas.so.13,",
             "\"gemm:64x96x32,trans=NT,align=4\",1,cuda:0,,libcublas.so.13,",
             "\"gemm:64x96x32,trans=NT,epilogue=bias\",1,cuda:0,,libcublas.so.13,",
-            "\"gemm:24x16x8,dtype=bf16,out=f32,trans=TN,batch=5,lda=32,stride_a=8589934592,stride_b=0,beta=1\",1,cuda:0,,libcublas.so.13,",
+            "\"gemm:24x16x8,dtype=bf16,out=f32,trans=TN,batch=5,lda=32,stride_a=8589934592,stride_b=0,beta=1\",1,\
+             cuda:0,,libcublas.so.13,",
             "cublasSsyrk_v2,1,,,libcublas.so.13,symmetric",
         ]
     );
@@ -133,7 +134,7 @@ fn what_differs_from_the_tuned_call_is_forwarded() {
         "multiprocessors=8",
         "context=0",
     ];
-    let of_lt = ["epilogue=2 lt", "epilogue=84 lt", "epilogue=6 lt", "scale=e000 lt", "lt_apart"];
+    let of_lt = ["epilogue=2 lt", "epilogue=84 lt", "epilogue=6 lt", "scale=e000 lt", "counters=e000 lt", "lt_apart"];
     let calls = ["ex=3", "ex=63", "misaligned", "strided", "syrk"].into_iter().chain(of_lt).map(str::to_owned);
     for words in settings.map(|setting| format!("{setting} sgemm")).into_iter().chain(calls) {
         let ran = run(&user, &words);

@@ -34,6 +34,7 @@ impl Context {
         };
         let driver = driver().map_err(|why| FailureKind::Unsupported.because(why))?;
         let nvrtc = nvrtc().map_err(|why| FailureKind::Unsupported.because(why))?;
+        nvrtc.check_target(spec.capability).map_err(|why| FailureKind::Unsupported.because(why))?;
         let (mut ordinal, mut context, mut stream) = (0, ptr::null_mut(), ptr::null_mut());
         // SAFETY: the pointers are to live values. The primary context is kept for the rest of the process.
         unsafe {

@@ -46,7 +46,9 @@ functions! {
         cublasLtMatmulPreferenceCreate(*mut Handle);
         cublasLtMatmulPreferenceDestroy(Handle);
         cublasLtMatmulPreferenceSetAttribute(Handle, c_int, *const c_void, usize);
-        cublasLtMatmulAlgoGetHeuristic(Handle, Handle, Handle, Handle, Handle, Handle, Handle, c_int, *mut Proposal, *mut c_int);
+        cublasLtMatmulAlgoGetHeuristic(
+            Handle, Handle, Handle, Handle, Handle, Handle, Handle, c_int, *mut Proposal, *mut c_int,
+        );
         cublasLtMatmul(
             Handle, Handle, *const c_void, DevicePointer, Handle, DevicePointer, Handle, *const c_void,
             DevicePointer, Handle, DevicePointer, Handle, *const [u64; 8], DevicePointer, usize, Handle,

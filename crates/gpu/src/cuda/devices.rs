@@ -27,6 +27,15 @@ pub fn devices(_threads: Option<usize>) -> Result<Vec<Device>, String> {
     (0..count as usize).map(with_compiler).collect()
 }
 
+/// The compute capability of each GPU.
+pub(super) fn capabilities() -> Vec<u32> {
+    let of = |index| match describe(driver().ok()?, index).ok()?.hardware {
+        Hardware::Cuda(spec) => Some(spec.capability),
+        _ => None,
+    };
+    (0..).map_while(of).collect()
+}
+
 /// One GPU, as the driver alone knows it: its `software` names no compiler.
 pub fn describe(driver: &Driver, index: usize) -> Result<Device, Failure> {
     let (mut device, mut version, mut memory, mut name, mut uuid) = (0, 0, 0, [0u8; 256], [0; 16]);

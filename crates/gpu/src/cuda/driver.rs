@@ -93,7 +93,10 @@ functions! {
 pub fn driver() -> Result<&'static Driver, String> {
     static DRIVER: OnceLock<Result<Driver, String>> = OnceLock::new();
     let load = || {
-        let name = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
+        if !cfg!(target_os = "linux") {
+            return Err("the CUDA back end runs only on Linux".to_owned());
+        }
+        let name = "libcuda.so.1";
         let library =
             functions::open(Path::new(name)).map_err(|_| format!("no NVIDIA driver: {name} was not found"))?;
         let driver =
@@ -110,13 +113,15 @@ impl Driver {
     pub fn check(&self, function: &str, status: c_int) -> Result<(), Failure> {
         let kind = match status {
             0 => return Ok(()),
-            // No memory, a device in another process's hands, or a fabric that is not up yet.
-            2 | 46 | 802 => FailureKind::Surroundings,
-            200..=299 | 500 => FailureKind::Build,
+            // No memory, a device in another process's hands, a fabric that is not up yet, a driver that is being
+            // upgraded, or a multi-process service that is away or full.
+            2 | 46 | 216 | 802..=809 => FailureKind::Surroundings,
+            // A bad image or bad PTX, one for another GPU, no just-in-time compiler, or a missing symbol.
+            200 | 209 | 218 | 221..=223 | 300..=303 | 500 => FailureKind::Build,
             // Too many resources asked for, a bad cluster size, a bad argument.
             1 | 701 | 801 | 912 => FailureKind::Unsupported,
             702 => FailureKind::Hang,
-            // Faults in a kernel leave the context unusable, and nothing else is expected.
+            // Faults in a kernel or in the hardware leave the context unusable, and nothing else is expected.
             _ => FailureKind::Crash,
         };
         let mut text = std::ptr::null();

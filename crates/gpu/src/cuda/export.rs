@@ -63,8 +63,10 @@ pub(crate) fn parts(problem: &Problem, config: &Config, spec: &CudaSpec) -> Opti
     let indented = |line: &str| if line.is_empty() { "\n".to_owned() } else { format!("    {line}\n") };
     let body: String = code.statements.join("\n").lines().map(indented).collect();
     let kernel = format!(
-        "#include <cuda.h>\n#include <string.h>\n\n#include \"launch.h\"\n\nnamespace kernsmith {{\n\n{}\n}} // namespace kernsmith\n\n\
-         // ---- Launching ----\n\n{}\n{}{signature} {{\n    using namespace kernsmith;\n{body}    return cudaSuccess;\n}}\n",
+        "#include <cuda.h>\n#include <string.h>\n\n#include \"launch.h\"\n\n\
+         namespace kernsmith {{\n\n{}\n}} // namespace kernsmith\n\n\
+         // ---- Launching ----\n\n{}\n\
+         {}{signature} {{\n    using namespace kernsmith;\n{body}    return cudaSuccess;\n}}\n",
         code.kernels,
         fixed_file!("cuda_launch.cuh"),
         if code.has_maps { fixed_file!("cuda_tensor_map.cuh").to_owned() + "\n" } else { String::new() },

@@ -1,27 +1,30 @@
 //! Runs a user's own CUDA kernel.
 
-use std::collections::VecDeque;
 use std::ffi::{CString, c_void};
+use std::path::PathBuf;
 
 use kernsmith_core::launcher::{Argument, GUARD_BYTES, KEPT_KERNELS, Launch, Launcher};
 use kernsmith_core::{Device, Failure, FailureKind};
 
 use super::context::{Buffer, Context};
-use super::driver::{DevicePointer, Driver, Handle, cu};
+use super::driver::{DevicePointer, cu};
 use super::kernel::{self, Kernel};
 use super::nvrtc::{nvrtc, toolkits};
+use super::source::architecture;
+use super::timer::Stopwatch;
+use crate::recent::Recent;
 
 /// Opens a device for users' kernels.
 pub fn launcher(device: &Device) -> Result<Box<dyn Launcher>, Failure> {
     let context = Context::new(device)?;
     let (eviction, stopwatch) = (context.allocate(2 * context.spec.l2_bytes)?, Stopwatch::new(&context)?);
-    Ok(Box::new(UserKernels { slots: Vec::new(), kernels: VecDeque::new(), eviction, stopwatch, context }))
+    Ok(Box::new(UserKernels { slots: Vec::new(), kernels: Recent::new(KEPT_KERNELS), eviction, stopwatch, context }))
 }
 
 struct UserKernels {
     slots: Vec<Slot>,
-    /// The loaded kernel is the first.
-    kernels: VecDeque<(Launch, Kernel)>,
+    /// The loaded kernel is the latest.
+    kernels: Recent<Launch, Kernel>,
     /// Written before each launch, to push the arguments out of the L2 cache. That also keeps the device busy while the
     /// launch is queued, so that the host's part in it is not timed.
     eviction: Buffer,
@@ -49,47 +52,7 @@ impl Slot {
     }
 }
 
-/// A pair of events, for timing what is queued between them.
-struct Stopwatch {
-    driver: &'static Driver,
-    events: [Handle; 2],
-}
-
-impl Stopwatch {
-    fn new(context: &Context) -> Result<Self, Failure> {
-        let mut stopwatch = Self { driver: context.driver, events: [std::ptr::null_mut(); 2] };
-        for event in &mut stopwatch.events {
-            // SAFETY: the pointer is to a live handle.
-            unsafe { cu!(context.driver, cuEventCreate(event, 0)) }?;
-        }
-        Ok(stopwatch)
-    }
-
-    /// Waits for the work that `queue` puts on the context's stream, and gives its microseconds.
-    fn time(&self, context: &Context, queue: impl FnOnce() -> Result<(), Failure>) -> Result<f64, Failure> {
-        let (driver, [start, end], mut elapsed_ms) = (self.driver, self.events, 0.0);
-        // SAFETY: the events and the stream are live, and both events have passed when they are read.
-        unsafe {
-            cu!(driver, cuEventRecord(start, context.stream))?;
-            queue()?;
-            cu!(driver, cuEventRecord(end, context.stream))?;
-            context.finish()?;
-            cu!(driver, cuEventElapsedTime(&mut elapsed_ms, start, end))?;
-        }
-        Ok(1e3 * f64::from(elapsed_ms))
-    }
-}
-
-impl Drop for Stopwatch {
-    fn drop(&mut self) {
-        for event in self.events.into_iter().filter(|event| !event.is_null()) {
-            // SAFETY: the event is ours.
-            unsafe { (self.driver.cuEventDestroy_v2)(event) };
-        }
-    }
-}
-
-/// The cubin and the kernel's symbol in it, or the compiler's log. `sizes` are those of the arguments.
+/// The code and the kernel's symbol in it, or the compiler's log. `sizes` are those of the arguments.
 fn compile(launch: &Launch, sizes: &[usize], capability: u32) -> Result<(Vec<u8>, CString), String> {
     let file = launch.path.file_name().unwrap_or_default();
     let sizes = sizes.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");
@@ -99,30 +62,25 @@ fn compile(launch: &Launch, sizes: &[usize], capability: u32) -> Result<(Vec<u8>
         launch.function,
         include_str!("../../kernels/cuda/user_signature.cuh")
     );
-    let headers = launch.path.parent().map(Into::into).into_iter().chain(toolkits().map(|root| root.join("include")));
+    let headers = launch.path.parent().map(Into::into).into_iter().chain(toolkits().flat_map(headers_of));
     let mut options = launch.flags.clone();
     options.extend(headers.filter(|folder| folder.is_dir()).map(|folder| format!("-I{}", folder.display())));
     if !options.iter().any(|flag| flag.starts_with("-arch") || flag.starts_with("--gpu-architecture")) {
-        options.push(format!("--gpu-architecture=sm_{capability}"));
+        options.push(format!("--gpu-architecture=sm_{}", architecture(capability)));
     }
     nvrtc()?.compile_named(&text, &options, Some(&launch.function))
 }
 
-impl UserKernels {
-    fn build(&self, launch: &Launch) -> Result<Kernel, Failure> {
-        let sizes: Vec<_> = self.slots.iter().map(|slot| slot.value().1).collect();
-        let compiled = compile(launch, &sizes, self.context.spec.capability);
-        let (code, symbol) = compiled.map_err(|log| FailureKind::Build.because(log))?;
-        Kernel::load_entry(self.context.driver, &code, &symbol, launch.shared_bytes)
-    }
+/// Since CUDA 13, `cuda/std`, CUB and Thrust are in a folder of their own.
+fn headers_of(toolkit: PathBuf) -> [PathBuf; 2] {
+    [toolkit.join("include"), toolkit.join("include/cccl")]
+}
 
-    fn upload(&self, content: &[u8]) -> Result<Buffer, Failure> {
-        let Context { driver, stream, .. } = self.context;
-        let buffer = self.context.allocate(content.len())?;
-        // SAFETY: both ranges are as long as `content`, which outlives the copy since that is waited for.
-        unsafe { cu!(driver, cuMemcpyHtoDAsync_v2(buffer.address, content.as_ptr().cast(), content.len(), stream)) }?;
-        self.context.finish().map(|()| buffer)
-    }
+fn build(context: &Context, slots: &[Slot], launch: &Launch) -> Result<Kernel, Failure> {
+    let sizes: Vec<_> = slots.iter().map(|slot| slot.value().1).collect();
+    let compiled = compile(launch, &sizes, context.spec.capability);
+    let (code, symbol) = compiled.map_err(|log| FailureKind::Build.because(log))?;
+    Kernel::load_entry(context.driver, &code, &symbol, launch.shared_bytes)
 }
 
 impl Launcher for UserKernels {
@@ -133,7 +91,9 @@ impl Launcher for UserKernels {
             let slot = match argument {
                 Argument::Scalar(bytes) => Slot::Scalar(bytes.clone()),
                 Argument::Buffer(content) => {
-                    let (initial, working) = (self.upload(content)?, self.context.allocate(content.len())?);
+                    let (initial, working) =
+                        (self.context.allocate(content.len())?, self.context.allocate(content.len())?);
+                    self.context.write(&initial, 0, content)?;
                     Slot::Buffer { inner: working.address + GUARD_BYTES as u64, working, initial }
                 }
             };
@@ -143,18 +103,12 @@ impl Launcher for UserKernels {
     }
 
     fn load(&mut self, launch: &Launch) -> Result<(), Failure> {
-        let known = self.kernels.iter().position(|(known, _)| known == launch);
-        let entry = match known.and_then(|index| self.kernels.remove(index)) {
-            Some(entry) => entry,
-            None => (launch.clone(), self.build(launch)?),
-        };
-        self.kernels.push_front(entry);
-        self.kernels.truncate(KEPT_KERNELS);
-        Ok(())
+        self.kernels.select(launch, || build(&self.context, &self.slots, launch)).map(drop)
     }
 
     fn run(&mut self) -> Result<f64, Failure> {
-        let (launch, kernel) = self.kernels.front().ok_or_else(|| FailureKind::Build.because("no kernel is loaded"))?;
+        let (launch, kernel) =
+            self.kernels.latest().ok_or_else(|| FailureKind::Build.because("no kernel is loaded"))?;
         let Context { driver, stream, .. } = self.context;
         for slot in &self.slots {
             if let Slot::Buffer { working, initial, .. } = slot {
@@ -186,8 +140,10 @@ mod tests {
 
     use super::*;
 
+    type Compiled = Result<(Vec<u8>, CString), String>;
+
     /// `None` where there is no NVRTC, which CI must have.
-    fn symbol(source: &str, function: &str, flags: &[&str], sizes: &[usize]) -> Option<Result<String, String>> {
+    fn compiled(source: &str, function: &str, flags: &[&str], sizes: &[usize]) -> Option<Compiled> {
         if let Err(why) = nvrtc() {
             assert!(std::env::var_os("CI").is_none(), "{why}");
             _ = writeln!(std::io::stderr(), "skipped: {why}");
@@ -202,7 +158,7 @@ mod tests {
             block: [1; 3],
             shared_bytes: 0,
         };
-        Some(compile(&launch, sizes, 90).map(|(_, symbol)| symbol.into_string().unwrap()))
+        Some(compile(&launch, sizes, 90))
     }
 
     #[test]
@@ -216,9 +172,16 @@ mod tests {
             (template, "n::f<double, 2>", "-DSTAGE=0", "_ZN1n1fIdLi2EEEvPT_S1_i"),
         ] {
             let flags = ["-DTILE=32", "-DROWS=8", "-DPAD=1", stage];
-            let Some(found) = symbol(source, function, &flags, &[8, 8, 4]) else { return };
-            assert_eq!(found.as_deref(), Ok(expected));
+            let Some(found) = compiled(source, function, &flags, &[8, 8, 4]) else { return };
+            assert_eq!(found.unwrap().1.to_str(), Ok(expected));
         }
+    }
+
+    #[test]
+    fn a_virtual_architecture_gives_ptx_for_the_driver_to_finish() {
+        let Some(found) = compiled("__global__ void f(int*) {}", "f", &["-arch=compute_80"], &[8]) else { return };
+        let code = CString::from_vec_with_nul(found.unwrap().0).unwrap();
+        assert!(code.to_string_lossy().contains(".target sm_80"));
     }
 
     #[test]
@@ -229,7 +192,7 @@ mod tests {
             (good, &[8, 8], "in number or in size"),
             ("\n__global__ void f(float* x) { oops; }", &[8], "mine.cu(2)"),
         ] {
-            let Some(found) = symbol(source, "f", &[], sizes) else { return };
+            let Some(found) = compiled(source, "f", &[], sizes) else { return };
             assert!(found.as_ref().is_err_and(|log| log.contains(expected)), "{found:?}");
         }
     }

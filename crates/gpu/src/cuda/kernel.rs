@@ -84,7 +84,7 @@ impl Kernel {
         Ok(kernel)
     }
 
-    /// Loads any cubin into the current context.
+    /// Loads any cubin, or PTX that ends in NUL, into the current context.
     pub(super) fn load_entry(
         driver: &'static Driver,
         code: &[u8],

@@ -28,7 +28,7 @@ pub fn measure(context: &Context) -> Result<Limits, Failure> {
     let best_us = |name: &CStr, blocks: usize, second: u64, calls: usize| {
         let kernel = read_memory.sibling(name)?;
         let arguments = [argument(&out.address), argument(&second)];
-        // SAFETY: every kernel takes `out`, then the rounds or the memory to read; the low half of `second` comes first.
+        // SAFETY: each kernel takes `out`, then the rounds or the memory to read; `second` starts with its low half.
         let launch = |_| unsafe { kernel.launch(Launch::linear(blocks, THREADS), context.stream, &arguments) };
         let mut recording = Recording::new(context, calls, launch)?;
         (0..SAMPLES).try_fold(f64::INFINITY, |best, _| Ok(best.min(recording.time(context, calls, false)?)))

@@ -7,6 +7,8 @@ use std::{env, ptr};
 
 use kernsmith_core::libraries;
 
+use super::devices::capabilities;
+use super::driver::driver;
 use super::functions::{self, functions};
 
 type Program = *mut c_void;
@@ -14,6 +16,8 @@ type Program = *mut c_void;
 functions! {
     struct Functions {
         nvrtcVersion(*mut c_int, *mut c_int);
+        nvrtcGetNumSupportedArchs(*mut c_int);
+        nvrtcGetSupportedArchs(*mut u32);
         nvrtcCreateProgram(*mut Program, *const c_char, *const c_char, c_int, *const c_void, *const c_void);
         nvrtcDestroyProgram(*mut Program);
         nvrtcCompileProgram(Program, c_int, *const *const c_char);
@@ -23,30 +27,46 @@ functions! {
         nvrtcGetProgramLog(Program, *mut u8);
         nvrtcGetCUBINSize(Program, *mut usize);
         nvrtcGetCUBIN(Program, *mut u8);
+        nvrtcGetPTXSize(Program, *mut usize);
+        nvrtcGetPTX(Program, *mut u8);
     }
 }
 
 /// A loaded NVRTC.
 pub struct Nvrtc {
     functions: Functions,
+    /// The compute capabilities that it compiles for, in order.
+    targets: Vec<u32>,
     /// Such as `NVRTC 13.0`.
     pub version: String,
 }
 
-/// The first NVRTC that is found, or why there is none.
+/// The first NVRTC that compiles for all of this machine's GPUs, else the first of any, or why there is none.
 pub fn nvrtc() -> Result<&'static Nvrtc, String> {
     static NVRTC: OnceLock<Result<Nvrtc, String>> = OnceLock::new();
     let load = || {
-        let mut why = "NVRTC was not found: install the CUDA toolkit, or `pip install nvidia-cuda-nvrtc`".to_owned();
+        let (package, wanted) = (if driver_major() == Some(12) { "-cu12" } else { "" }, capabilities());
+        let mut best = Err(format!(
+            "no NVRTC was found that suits the driver: install the CUDA toolkit, or `pip install \
+             nvidia-cuda-nvrtc{package}`"
+        ));
         for path in find_in_toolkits("libnvrtc", "cuda_nvrtc") {
             match Nvrtc::load(&path) {
-                Ok(nvrtc) => return Ok(nvrtc),
-                Err(error) => why = format!("cannot use {}: {error}", path.display()),
+                Ok(nvrtc) if wanted.iter().all(|capability| nvrtc.targets.contains(capability)) => return Ok(nvrtc),
+                other => best = best.or(other.map_err(|error| format!("cannot use {}: {error}", path.display()))),
             }
         }
-        Err(why)
+        best
     };
     NVRTC.get_or_init(load).as_ref().map_err(Clone::clone)
+}
+
+/// The major version of CUDA that the driver supports, if there is one.
+fn driver_major() -> Option<c_int> {
+    let mut version = 0;
+    // SAFETY: the pointer is to a live integer.
+    unsafe { (driver().ok()?.cuDriverGetVersion)(&mut version) };
+    Some(version / 1000)
 }
 
 /// Where a CUDA toolkit may be installed.
@@ -60,12 +80,7 @@ pub fn find_in_toolkits(stem: &str, package: &str) -> Vec<PathBuf> {
     let folders: Vec<_> = toolkits().map(|root| root.join("lib64")).collect();
     let mut found = libraries::find(stem, &["nvidia/cu13/lib", &format!("nvidia/{package}/lib")], &folders);
     // A driver runs the code of its own major version and of earlier ones.
-    let newest = super::driver::driver().map_or(c_int::MAX, |driver| {
-        let mut version = 0;
-        // SAFETY: the pointer is to a live integer.
-        unsafe { (driver.cuDriverGetVersion)(&mut version) };
-        version / 1000
-    });
+    let newest = driver_major().unwrap_or(c_int::MAX);
     let major = |path: &Path| {
         let name = path.canonicalize().ok()?.file_name()?.to_str()?.to_owned();
         name.split_once(".so.")?.1.split('.').next()?.parse::<c_int>().ok()
@@ -77,15 +92,33 @@ pub fn find_in_toolkits(stem: &str, package: &str) -> Vec<PathBuf> {
 impl Nvrtc {
     fn load(path: &Path) -> Result<Self, String> {
         let functions = Functions::load(functions::open(path)?)?;
-        let (mut major, mut minor) = (0, 0);
-        // SAFETY: the pointers are to live integers.
-        unsafe { (functions.nvrtcVersion)(&mut major, &mut minor) };
+        let (mut major, mut minor, mut count) = (0, 0, 0);
+        // SAFETY: the pointers are to live integers, and the list has the length that NVRTC just gave.
+        let targets = unsafe {
+            (functions.nvrtcVersion)(&mut major, &mut minor);
+            (functions.nvrtcGetNumSupportedArchs)(&mut count);
+            let mut targets = vec![0; count as usize];
+            (functions.nvrtcGetSupportedArchs)(targets.as_mut_ptr());
+            targets
+        };
         // NVRTC opens its builtins by name, which fails outside the loader's path unless they are already loaded.
         let _ = functions::open(&path.with_file_name(format!("libnvrtc-builtins.so.{major}.{minor}")));
-        Ok(Self { functions, version: format!("NVRTC {major}.{minor}") })
+        Ok(Self { functions, targets, version: format!("NVRTC {major}.{minor}") })
     }
 
-    /// Compiles to a cubin, or returns the log. `options` name the architecture.
+    /// Says what to do if it cannot compile for a GPU. CUDA 13 dropped Maxwell, Pascal and Volta.
+    pub fn check_target(&self, capability: u32) -> Result<(), String> {
+        if self.targets.contains(&capability) {
+            return Ok(());
+        }
+        let remedy = match self.targets.first() {
+            Some(&oldest) if capability < oldest => "install an older one: `pip install nvidia-cuda-nvrtc-cu12`",
+            _ => "install a newer one",
+        };
+        Err(format!("{} cannot compile for this GPU (sm_{capability}); {remedy}", self.version))
+    }
+
+    /// Compiles, or returns the log. `options` name the architecture: a real one gives a cubin, and a virtual one PTX.
     pub fn compile(&self, text: &str, options: &[String]) -> Result<Vec<u8>, String> {
         self.compile_named(text, options, None).map(|(code, _)| code)
     }
@@ -120,24 +153,26 @@ impl Nvrtc {
                 (f.nvrtcGetLoweredName)(program, name.as_ptr(), &mut lowered);
             }
             let symbol = if lowered.is_null() { CString::default() } else { CStr::from_ptr(lowered).to_owned() };
-            let (get_size, get) = match status {
-                0 => (f.nvrtcGetCUBINSize, f.nvrtcGetCUBIN),
-                _ => (f.nvrtcGetProgramLogSize, f.nvrtcGetProgramLog),
+            let fetch = |get_size: unsafe extern "C" fn(_, _) -> _, get: unsafe extern "C" fn(_, _) -> _| {
+                let mut size = 0;
+                get_size(program, &raw mut size);
+                let mut bytes = vec![0u8; size];
+                (size > 0 && get(program, bytes.as_mut_ptr()) == 0).then_some(bytes)
             };
-            let mut size = 0;
-            get_size(program, &mut size);
-            let mut bytes = vec![0; size];
-            if size > 0 {
-                get(program, bytes.as_mut_ptr());
-            }
+            let code =
+                || fetch(f.nvrtcGetCUBINSize, f.nvrtcGetCUBIN).or_else(|| fetch(f.nvrtcGetPTXSize, f.nvrtcGetPTX));
+            let compiled = match status {
+                0 => code().ok_or_else(|| "with these flags NVRTC makes no code that can be loaded".to_owned()),
+                _ => {
+                    let log = fetch(f.nvrtcGetProgramLogSize, f.nvrtcGetProgramLog).unwrap_or_default();
+                    Err(format!(
+                        "NVRTC error {status}: {}",
+                        String::from_utf8_lossy(&log).trim_end_matches(['\0', '\n'])
+                    ))
+                }
+            };
             (f.nvrtcDestroyProgram)(&mut program);
-            match status {
-                0 => Ok((bytes, symbol)),
-                _ => Err(format!(
-                    "NVRTC error {status}: {}",
-                    String::from_utf8_lossy(&bytes).trim_end_matches(['\0', '\n'])
-                )),
-            }
+            compiled.map(|code| (code, symbol))
         }
     }
 }

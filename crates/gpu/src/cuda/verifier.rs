@@ -210,7 +210,8 @@ impl Verifier {
                 context.read(&c.buffer, c.start + c.layout.offset(matrix, row, column) * out.bytes(), out.bytes())?;
             let wanted = context.read(expected, verdict.first_wrong * sum.bytes(), sum.bytes())?;
             return Err(FailureKind::Wrong.because(format!(
-                "{} of {} results are wrong; the first, at row {row}, column {column} of matrix {matrix}, is {} and should be {}",
+                "{} of {} results are wrong; the first, at row {row}, column {column} of matrix {matrix}, is {} \
+                 and should be {}",
                 verdict.wrong,
                 view.elements(),
                 host::decode(out, &found)[0],

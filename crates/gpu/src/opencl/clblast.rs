@@ -64,8 +64,8 @@ impl ClBlast {
             let (mut handle, mut bytes) = (queue.queue.get(), 0usize);
             // SAFETY: the arguments follow clblast_c.h. Our offsets are never 0, which is all that it asks of them.
             unsafe {
-                call_routine!(self.library, check, format!("CLBlast{letter}GemmTempBufferSize"), ROW_MAJOR, trans_a, trans_b, m, n, k,
-                    1usize, lda, 1usize, ldb, 1usize, ldc, &raw mut handle, &raw mut bytes)?;
+                call_routine!(self.library, check, format!("CLBlast{letter}GemmTempBufferSize"), ROW_MAJOR, trans_a,
+                    trans_b, m, n, k, 1usize, lda, 1usize, ldb, 1usize, ldc, &raw mut handle, &raw mut bytes)?;
             }
             workspace = Some(queue.allocate(bytes.max(1))?);
         }
@@ -74,17 +74,20 @@ impl ClBlast {
             let Handles { arrays, mut handle, event } = Handles::of(queue, frame);
             let ((a, a_first), (b, b_first), (c, c_first)) = (arrays[0], arrays[1], arrays[2]);
             let (alpha, beta, handle) = (T::of(frame.scalars[0]), T::of(frame.scalars[1]), &raw mut handle);
+            macro_rules! call {
+                ($name:literal, $($argument:expr),*) => {
+                    call_routine!(library, check, format!("CLBlast{letter}{}", $name), ROW_MAJOR, trans_a, trans_b,
+                        m, n, k, alpha, a, a_first, lda, $($argument),*)
+                };
+            }
             // SAFETY: the arguments follow clblast_c.h, and the frame's buffers hold this product.
             unsafe {
                 match &workspace {
-                    Some(workspace) => call_routine!(library, check, format!("CLBlast{letter}gemmWithTempBuffer"), ROW_MAJOR, trans_a,
-                        trans_b, m, n, k, alpha, a, a_first, lda, b, b_first, ldb, beta, c, c_first, ldc, handle, event,
-                        workspace.get()),
-                    None if batch > 1 => call_routine!(library, check, format!("CLBlast{letter}gemmStridedBatched"), ROW_MAJOR, trans_a,
-                        trans_b, m, n, k, alpha, a, a_first, lda, stride_a, b, b_first, ldb, stride_b, beta, c, c_first,
-                        ldc, stride_c, batch, handle, event),
-                    None => call_routine!(library, check, format!("CLBlast{letter}gemm"), ROW_MAJOR, trans_a, trans_b, m, n, k, alpha,
-                        a, a_first, lda, b, b_first, ldb, beta, c, c_first, ldc, handle, event),
+                    Some(workspace) => call!("gemmWithTempBuffer", b, b_first, ldb, beta, c, c_first, ldc, handle,
+                        event, workspace.get()),
+                    None if batch > 1 => call!("gemmStridedBatched", stride_a, b, b_first, ldb, stride_b, beta, c,
+                        c_first, ldc, stride_c, batch, handle, event),
+                    None => call!("gemm", b, b_first, ldb, beta, c, c_first, ldc, handle, event),
                 }
             }
         }))
@@ -98,21 +101,21 @@ impl ClBlast {
         Box::new(move |queue, frame| {
             let Handles { arrays, mut handle, event } = Handles::of(queue, frame);
             let (alpha, beta, handle) = (T::of(frame.scalars[0]), T::of(frame.scalars[1]), &raw mut handle);
+            macro_rules! call {
+                ($($argument:expr),*) => { call_routine!(library, check, name, $($argument),*, handle, event) };
+            }
             // SAFETY: the arguments follow clblast_c.h, and the frame's buffers hold this call.
             unsafe {
                 match (blas.routine, &arrays[..]) {
-                    (Routine::Scal, &[x]) => call_routine!(library, check, name, n, alpha, x.0, x.1, incx, handle, event),
-                    (Routine::Axpy, &[x, y]) => call_routine!(library, check, name, n, alpha, x.0, x.1, incx, y.0, y.1, incy, handle, event),
-                    (Routine::Copy | Routine::Swap, &[x, y]) =>
-                        call_routine!(library, check, name, n, x.0, x.1, incx, y.0, y.1, incy, handle, event),
-                    (Routine::Asum | Routine::Nrm2, &[x, result]) =>
-                        call_routine!(library, check, name, n, result.0, result.1, x.0, x.1, incx, handle, event),
-                    (Routine::Dot, &[x, y, result]) =>
-                        call_routine!(library, check, name, n, result.0, result.1, x.0, x.1, incx, y.0, y.1, incy, handle, event),
-                    (Routine::Gemv, &[a, x, y]) => call_routine!(library, check, name, ROW_MAJOR, transpose(blas.trans), m, n, alpha,
-                        a.0, a.1, lda, x.0, x.1, incx, beta, y.0, y.1, incy, handle, event),
-                    (Routine::Ger, &[a, x, y]) => call_routine!(library, check, name, ROW_MAJOR, m, n, alpha, x.0, x.1, incx, y.0, y.1,
-                        incy, a.0, a.1, lda, handle, event),
+                    (Routine::Scal, &[x]) => call!(n, alpha, x.0, x.1, incx),
+                    (Routine::Axpy, &[x, y]) => call!(n, alpha, x.0, x.1, incx, y.0, y.1, incy),
+                    (Routine::Copy | Routine::Swap, &[x, y]) => call!(n, x.0, x.1, incx, y.0, y.1, incy),
+                    (Routine::Asum | Routine::Nrm2, &[x, result]) => call!(n, result.0, result.1, x.0, x.1, incx),
+                    (Routine::Dot, &[x, y, result]) => call!(n, result.0, result.1, x.0, x.1, incx, y.0, y.1, incy),
+                    (Routine::Gemv, &[a, x, y]) => call!(ROW_MAJOR, transpose(blas.trans), m, n, alpha, a.0, a.1, lda,
+                        x.0, x.1, incx, beta, y.0, y.1, incy),
+                    (Routine::Ger, &[a, x, y]) =>
+                        call!(ROW_MAJOR, m, n, alpha, x.0, x.1, incx, y.0, y.1, incy, a.0, a.1, lda),
                     _ => Err(FailureKind::Unsupported.because(format!("{NAME} has no {name}"))),
                 }
             }

@@ -1,8 +1,5 @@
 //! Finding the OpenCL devices of every platform.
 
-use std::ffi::{CStr, c_char};
-use std::sync::Mutex;
-
 use kernsmith_core::device::{OpenClMake, OpenClSpec};
 use kernsmith_core::{Device, DeviceId, Hardware};
 use opencl3::device::{self, CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU};
@@ -14,30 +11,13 @@ pub fn devices(_threads: Option<usize>) -> Result<Vec<Device>, String> {
     Ok(find()?.into_iter().map(|(device, _)| device).collect())
 }
 
-/// Khronos's loader, which CUDA toolkits ship, splits `OCL_ICD_FILENAMES` by writing NULs into the environment itself.
-/// A worker that was started afterwards would find only the first driver, so the separators are put back.
-fn keeping_driver_list<T>(load: impl FnOnce() -> T) -> T {
-    unsafe extern "C" {
-        fn getenv(name: *const c_char) -> *mut c_char;
-    }
-    // SAFETY: the name ends in NUL, and so does the value, which stays where it is since kernsmith sets no variable.
-    unsafe {
-        let list = getenv(c"OCL_ICD_FILENAMES".as_ptr());
-        let whole = (!list.is_null()).then(|| CStr::from_ptr(list).to_owned());
-        let loaded = load();
-        if let Some(whole) = whole.filter(|whole| CStr::from_ptr(list) != &**whole) {
-            list.copy_from_nonoverlapping(whole.as_ptr(), whole.count_bytes());
-        }
-        loaded
-    }
+/// The devices that can compile our kernels, in the loader's order, each with its handle.
+pub(super) fn find() -> Result<Vec<(Device, device::Device)>, String> {
+    super::loader::query(list)
 }
 
-/// The devices that can compile kernels, in the loader's order, each with its handle.
-pub(super) fn find() -> Result<Vec<(Device, device::Device)>, String> {
-    // PoCL crashes if two threads make its first query at once.
-    static FIRST_QUERY: Mutex<()> = Mutex::new(());
-    let _alone = FIRST_QUERY.lock();
-    let platforms = keeping_driver_list(platform::get_platforms).map_err(|error| match error.0 {
+fn list() -> Result<Vec<(Device, device::Device)>, String> {
+    let platforms = platform::get_platforms().map_err(|error| match error.0 {
         DLOPEN_RUNTIME_LOAD_FAILED => "the OpenCL loader (libOpenCL) is not installed".to_owned(),
         _ => format!("the OpenCL loader finds no driver ({error})"),
     })?;
@@ -45,14 +25,29 @@ pub(super) fn find() -> Result<Vec<(Device, device::Device)>, String> {
     for platform in platforms {
         // One broken driver must not hide the devices of the others.
         let handles = platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default().into_iter().map(device::Device::new);
-        for handle in handles.filter(|handle| handle.available() == Ok(true) && handle.compiler_available() == Ok(true))
-        {
+        for handle in handles.filter(|handle| is_usable(handle).unwrap_or(false)) {
             if let Ok(device) = describe(&platform, &handle, found.len()) {
                 found.push((device, handle));
             }
         }
     }
-    if found.is_empty() { Err("no OpenCL driver has a device".to_owned()) } else { Ok(found) }
+    if found.is_empty() {
+        Err("no OpenCL driver has a device with OpenCL C 1.2 and 64-bit integers".to_owned())
+    } else {
+        Ok(found)
+    }
+}
+
+fn is_usable(handle: &device::Device) -> Result<bool, ClError> {
+    let language = handle.opencl_c_version()?;
+    let is_too_old = language.starts_with("OpenCL C 1.0") || language.starts_with("OpenCL C 1.1");
+    // In the embedded profile, `long` is an option.
+    let has_long = handle.profile()? != "EMBEDDED_PROFILE" || has_extension(handle, "cles_khr_int64")?;
+    Ok(handle.available()? && handle.compiler_available()? && !is_too_old && has_long)
+}
+
+fn has_extension(handle: &device::Device, name: &str) -> Result<bool, ClError> {
+    Ok(handle.extensions()?.split_whitespace().any(|known| known == name))
 }
 
 fn describe(platform: &Platform, handle: &device::Device, index: usize) -> Result<Device, ClError> {
@@ -71,7 +66,7 @@ fn describe(platform: &Platform, handle: &device::Device, index: usize) -> Resul
         local_bytes: handle.local_mem_size()? as usize,
         cache_bytes: handle.global_mem_cache_size()?,
         max_buffer_bytes: handle.max_mem_alloc_size()?,
-        has_f64: handle.extensions()?.split(' ').any(|name| name == "cl_khr_fp64"),
+        has_f64: has_extension(handle, "cl_khr_fp64")?,
     };
     let (name, platform_name) = (handle.name()?, platform.name()?);
     Ok(Device {

@@ -63,7 +63,8 @@ pub(crate) fn parts(problem: &Problem, config: &Config, spec: &OpenClSpec) -> Op
             text += &format!("            KERNSMITH_ARGUMENT({kind}, {value}),{comment}\n");
         }
         text += &format!(
-            "        }};\n        status = kernsmith_enqueue(queue, plan->kernels[{index}], {}, {}, arguments, {});\n    }}\n",
+            "        }};\n        status = kernsmith_enqueue(queue, plan->kernels[{index}], {}, {}, arguments, \
+             {});\n    }}\n",
             launch.grid.groups,
             launch.grid.threads,
             arguments.len(),

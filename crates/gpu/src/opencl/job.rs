@@ -1,6 +1,5 @@
 //! Runs a user's own OpenCL kernel.
 
-use std::collections::VecDeque;
 use std::fmt::Write;
 use std::ptr;
 
@@ -15,6 +14,7 @@ use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
 use super::compiler::compile;
 use super::queue::{Queue, faulted, refused};
 use crate::portable::Runtime;
+use crate::recent::Recent;
 
 /// Opens a device for users' kernels.
 pub fn launcher(device: &Device) -> Result<Box<dyn Launcher>, Failure> {
@@ -28,13 +28,13 @@ pub fn launcher(device: &Device) -> Result<Box<dyn Launcher>, Failure> {
             Some(queue.allocate(capacity.rotation_bytes.min(capacity.buffer_bytes / 4.0) as usize)?)
         }
     };
-    Ok(Box::new(UserKernels { slots: Vec::new(), kernels: VecDeque::new(), eviction, queue }))
+    Ok(Box::new(UserKernels { slots: Vec::new(), kernels: Recent::new(KEPT_KERNELS), eviction, queue }))
 }
 
 struct UserKernels {
     slots: Vec<Slot>,
-    /// The loaded kernel is the first.
-    kernels: VecDeque<(Launch, Kernel)>,
+    /// The loaded kernel is the latest.
+    kernels: Recent<Launch, Kernel>,
     /// Written before each launch on a GPU, to push the arguments out of its cache.
     eviction: Option<Buffer<u8>>,
     queue: Queue,
@@ -68,27 +68,23 @@ fn program_of(launch: &Launch) -> (String, String) {
     (format!("{source}#line 1\n{}", launch.source), options.join(" "))
 }
 
-impl UserKernels {
-    fn build(&self, launch: &Launch) -> Result<Kernel, Failure> {
-        let (source, options) = program_of(launch);
-        let program = compile(&self.queue.context, &source, &options)?;
-        let name = &launch.function;
-        let missing = |error| FailureKind::Build.because(format!("there is no kernel `{name}`: {error}"));
-        let kernel = Kernel::create(&program, name).map_err(missing)?;
+fn build(queue: &Queue, slots: &[Slot], launch: &Launch) -> Result<Kernel, Failure> {
+    let (source, options) = program_of(launch);
+    let program = compile(&queue.context, &source, &options)?;
+    let name = &launch.function;
+    let missing = |error| FailureKind::Build.because(format!("there is no kernel `{name}`: {error}"));
+    let kernel = Kernel::create(&program, name).map_err(missing)?;
 
-        let (taken, given) = (kernel.num_args().map_err(refused)? as usize, self.slots.len());
-        if taken != given {
-            return Err(
-                FailureKind::Build.because(format!("`{name}` takes {taken} arguments, but the job has {given}"))
-            );
-        }
-        for (index, slot) in (0..).zip(&self.slots) {
-            let misfit =
-                |error| FailureKind::Build.because(format!("argument {} does not fit `{name}`: {error}", index + 1));
-            slot.pass_to(&kernel, index).map_err(misfit)?;
-        }
-        Ok(kernel)
+    let (taken, given) = (kernel.num_args().map_err(refused)? as usize, slots.len());
+    if taken != given {
+        return Err(FailureKind::Build.because(format!("`{name}` takes {taken} arguments, but the job has {given}")));
     }
+    for (index, slot) in (0..).zip(slots) {
+        let misfit =
+            |error| FailureKind::Build.because(format!("argument {} does not fit `{name}`: {error}", index + 1));
+        slot.pass_to(&kernel, index).map_err(misfit)?;
+    }
+    Ok(kernel)
 }
 
 impl Slot {
@@ -128,18 +124,12 @@ impl Launcher for UserKernels {
     }
 
     fn load(&mut self, launch: &Launch) -> Result<(), Failure> {
-        let known = self.kernels.iter().position(|(known, _)| known == launch);
-        let entry = match known.and_then(|index| self.kernels.remove(index)) {
-            Some(entry) => entry,
-            None => (launch.clone(), self.build(launch)?),
-        };
-        self.kernels.push_front(entry);
-        self.kernels.truncate(KEPT_KERNELS);
-        Ok(())
+        self.kernels.select(launch, || build(&self.queue, &self.slots, launch)).map(drop)
     }
 
     fn run(&mut self) -> Result<f64, Failure> {
-        let (launch, kernel) = self.kernels.front().ok_or_else(|| FailureKind::Build.because("no kernel is loaded"))?;
+        let (launch, kernel) =
+            self.kernels.latest().ok_or_else(|| FailureKind::Build.because("no kernel is loaded"))?;
         let queue = &self.queue.queue;
         let items: [usize; 3] = std::array::from_fn(|axis| launch.grid[axis] * launch.block[axis]);
         // SAFETY: each range is a whole buffer, both sizes have three dimensions, and every argument is set. What the

@@ -8,6 +8,7 @@ pub(crate) mod export;
 mod gemm;
 mod job;
 mod limits;
+mod loader;
 mod machine;
 mod queue;
 #[cfg(test)]

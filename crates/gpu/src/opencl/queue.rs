@@ -1,7 +1,6 @@
 //! One device's context and queue.
 
 use std::cell::RefCell;
-use std::collections::VecDeque;
 use std::ptr;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -20,6 +19,7 @@ use super::compiler::Compiler;
 use super::devices;
 use crate::cache::Cache;
 use crate::portable::{Capacity, Grid, Language, Runtime, Value};
+use crate::recent::Recent;
 
 /// Programs that stay loaded, so that the finalists of a race are not built again.
 const KEPT_PROGRAMS: usize = 64;
@@ -36,8 +36,8 @@ pub(crate) struct Queue {
     pub compiler: Compiler,
     pub spec: OpenClSpec,
     memory_bytes: u64,
-    /// By source; the most recently used is the first.
-    programs: RefCell<VecDeque<(String, Rc<Program>)>>,
+    /// By source.
+    programs: RefCell<Recent<String, Rc<Program>>>,
 }
 
 /// How much data timed calls go through before they come back to the same operands. A processor is timed warm.
@@ -56,6 +56,8 @@ pub(super) fn refused(error: ClError) -> Failure {
         codes::CL_OUT_OF_RESOURCES | codes::CL_INVALID_WORK_GROUP_SIZE | codes::CL_INVALID_WORK_ITEM_SIZE => {
             FailureKind::Unsupported
         }
+        // A device with 32-bit addresses cannot count so many work-items.
+        codes::CL_INVALID_GLOBAL_WORK_SIZE => FailureKind::Unsupported,
         _ => FailureKind::Crash,
     }
     .because(format!("OpenCL: {error}"))
@@ -88,7 +90,7 @@ impl Queue {
             context,
             spec: *spec,
             memory_bytes: device.memory_bytes,
-            programs: RefCell::default(),
+            programs: Recent::new(KEPT_PROGRAMS).into(),
         })
     }
 }
@@ -123,25 +125,13 @@ impl Runtime for Queue {
     }
 
     fn build(&self, source: &str) -> Result<Rc<Program>, Failure> {
-        let mut programs = self.programs.borrow_mut();
-        let known = programs.iter().position(|(known, _)| known == source).and_then(|index| programs.remove(index));
-        let (source, program) = match known {
-            Some(entry) => entry,
-            None => {
-                let built = self.compiler.build(source)?;
-                let kernel = |name: &str| {
-                    Ok((
-                        name.to_owned(),
-                        Kernel::create(&built, name).map_err(|error| FailureKind::Build.because(error))?,
-                    ))
-                };
-                let kernels = built.kernel_names().split(';').map(kernel).collect::<Result<_, Failure>>()?;
-                (source.to_owned(), Rc::new(Program(kernels)))
-            }
+        let build = || {
+            let built = self.compiler.build(source)?;
+            let kernel = |name: &str| Ok((name.to_owned(), Kernel::create(&built, name)?));
+            let kernels: Result<_, ClError> = built.kernel_names().split(';').map(kernel).collect();
+            Ok(Rc::new(Program(kernels.map_err(|error| FailureKind::Build.because(error))?)))
         };
-        programs.push_front((source, program.clone()));
-        programs.truncate(KEPT_PROGRAMS);
-        Ok(program)
+        self.programs.borrow_mut().select(source, build).cloned()
     }
 
     unsafe fn launch(

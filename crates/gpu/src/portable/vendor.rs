@@ -5,7 +5,9 @@
 macro_rules! call_routine {
     ($library:expr, $check:expr, $name:expr, $($arg:expr),+ $(,)?) => {{
         let name: &str = &$name;
-        match $library.get::<unsafe extern "C" fn($($crate::portable::call_routine!(@type $arg)),+) -> std::ffi::c_int>(name) {
+        let found: Result<libloading::Symbol<unsafe extern "C" fn($(call_routine!(@type $arg)),+) -> i32>, _> =
+            $library.get(name);
+        match found {
             Ok(routine) => $check(name, routine($($arg),+)),
             Err(_) => Err(kernsmith_core::FailureKind::Unsupported.because(format!("the library has no {name}"))),
         }

@@ -21,3 +21,21 @@ fn workers_inherit_the_whole_list_of_drivers() {
     let output = again.env("OPENCL_DYLIB_PATH", &loader).env("OCL_ICD_FILENAMES", DRIVERS).output().unwrap();
     assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn no_driver_takes_over_the_signals_that_stop_a_process() {
+    if crate::device().is_none() {
+        return;
+    }
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    // Other tests compile kernels, which may install handlers again, so this one runs alone.
+    if env::args().any(|word| word == "--exact") {
+        let caught = status.lines().find_map(|line| line.strip_prefix("SigCgt:")).unwrap().trim();
+        let stopping = [libc::SIGHUP, libc::SIGINT, libc::SIGTERM].map(|signal| 1 << (signal - 1));
+        return assert_eq!(u64::from_str_radix(caught, 16).unwrap() & stopping.iter().sum::<u64>(), 0);
+    }
+    let mut again = Command::new(env::current_exe().unwrap());
+    let output = again.args(["--exact", "loader::no_driver_takes_over_the_signals_that_stop_a_process"]).output();
+    assert!(String::from_utf8_lossy(&output.as_ref().unwrap().stdout).contains("1 passed"), "{output:?}");
+}

@@ -3,11 +3,14 @@
 #include <math.h>
 #include <stdio.h>
 
-void cblas_sgemm64_(int, int, int, long, long, long, float, const float *, long, const float *, long, float, float *, long);
-void sgemm_(const char *, const char *, const int *, const int *, const int *, const float *, const float *, const int *,
-            const float *, const int *, const float *, float *, const int *);
+void cblas_sgemm64_(int, int, int, long, long, long, float, const float *, long, const float *, long, float,
+                    float *, long);
+void sgemm_(const char *, const char *, const int *, const int *, const int *, const float *, const float *,
+            const int *, const float *, const int *, const float *, float *, const int *);
 
-void xerbla_(const char *name, const int *position, size_t length) { printf("%.*s %d\n", (int)length, name, *position); }
+void xerbla_(const char *name, const int *position, size_t length) {
+    printf("%.*s %d\n", (int)length, name, *position);
+}
 
 int main(void) {
     const float a[] = {1, 2, 3, 4, 5, 6}, nans[] = {NAN, NAN, NAN, NAN, NAN, NAN};

@@ -83,6 +83,7 @@ static int perform(const char *word) {
     else if (IS("multiprocessors")) handle.multiprocessors = value;
     else if (IS("epilogue")) operation.at[7] = value;
     else if (IS("scale")) operation.at[17] = value;
+    else if (IS("counters")) operation.at[30] = value;
     else if (IS("workspace")) workspace = value;
     else if (IS("alpha")) alpha = value;
     else if (IS("increment")) increment = value;

@@ -18,7 +18,7 @@ static int get(Descriptor *descriptor, uint32_t wide, int attribute, void *value
 }
 
 int cublasLtMatmulDescGetAttribute(Descriptor *descriptor, int attribute, void *value, size_t bytes) {
-    return get(descriptor, 1 << 8 | 0x1f << 10 | 0x1f << 17, attribute, value, bytes);
+    return get(descriptor, 1 << 8 | 0x1f << 10 | 0x1f << 17 | 3 << 29, attribute, value, bytes);
 }
 
 int cublasLtMatrixLayoutGetAttribute(Descriptor *descriptor, int attribute, void *value, size_t bytes) {

@@ -84,7 +84,10 @@ fn the_reference_agrees_with_f64_on_the_host() {
 fn planted_faults_are_caught() {
     let Some((mut backend, _turn)) = gpu() else { return };
     let problem = problem("gemm:64x63x200000,ldc=80");
-    let config: Config = "kernel=simt,bm=32,bn=32,bk=32,warps_m=1,warps_n=1,warps_k=4,stages=2,slices=8,cluster=0,group=1,early=0,repack=0".parse().unwrap();
+    let config: Config = "kernel=simt,bm=32,bn=32,bk=32,warps_m=1,warps_n=1,warps_k=4,stages=2,slices=8,cluster=0,\
+                          group=1,early=0,repack=0"
+        .parse()
+        .unwrap();
     let candidate = Candidate::Generated(config.clone());
     for (from, to, expected) in [
         ("index >= quads) return;", "index >= quads) return; /* unchanged */", None),

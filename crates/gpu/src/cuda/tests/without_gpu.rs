@@ -105,3 +105,11 @@ fn random_configurations_of_every_family_compile_for_every_architecture() {
     }
     assert_compile(sources);
 }
+
+#[test]
+fn a_gpu_that_the_compiler_does_not_know_gets_advice() {
+    let Ok(nvrtc) = nvrtc().map_err(|why| skip(&why)) else { return };
+    assert_eq!(nvrtc.check_target(H100.capability), Ok(()));
+    assert!(nvrtc.check_target(35).unwrap_err().contains("an older one"));
+    assert!(nvrtc.check_target(990).unwrap_err().contains("a newer one"));
+}

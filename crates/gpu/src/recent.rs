@@ -1,0 +1,53 @@
+//! Keeping the few loaded kernels that were used last, so that the entrants of a race are not built again.
+
+use std::borrow::Borrow;
+use std::collections::VecDeque;
+
+pub(crate) struct Recent<K, V> {
+    /// The latest is the first.
+    entries: VecDeque<(K, V)>,
+    room: usize,
+}
+
+impl<K, V> Recent<K, V> {
+    pub fn new(room: usize) -> Self {
+        Self { entries: VecDeque::new(), room }
+    }
+
+    /// Makes a key the latest, and gives its value, which `build` makes unless it was kept.
+    pub fn select<Q, E>(&mut self, key: &Q, build: impl FnOnce() -> Result<V, E>) -> Result<&V, E>
+    where
+        Q: ToOwned<Owned = K> + PartialEq + ?Sized,
+        K: Borrow<Q>,
+    {
+        let kept = self.entries.iter().position(|(known, _)| known.borrow() == key);
+        let entry = match kept.and_then(|index| self.entries.remove(index)) {
+            Some(entry) => entry,
+            None => (key.to_owned(), build()?),
+        };
+        self.entries.push_front(entry);
+        self.entries.truncate(self.room);
+        Ok(&self.entries[0].1)
+    }
+
+    pub fn latest(&self) -> Option<&(K, V)> {
+        self.entries.front()
+    }
+
+    pub fn clear(&mut self) {
+        self.entries.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_entry_that_was_used_longest_ago_makes_room() {
+        let mut recent = Recent::new(2);
+        let keys = ["a", "b", "a", "c", "a", "b"].into_iter().zip(0..);
+        let built_at: Vec<_> = keys.map(|(key, turn)| *recent.select(key, || Ok::<_, ()>(turn)).unwrap()).collect();
+        assert_eq!(built_at, [0, 1, 0, 3, 0, 5]);
+    }
+}
