@@ -12,6 +12,8 @@ mod learning;
 mod profile;
 mod programs;
 #[cfg(target_os = "linux")]
+mod shared_stores;
+#[cfg(target_os = "linux")]
 mod slurm;
 mod store;
 mod tune;

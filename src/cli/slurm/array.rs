@@ -5,13 +5,13 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{env, fs, io, thread};
 
-use kernsmith_tune::store::Store;
+use kernsmith_tune::store::{Cause, Store, StoreError};
 
 use super::folder::Folder;
 use super::queue::{Activity, Job};
 use crate::cli::Error;
 use crate::cli::output::{self, counted};
-use crate::cli::progress::is_interrupted;
+use crate::cli::progress::{cancel_on_signal, is_interrupted};
 use crate::input::Row;
 
 /// Slurm's manual asks that it not be polled often, so the pause grows with the wait, up to this.
@@ -36,6 +36,8 @@ impl Array {
     /// tasks' stores into `store`, and tells whether any task ran.
     pub fn complete(&self, missing: &[usize], options: &[OsString], store: &Store) -> Result<bool, Error> {
         let folder = &self.folder;
+        // From here on Ctrl-C cancels the job, in place of leaving it behind.
+        cancel_on_signal();
         let job = match folder.job() {
             Some(job) if job.activity().map_err(Error::failed)? != Activity::default() => {
                 output::say(format!("Job {} is already at this work; waiting for it.", job.number()));
@@ -50,17 +52,33 @@ impl Array {
             folder.set_job(None).map_err(|error| unwritable(&folder.path, &error))?;
         }
         for task in 1..=self.tasks {
-            if folder.output(task).is_none() {
-                let fate = fate(&folder.file(task, "log"));
-                output::say(format!("error: task {task} {fate}; the same command runs it again"));
-            }
             // A task that died has still stored all that it measured.
-            if folder.file(task, "db").exists() {
-                store.merge(&folder.file(task, "db"))?;
+            let damage = self.merge(task, store)?;
+            if folder.output(task).is_none() {
+                let fate = damage.unwrap_or_else(|| fate(&folder.file(task, "log")));
+                output::say(format!("error: task {task} {fate}; the same command runs it again"));
             }
         }
         store.publish()?;
         Ok(job.is_some())
+    }
+
+    /// Merges a task's store. One that a node's crash has damaged is set aside with the task's output, so that the task
+    /// starts afresh, and this says so.
+    fn merge(&self, task: usize, store: &Store) -> Result<Option<String>, Error> {
+        let [file, aside] = ["db", "damaged"].map(|extension| self.folder.file(task, extension));
+        match store.merge(&file) {
+            Ok(_) | Err(StoreError { cause: Cause::Missing, .. }) => Ok(None),
+            Err(StoreError { path, cause: Cause::Damaged(_) | Cause::Foreign }) if path == file => {
+                fs::rename(&file, &aside).map_err(|error| unwritable(&aside, &error))?;
+                // SQLite would play an old journal back into the new store.
+                for extension in ["out", "db-journal", "db-wal", "db-shm"] {
+                    let _ = fs::remove_file(self.folder.file(task, extension));
+                }
+                Ok(Some(format!("left a damaged store, which is now {}", aside.display())))
+            }
+            Err(error) => Err(error.into()),
+        }
     }
 
     /// The tasks whose output is absent or does not satisfy `is_complete`. To redo finished work, all of them.
@@ -93,7 +111,7 @@ fn unwritable(path: &Path, error: &io::Error) -> Error {
 /// Waits until the job has left the queue. Ctrl-C cancels it.
 fn wait_for(job: &Job, folder: &Folder, tasks: usize) -> Result<(), Error> {
     let start = Instant::now();
-    let (mut shown, mut silences, mut is_cancelled) = (None, 0, false);
+    let (mut shown, mut silences, mut is_cancelled) = (String::new(), 0, false);
     loop {
         if is_interrupted() && !is_cancelled {
             job.cancel().map_err(Error::failed)?;
@@ -102,12 +120,13 @@ fn wait_for(job: &Job, folder: &Folder, tasks: usize) -> Result<(), Error> {
         match job.activity() {
             Ok(activity) if activity == Activity::default() => return Ok(()),
             Ok(activity) => {
-                if shown.replace(activity) != Some(activity) {
-                    let finished = (1..=tasks).filter(|&task| folder.file(task, "out").exists()).count();
-                    output::say(format!(
-                        "{finished} of {tasks} finished, {} running, {} waiting",
-                        activity.running, activity.waiting
-                    ));
+                let finished = (1..=tasks).filter(|&task| folder.file(task, "out").exists()).count();
+                let Activity { waiting, running, reasons } = activity;
+                let reasons: String = reasons.iter().map(|reason| format!(" ({reason})")).collect();
+                let line = format!("{finished} of {tasks} finished, {running} running, {waiting} waiting{reasons}");
+                if line != shown {
+                    output::say(&line);
+                    shown = line;
                 }
                 silences = 0;
             }

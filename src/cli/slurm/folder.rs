@@ -17,7 +17,8 @@ impl Folder {
     pub fn prepare(store: &Path, rows: &[Row], tasks: usize, flags: &[OsString]) -> io::Result<Self> {
         let problems = csv_of(rows)?;
         let mut hasher = DefaultHasher::new();
-        (&problems, tasks, flags).hash(&mut hasher);
+        // After an upgrade the tasks' results are stale.
+        (env!("CARGO_PKG_VERSION"), &problems, tasks, flags).hash(&mut hasher);
         let path = path::absolute(store)?.with_added_extension("slurm").join(format!("{:016x}", hasher.finish()));
         fs::create_dir_all(&path)?;
         for (name, contents) in [("problems.csv", &problems[..]), ("task.sh", include_bytes!("task.sh"))] {

@@ -7,7 +7,7 @@ mod queue;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::path;
+use std::path::{self, Path};
 use std::time::Instant;
 
 use kernsmith_core::{DeviceKind, FailureKind, Problem};
@@ -41,7 +41,7 @@ pub fn tune(rows: &[Row], tasks: usize, args: &Args, globals: &Globals) -> Resul
     let start = Instant::now();
     let distinct: HashSet<_> = rows.iter().map(|row| row.problem.canonical(DeviceKind::Cpu)).collect();
     let path = globals.store_path()?;
-    let store = Store::open(&path)?;
+    let store = open_writable(&path)?;
     let flags = task_flags(args, globals, &["problems.csv", "--json"]);
     let array = Array::prepare(&path, rows, tasks.min(distinct.len()), flags)?;
     let is_complete = |output: &[u8]| {
@@ -58,7 +58,7 @@ pub fn tune(rows: &[Row], tasks: usize, args: &Args, globals: &Globals) -> Resul
 /// its kernels needs the device.
 pub fn study(levels: Levels, tasks: usize, args: &Args, globals: &Globals) -> Result<Status, Error> {
     let path = globals.store_path()?;
-    let store = Store::open(&path)?;
+    let store = open_writable(&path)?;
     let named = levels.0.iter().zip(1..).filter_map(|(level, class)| Some(format!("blas{class}={:?}", (*level)?)));
     let level = format!("--level={}", named.collect::<Vec<_>>().join(","));
     let failure = || Ok(if is_interrupted() { Status::Interrupted } else { Status::Failed });
@@ -82,6 +82,13 @@ pub fn study(levels: Levels, tasks: usize, args: &Args, globals: &Globals) -> Re
     let Some(report) = last.folder.output(1) else { return failure() };
     io::stdout().write_all(&report)?;
     Ok(Status::Done)
+}
+
+/// Refuses a damaged or read-only store before the cluster's time is spent on it.
+fn open_writable(path: &Path) -> Result<Store, Error> {
+    let store = Store::open(path)?;
+    store.check_writable()?;
+    Ok(store)
 }
 
 /// The flags of this command that each task needs, then `more`.

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use rusqlite::ErrorCode;
+use rusqlite::{ErrorCode, ffi};
 
 use super::VERSION;
 
@@ -39,8 +39,11 @@ pub enum Cause {
     #[error("it or its folder cannot be written ({0}); change the permissions, or name another file with --store")]
     ReadOnly(String),
     /// Another process holds it.
-    #[error("another process has kept it locked for a minute; try again when that one is done")]
+    #[error("it stayed locked for a minute; try again when its other users are done, or check NFS's lock service")]
     Locked,
+    /// Its file system refuses locks.
+    #[error("its file system has no locks (Lustre needs the mount option `flock`); name another file with --store")]
+    NoLocks,
     /// The plan file could not be written.
     #[error("cannot write the plan file {}: {error}", path.display())]
     Plan {
@@ -56,10 +59,19 @@ pub enum Cause {
 
 impl From<rusqlite::Error> for Cause {
     fn from(error: rusqlite::Error) -> Self {
-        let text = error.to_string();
+        const LOCKING_FAILURES: [i32; 4] = [
+            ffi::SQLITE_IOERR_LOCK,
+            ffi::SQLITE_IOERR_RDLOCK,
+            ffi::SQLITE_IOERR_UNLOCK,
+            ffi::SQLITE_IOERR_CHECKRESERVEDLOCK,
+        ];
+        let (text, detail) = (error.to_string(), error.sqlite_error().map_or(0, |error| error.extended_code.get()));
         match error.sqlite_error_code() {
             Some(ErrorCode::NotADatabase) => Self::Foreign,
             Some(ErrorCode::DatabaseCorrupt) => Self::Damaged(text),
+            Some(ErrorCode::SystemIoFailure) if LOCKING_FAILURES.contains(&detail) => Self::NoLocks,
+            Some(ErrorCode::SystemIoFailure) if detail == ffi::SQLITE_IOERR_READ => Self::Other(text),
+            // A quota that is reached shows as a failed write or flush.
             Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => Self::Full(text),
             Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen | ErrorCode::PermissionDenied) => Self::ReadOnly(text),
             Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => Self::Locked,

@@ -74,7 +74,11 @@ impl Store {
 fn measurement_in(row: &Row<'_>) -> rusqlite::Result<Option<Measurement>> {
     let Ok(config) = row.get::<_, String>(2)?.parse() else { return Ok(None) };
     let outcome = match row.get::<_, Option<String>>(9)? {
-        None => Ok(Timing { time_us: row.get(6)?, spread: row.get(7)?, samples: row.get(8)? }),
+        // SQLite stores a NaN as NULL.
+        None => match (row.get(6)?, row.get(7)?, row.get(8)?) {
+            (Some(time_us), Some(spread), Some(samples)) => Ok(Timing { time_us, spread, samples }),
+            _ => return Ok(None),
+        },
         Some(name) => match FailureKind::ALL.into_iter().find(|kind| kind.name() == name) {
             Some(kind) => Err(kind.because(row.get::<_, String>(10)?)),
             None => return Ok(None),

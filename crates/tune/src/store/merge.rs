@@ -37,6 +37,7 @@ impl Store {
         }
         drop(other);
 
+        self.check_writable()?;
         self.read(|db| execute(db, "attach_other", [name]))?;
         let merged = self.write(|db| {
             db.execute_batch(include_str!("sql/merge_names.sql"))?;

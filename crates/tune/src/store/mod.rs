@@ -49,6 +49,7 @@ impl Store {
 
     /// Forgets everything about these problems on a device.
     pub fn remove_problems(&self, device: &DeviceKey, problems: &[Problem]) -> Result<(), StoreError> {
+        self.check_writable()?;
         self.write(|db| {
             for problem in problems {
                 execute(db, "remove_problem", [problem_id(db, device, problem)?])?;
@@ -59,6 +60,7 @@ impl Store {
 
     /// Forgets everything about a device.
     pub fn remove_device(&self, device: &DeviceKey) -> Result<(), StoreError> {
+        self.check_writable()?;
         self.write(|db| {
             execute(db, "remove_device", key_of(device))?;
             execute(db, "remove_unused_binaries", []).map(drop)
@@ -145,4 +147,25 @@ fn ensure_problem(db: &Connection, device: &DeviceKey, problem: &Problem) -> rus
 
 fn to_json(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).expect("stored values have only text as keys")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// This is what keeps commands quick in a store of a million measurements.
+    #[test]
+    fn no_statement_but_a_merge_reads_the_measurements_of_other_problems() {
+        let store = Store::in_memory().unwrap();
+        let statements = include_str!("sql/queries.sql").split("-- name: ").filter_map(|part| part.split_once('\n'));
+        let mut searches = 0;
+        for (name, text) in statements.filter(|(_, text)| !text.contains("other")) {
+            let mut explained = store.connection.prepare(&format!("EXPLAIN QUERY PLAN {text}")).unwrap();
+            for step in explained.raw_query().mapped(|row| row.get::<_, String>(3)).map(Result::unwrap) {
+                assert!(!step.starts_with("SCAN measurements"), "{name}: {step}");
+                searches += usize::from(step.starts_with("SEARCH measurements"));
+            }
+        }
+        assert!(searches > 0);
+    }
 }

@@ -44,12 +44,7 @@ impl Store {
     ///
     /// They still outlive this process however it ends. A power cut may lose the last few, but cannot damage the file.
     pub fn prepare_for_writing(&self) -> Result<(), StoreError> {
-        // Writing to a damaged file can only make it worse.
-        if self.path().is_some_and(|path| path.metadata().is_ok_and(|file| file.len() <= ALWAYS_CHECKED_BYTES)) {
-            self.check_integrity()?;
-        }
-        self.devices()?;
-        self.write(|db| db.pragma_update(None, "application_id", APPLICATION_ID))?;
+        self.check_writable()?;
         if self.path().is_some_and(file_system::is_local) {
             // Another writer can be in the way, and the rollback journal is only slower.
             let mode =
@@ -59,6 +54,15 @@ impl Store {
             }
         }
         Ok(())
+    }
+
+    /// Fails if the store cannot be written, or is damaged, which writing could only make worse.
+    pub fn check_writable(&self) -> Result<(), StoreError> {
+        if self.path().is_some_and(|path| path.metadata().is_ok_and(|file| file.len() <= ALWAYS_CHECKED_BYTES)) {
+            self.check_integrity()?;
+        }
+        self.devices()?;
+        self.write(|db| db.pragma_update(None, "application_id", APPLICATION_ID))
     }
 
     /// Reads the whole file, and fails if any of it is damaged.
@@ -92,12 +96,15 @@ impl Store {
         if found == migrations.len() {
             return Ok(());
         }
-        if let Some(path) = self.path().filter(|_| found > 0) {
-            db.backup(MAIN_DB, path.with_added_extension(format!("v{found}.backup")), None::<fn(_)>)?;
-        }
         let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
-        // Another process may have migrated it while this one waited for the lock.
-        for migration in &migrations[version(db, migrations)?..] {
+        // Another process may have migrated it while this one waited for the lock, and its backup must stay.
+        let found = version(db, migrations)?;
+        if let Some(path) = self.path().filter(|_| (1..migrations.len()).contains(&found)) {
+            // SQLite copies nothing through a connection that is writing.
+            let reader = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+            reader.backup(MAIN_DB, path.with_added_extension(format!("v{found}.backup")), None::<fn(_)>)?;
+        }
+        for migration in &migrations[found..] {
             db.execute_batch(migration)?;
         }
         db.pragma_update(None, "application_id", APPLICATION_ID)?;

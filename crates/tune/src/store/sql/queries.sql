@@ -105,7 +105,9 @@ FROM other.named_problems AS theirs
 JOIN main.named_problems AS ours USING (kind, model, threads, problem)
 JOIN other.winners AS their ON their.problem = theirs.id
 JOIN main.winners AS our ON our.problem = ours.id
-WHERE NOT (our.retired OR their.retired) AND our.winner ->> 'config' <> their.winner ->> 'config';
+WHERE NOT (our.retired OR their.retired)
+-- `->>` fails the whole statement on text that is not JSON.
+AND iif(json_valid(our.winner) AND json_valid(their.winner), our.winner ->> 'config' <> their.winner ->> 'config', 0);
 
 -- name: merge_measurements
 INSERT INTO main.measurements
