@@ -69,7 +69,6 @@ functions! {
         cuStreamCreate(*mut Handle, c_uint);
         cuStreamDestroy_v2(Handle);
         cuStreamSynchronize(Handle);
-        cuStreamQuery(Handle);
         cuStreamIsCapturing(Handle, *mut c_int);
         cuStreamBeginCapture_v2(Handle, c_int);
         cuStreamEndCapture(Handle, *mut Handle);
