@@ -161,7 +161,7 @@ test("stored programs are shown with their features and neighbours", async (cont
     await page.getByRole("heading", { name: "Nearest to sum" }).waitFor();
     assert.match(await rowsOf(page, "Nearest neighbours").innerText(), /product/);
     // One block, and GCC's entry and exit.
-    assert.match(await rowsOf(page, "Features").first().innerText(), /^ft1\s+3\s+3\s+basic blocks/);
+    assert.match(await rowsOf(page, "Features").first().innerText(), /^ft1\s+basic blocks\s+3\s+3/);
   });
 });
 

@@ -135,13 +135,13 @@ export async function save(page, name) {
 }
 
 /**
- * Fails if anything but a table or a listing has to be scrolled sideways.
+ * Fails if anything but a table of many columns or a listing has to be scrolled sideways.
  * @param {Page} page
  */
 export async function assertFits(page) {
   const wide = await page.evaluate(async () => {
     await new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)));
-    const frames = [...document.querySelectorAll("html, .page, .card, .tabs, .inspector")];
+    const frames = [...document.querySelectorAll("html, .page, .card, .tabs, .inspector, .wraps .scroller")];
     return frames.filter((frame) => frame.scrollWidth > frame.clientWidth + 1).map((frame) => frame.className);
   });
   assert.deepEqual(wide, []);

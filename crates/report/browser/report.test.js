@@ -49,7 +49,6 @@ test("every model of the corpus can be searched, clicked and unfolded", NEEDS_CO
       visit(report(join(CORPUS, "models", name)), async (page) => {
         assert.match(await page.getByRole("heading", { level: 1 }).innerText(), /matrix product|tune|shapes/);
         await openTab(page, "Ops");
-        await press(page, "FLOPs");
         const heaviest = rowsOf(page, "Ops").first();
         const [opName, , type] = await heaviest.getByRole("cell").allInnerTexts();
         await heaviest.click();
@@ -96,6 +95,21 @@ test("equal blocks show once, and fold and unfold by mouse and by keyboard", () 
     assert.match(await details(page).innerText(), /MatMul\s+\/layer.3\/mix/);
     await page.keyboard.press("Backspace");
     assert.equal(await selection(page), "layer.3");
+  }));
+
+test("the tables open on the largest, and the map of a long graph leads along it", () =>
+  visit(`${report(scratch("long.onnx", onnx(tower(30, (block, part) => `${part}${block}`))))}#ops`, async (page) => {
+    assert.match(await rowsOf(page, "Ops").first().innerText(), /^q0\s+0\s+MatMul/);
+    await press(page, "FLOPs");
+    assert.doesNotMatch(await rowsOf(page, "Ops").first().innerText(), /MatMul/);
+    await openTab(page, "Tensors");
+    await rowsOf(page, "Tensors").filter({ hasText: "soft3" }).click();
+    assert.equal(await selection(page), "Softmax");
+
+    await page.locator(".minimap canvas").click();
+    await page.locator('.minimap i[style^="inset: 4"]').waitFor();
+    await press(page, "Fit");
+    await page.locator(".minimap").waitFor({ state: "hidden" });
   }));
 
 test("ten thousand ops without modules are laid out downwards, and no two overlap", () =>

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 
-use kernsmith_workload::{Bound, Direction, Group, Peaks, Profile, Row, TensorCores, Text};
+use kernsmith_workload::{Bound, Direction, Group, Peaks, Profile, Row, RowKind, TensorCores, Text};
 use serde::Serialize;
 
 const MAX_ROWS: usize = 20_000;
@@ -103,9 +103,9 @@ const SPECS: &[Spec] = &[
     ("layer",    "Layer",        "text",             Grain::Module, |it| list(&it.first.layer, " › ")),
     ("trace",    "Source lines", "text",             Grain::Site,   |it| list(&it.first.stack, ", ")),
     ("mod",      "Namespace",    "text",             Grain::Kernel, |it| text(&*it.first.module)),
-    ("kind",     "Kind",         "text",             Grain::Kernel, |it| text(format!("{:?}", it.first.kind).to_lowercase())),
-    ("grid",     "Grid",         "text",             Grain::Site,   |it| list(it.first.grid.as_slice().as_flattened(), "×")),
-    ("block",    "Block",        "text",             Grain::Site,   |it| list(it.first.block.as_slice().as_flattened(), "×")),
+    ("kind",     "Kind",         "text",             Grain::Kernel, |it| text(kind(it.first.kind))),
+    ("grid",     "Grid",         "text",             Grain::Site,   |it| extent(it.first.grid)),
+    ("block",    "Block",        "text",             Grain::Site,   |it| extent(it.first.block)),
     ("idx",      "Idx",          "id",               Grain::Launch, |it| whole(Some(it.index + 1))),
     ("sub",      "Sub",          "id",               Grain::Site,   |it| whole(Some(it.first.sub))),
     ("seq",      "Seq",          "text",             Grain::Launch, |it| list(&it.first.seq, ",")),
@@ -118,6 +118,14 @@ const SPECS: &[Spec] = &[
     ("start",    "Start (ns)",   "text",             Grain::Launch, |it| list(it.first.start_ns.as_slice(), "")),
     ("longname", "Full name",    "text",             Grain::Site,   |it| text(&*it.first.long_name)),
 ];
+
+fn extent<'a>(sizes: Option<[u32; 3]>) -> Cell<'a> {
+    list(sizes.as_slice().as_flattened(), "×")
+}
+
+fn kind(kind: RowKind) -> String {
+    format!("{kind:?}").to_lowercase()
+}
 
 fn bound(bound: Option<Bound>) -> &'static str {
     bound.map_or("", |bound| if bound == Bound::Compute { "compute" } else { "memory" })

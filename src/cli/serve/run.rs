@@ -26,7 +26,7 @@ pub fn run(order: &Order, base: &Target, store: &Path, progress: &Progress) -> R
     };
     let budget = settings.budget_s.map(|seconds| Duration::from_secs(seconds.get().into()));
     let effort = Effort { budget, retune: settings.retune, ..Effort::default() };
-    let observer = Observer { on_event: &|event| relay(event, progress), cancel: progress.cancel.clone() };
+    let observer = Observer { on_event: &|event| relay(event, *kind, progress), cancel: progress.cancel.clone() };
 
     let problems = match problems {
         Some(problems) => problems.clone(),
@@ -64,7 +64,7 @@ fn level(level: server::Level) -> Option<Level> {
     }
 }
 
-fn relay(event: Event<'_>, progress: &Progress) {
+fn relay(event: Event<'_>, kind: RunKind, progress: &Progress) {
     match event {
         Event::Started { device, vendors, problems, budget } => {
             budget.into_iter().for_each(|budget| progress.expect(budget));
@@ -78,6 +78,7 @@ fn relay(event: Event<'_>, progress: &Progress) {
             progress.log(format!("{} of {total}: {problem}", done + 1));
         }
         Event::Working { stage: Stage::Search, .. } => {}
+        Event::Measured { .. } if kind == RunKind::Bench => {}
         Event::Measured { measurement, .. } if measurement.vendor.is_some() || measurement.raced => {}
         Event::Measured { problem, measurement } => {
             let time_us = measurement.outcome.as_ref().ok().map(|timing| timing.time_us);

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
@@ -69,7 +69,7 @@ impl Progress {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        super::lock(&self.state)
     }
 
     /// Adds a line to the log.
@@ -123,13 +123,14 @@ impl Progress {
             Some(_) => "finished",
         };
         let results = state.end.as_ref().map(|end| &end.results);
+        let share = total_s.map_or(0.0, |total_s| (elapsed_s / total_s).min(1.0));
         json!({
             "id": self.id,
             "state": name,
             "error": results.and_then(|results| results.as_ref().err()),
             "elapsed_s": elapsed_s,
             "left_s": total_s.map(|total_s| (total_s - elapsed_s).max(0.0)),
-            "progress": if name == "finished" { 1.0 } else { total_s.map_or(0.0, |total_s| (elapsed_s / total_s).min(1.0)) },
+            "progress": if name == "finished" { 1.0 } else { share },
             "measurements": state.measurements,
             "log": state.log.get(lines..).unwrap_or_default(),
             "problems": state.problems,

@@ -37,6 +37,7 @@ pub struct Settings {
 #[expect(missing_docs, reason = "the variants are the levels' names")]
 pub enum Level {
     Off,
+    /// It already has more shapes than ISAAC's default, Intermediate, and a first run ends within a minute.
     #[default]
     Simple,
     Intermediate,

@@ -1,4 +1,6 @@
-/** @import { Detail, Machine, Neighbour, Programs, Report, Run, RunKind, Settings, StoredFunction, Tuned, Upload } from "#web/contract.js" */
+/** @import { Detail, Machine, Neighbour, Programs, Report, Run, RunKind, Settings } from "#web/contract.js" */
+/** @import { StoredFunction, Tuned, Upload } from "#web/contract.js" */
+/** @typedef {{ device: string, kind: RunKind, run: string, lines: string, problem: string }} Cursor */
 
 /** The token stays in the address, so that a reload works. A cookie would be sent to every port of this host. */
 const TOKEN = new URLSearchParams(location.search).get("token") ?? "";
@@ -50,7 +52,7 @@ export const api = {
   page: async (id, device) => (await send("GET", `files/${id}/page`, { query: { device } })).blob(),
   /** @type {(body: { kind: RunKind, settings: Settings, file: number | undefined }) => Promise<unknown>} */
   start: (body) => send("POST", "runs", { body }),
-  /** @type {(query: { device: string, kind: RunKind, run: string, lines: string, problem: string }) => Promise<Run | null>} */
+  /** @type {(query: Cursor) => Promise<Run | null>} */
   run: (query) => json("GET", "runs", { query }),
   /** @type {(device: string) => Promise<unknown>} */
   stop: (device) => send("POST", "runs/stop", { query: { device } }),

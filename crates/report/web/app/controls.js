@@ -85,7 +85,8 @@ export function filePicker(session) {
 
 /** @param {Session} session */
 export function dropZone(session) {
-  const limit = `PyTorch or Nsight traces, ONNX or MACE models, CSV; up to ${bytes(session.machine.upload_limit_bytes)}`;
+  const most = bytes(session.machine.upload_limit_bytes);
+  const limit = `PyTorch or Nsight traces, ONNX or MACE models, CSV; up to ${most}`;
   const title = session.uploading ? `Reading ${session.uploading}…` : "Drop a trace, a model or a CSV";
   return h("div", { class: "drop" }, h("b", { role: "status" }, title), h("small", {}, limit), filePicker(session));
 }

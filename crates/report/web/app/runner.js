@@ -11,6 +11,18 @@ import { fill, h } from "#web/ui/dom.js";
 import { counted } from "#web/ui/format.js";
 import { button, card, segmented } from "#web/ui/widgets.js";
 
+/**
+ * @param {Session} session
+ * @param {RunKind} kind
+ */
+function levelsField(session, kind) {
+  const hint =
+    kind === "tune"
+      ? "Tunes the device for any shape. Simple takes about a minute, Intermediate ten, and Full an hour."
+      : "Times the shapes of these levels.";
+  return [...levelFields(session), h("small", {}, hint)];
+}
+
 /** @param {Session} session */
 function problemsField(session) {
   const placeholder = "gemm:128x768x3072\ngemm:64x64x8192,trans=NT\ngemv:4096x1024";
@@ -59,7 +71,8 @@ export function runner(session, kind, label) {
   }
 
   function drawSource() {
-    fill(source, { levels: levelFields, problems: problemsField, file: fileField }[session.settings.source](session));
+    const fields = { levels: levelsField, problems: problemsField, file: fileField }[session.settings.source];
+    fill(source, fields(session, kind));
   }
 
   function draw() {

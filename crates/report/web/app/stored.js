@@ -39,11 +39,13 @@ function programsView({ functions, meanings }) {
   const details = h("div", { class: "stack" });
   const featureTable = (/** @type {StoredFunction[]} */ ...compared) => {
     /** @type {Column<Programs["meanings"][number]>[]} */
-    const columns = [{ header: "Feature", value: (row) => `ft${row.number}` }];
+    const columns = [
+      { header: "Feature", value: (row) => `ft${row.number}` },
+      { header: "Meaning", value: (row) => row.meaning, class: "prose" },
+    ];
     for (const [index, { features }] of compared.entries()) {
       columns.push({ header: index === 0 ? "Value" : "Nearest", value: (row) => features[row.number], format: count });
     }
-    columns.push({ header: "Meaning", value: (row) => row.meaning, class: "prose" });
     return new Table({ label: "Features", columns, rows: meanings, pageRows: meanings.length }).element;
   };
   if (functions.length === 0) {
@@ -68,15 +70,16 @@ function programsView({ functions, meanings }) {
       rows: neighbours,
       onSelect: (row) => choose(row.function),
     });
+    const name = () => h("span", { class: "code" }, target.name);
     const none = "No other program has features from the same extractor.";
     fill(
       details,
       card(
-        { title: `Nearest to ${target.name}`, note: neighbours.length === 0 && none },
+        { title: ["Nearest to ", name()], note: neighbours.length === 0 && none },
         neighbours.length > 0 && nearest.element,
       ),
       card(
-        { title: `Features of ${target.name}`, note: `In ${target.program}, from ${target.extractor}.` },
+        { title: ["Features of ", name()], note: `In ${target.program}, from ${target.extractor}.` },
         featureTable(target, ...neighbours.slice(0, 1).map((neighbour) => neighbour.function)),
       ),
     );
@@ -99,7 +102,8 @@ function programsView({ functions, meanings }) {
   const tools = searchField("Filter functions", (matches) =>
     table.show(functions.filter((row) => matches(words(row)))),
   );
-  const note = `${counted(functions.length, "function")} in ${counted(new Set(functions.map((row) => row.program)).size, "program")}`;
+  const programs = new Set(functions.map((row) => row.program));
+  const note = `${counted(functions.length, "function")} in ${counted(programs.size, "program")}`;
   choose(chosen);
   return h("div", { class: "halves" }, card({ title: "Stored functions", note, tools }, table.element), details);
 }

@@ -1,6 +1,6 @@
 // The words on boxes and wires, and the room that they need.
 
-/** @import { Tensor } from "#web/contract.js" */
+/** @import { Op, Tensor } from "#web/contract.js" */
 /** @import { Hierarchy, Item } from "#web/graph/hierarchy.js" */
 import { counted, flops, shape } from "#web/ui/format.js";
 import { entry, largest, sum } from "#web/ui/numbers.js";
@@ -12,6 +12,16 @@ export const TITLE_HEIGHT = 30;
 export const LINE_HEIGHT = 15;
 const MAX_CHARACTERS = 28;
 const MAX_WEIGHT_LINES = 4;
+/** The attributes of ONNX and MACE that a box shows, and the word before each. */
+const SETTINGS = new Map([
+  ["kernel_shape", "window"],
+  ["kernels", "window"],
+  ["strides", "stride"],
+  ["dilations", "dilation"],
+  ["group", "groups"],
+  ["activation", ""],
+  ["equation", ""],
+]);
 
 const ruler = /** @type {CanvasRenderingContext2D} */ (document.createElement("canvas").getContext("2d"));
 ruler.font = `600 100px ${FONT}`;
@@ -74,7 +84,22 @@ function words(item, stack, { model, isConstant }) {
   const op = model.nodes[item.index];
   const weights = op.inputs.filter((tensor) => isConstant[tensor]).map((tensor) => weightLine(model.tensors[tensor]));
   if (weights.length > MAX_WEIGHT_LINES) weights.splice(MAX_WEIGHT_LINES - 1, Infinity, "more weights…");
-  return [op.op, ...(["", op.op.toLowerCase()].includes(item.role) ? [] : [item.role]), ...weights];
+  const role = ["", op.op.toLowerCase()].includes(item.role) ? "" : item.role;
+  return [op.op, ...[role, ...weights, settingsLine(op)].filter(Boolean)];
+}
+
+/**
+ * The attributes that the shapes around an op do not give away.
+ * @param {Op} op
+ */
+function settingsLine({ family, attributes }) {
+  const settings = attributes.flatMap(({ name, value }) => {
+    const [word, values] = [SETTINGS.get(name), [value].flat()];
+    if (word === undefined || values.every((one) => one === 1 || one === "NOOP")) return [];
+    if (word === "window" && family === "conv") return [];
+    return `${word} ${values.every((one) => one === values[0]) ? values[0] : values.join("×")}`.trim();
+  });
+  return settings.join(" · ");
 }
 
 /** @param {Tensor} tensor */

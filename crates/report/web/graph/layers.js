@@ -9,8 +9,9 @@ import { largest } from "#web/ui/numbers.js";
 /** @typedef {{ from: End, to: End[] }} Net One source's edges, which run together for as long as they can. */
 /**
  * A node, or a lane by which a net crosses a rank.
- * @typedef {Size & { id: number, rank: number, order: number, x: number, y: number, isLane: boolean, up: Link[], down: Link[] }} Cell
+ * @typedef {Size & Place & { id: number, isLane: boolean, up: Link[], down: Link[] }} Cell
  */
+/** @typedef {{ rank: number, order: number, x: number, y: number }} Place */
 /** @typedef {{ net: number, from: Cell, fromOffset: number, to: Cell, toOffset: number }} Link */
 /**
  * A link's path: straight down from (x1, y1) to `bendTop`, in a curve to `bendBottom`, and straight down to (x2, y2).

@@ -7,6 +7,7 @@
 import { Camera } from "#web/graph/camera.js";
 import { colouring } from "#web/graph/colouring.js";
 import { reveal } from "#web/graph/hierarchy.js";
+import { Minimap } from "#web/graph/minimap.js";
 import { paint, toSvg } from "#web/graph/paint.js";
 import { canvasPen, palette } from "#web/graph/pens.js";
 import { boxAt, buildScene, HEADER } from "#web/graph/scene.js";
@@ -14,7 +15,7 @@ import { fill, h } from "#web/ui/dom.js";
 import { count } from "#web/ui/format.js";
 import { clamp } from "#web/ui/numbers.js";
 
-const READABLE_SCALE = 0.9;
+const READABLE_SCALE = { least: 0.7, most: 0.9 };
 const CHEVRON_WIDTH = 30;
 const KEY_PAN = 80;
 /** @type {Record<string, Point>} */
@@ -36,6 +37,9 @@ export class Stage {
   #measure;
   #resolve = palette();
   #frame = 0;
+  #isMapCurrent = false;
+  /** Until the user steers, the first look is taken again whenever the canvas changes its size. */
+  #isSteered = false;
   #hierarchy;
   #onSelect;
   #scene;
@@ -49,10 +53,14 @@ export class Stage {
     this.#hierarchy = hierarchy;
     this.#onSelect = onSelect;
     this.camera = new Camera(this.canvas, {
-      onMove: () => this.#repaint(),
+      onMove: () => {
+        this.#isSteered = true;
+        this.#repaint();
+      },
       onClick: (at) => this.#click(at),
       onHover: (at) => this.#hover(at ? this.#targetAt(at) : undefined),
     });
+    this.minimap = new Minimap(this.camera);
     this.#scene = buildScene(hierarchy);
     this.#tint = this.#adopt();
     this.canvas.addEventListener("keydown", (event) => this.#press(event));
@@ -62,15 +70,17 @@ export class Stage {
       if (box && !onChevron(box, at)) this.toggle(box.item);
     });
 
-    let aimed = false;
     new ResizeObserver(() => {
       if (this.canvas.clientWidth === 0) return;
-      if (!aimed && !this.selected) this.#firstLook();
-      aimed = true;
+      const selected = this.selected && this.#scene.boxOf.get(this.selected);
+      // On a phone, the details of a selection take room from the canvas.
+      if (selected) this.#keepInSight(selected);
+      else if (!this.#isSteered) this.#firstLook();
       this.#repaint();
     }).observe(this.canvas);
     const retheme = () => {
       this.#resolve = palette();
+      this.#isMapCurrent = false;
       this.#repaint();
     };
     addEventListener("themechange", retheme);
@@ -86,6 +96,7 @@ export class Stage {
   /** @param {Item | undefined} item */
   select(item) {
     this.selected = item;
+    this.#isSteered = true;
     this.#onSelect();
     this.#repaint();
   }
@@ -144,6 +155,7 @@ export class Stage {
     const { tint, key } = colouring(this.#hierarchy, boxes, this.#measure);
     fill(this.key, key);
     this.camera.extent = { width, height };
+    this.#isMapCurrent = false;
     this.canvas.ariaLabel = `Model graph, ${count(boxes.length)} boxes. Arrows move, Enter folds and unfolds.`;
     this.#repaint();
     return tint;
@@ -153,11 +165,14 @@ export class Stage {
   #firstLook() {
     const { camera } = this;
     const { boxes, width } = this.#scene;
-    if (camera.fittingScale >= 0.7 || boxes.length === 0) return camera.fit();
-    const scale = clamp(this.canvas.clientWidth / width, 0.7, READABLE_SCALE);
-    const top = boxes.reduce((a, b) => (b.y < a.y ? b : a));
-    const x = width * scale <= this.canvas.clientWidth ? width / 2 : focusOf(top).x;
-    camera.look({ x, y: this.canvas.clientHeight / scale / 2 - 12 }, scale);
+    if (camera.fittingScale >= READABLE_SCALE.least || boxes.length === 0) camera.fit();
+    else {
+      const scale = clamp(this.canvas.clientWidth / width, READABLE_SCALE.least, READABLE_SCALE.most);
+      const top = boxes.reduce((a, b) => (b.y < a.y ? b : a));
+      const x = width * scale <= this.canvas.clientWidth ? width / 2 : focusOf(top).x;
+      camera.look({ x, y: this.canvas.clientHeight / scale / 2 - 12 }, scale);
+    }
+    this.#isSteered = false;
   }
 
   #repaint() {
@@ -176,6 +191,9 @@ export class Stage {
       const selected = this.selected && this.#scene.boxOf.get(this.selected);
       const picture = { scene: this.#scene, tint: this.#tint, selected, hovered: this.#hovered };
       paint(canvasPen(context, this.#resolve), picture, window, camera.scale);
+      if (!this.#isMapCurrent) this.minimap.draw(picture, this.#resolve);
+      this.#isMapCurrent = true;
+      this.minimap.follow();
     });
   }
 

@@ -3,36 +3,39 @@
 /** @import { Column } from "#web/ui/table.js" */
 import { volume } from "#web/graph/labels.js";
 import { h } from "#web/ui/dom.js";
-import { brief, count, counted, shape } from "#web/ui/format.js";
-import { Table } from "#web/ui/table.js";
-import { card, searchField } from "#web/ui/widgets.js";
+import { hueOf } from "#web/ui/families.js";
+import { brief, count, counted, percent, shape } from "#web/ui/format.js";
+import { sum } from "#web/ui/numbers.js";
+import { filled, Table } from "#web/ui/table.js";
+import { card, searchField, swatch } from "#web/ui/widgets.js";
 
 /**
  * @param {Model} model
- * @param {Measure[]} measures
+ * @param {Measure[]} measures The first is the one to sort by.
  * @param {(op: number) => void} onSelect
  */
 export function opTable({ nodes, tensors }, measures, onSelect) {
   const outputs = (/** @type {number} */ index) => nodes[index].outputs.map((tensor) => tensors[tensor]);
-  const quantised = nodes.some((_, index) => outputs(index)[0]?.quantisation);
-  const known = measures.filter(({ values }) => values.some((value) => value !== null));
-  return listing("Op", nodes.length, onSelect, [
-    { header: "Name", value: (index) => nodes[index].name || nodes[index].op, class: "code wide" },
+  const shapes = (/** @type {number} */ index) => outputs(index).map((tensor) => shape(tensor.shape));
+  const [leading, ...others] = measures.map(({ label, values, format }) => ({
+    header: label,
+    value: (/** @type {number} */ index) => values[index],
+    format,
+  }));
+  const whole = sum(measures[0].values);
+  return listing({ noun: "Op", length: nodes.length, sortedBy: leading.header, onSelect }, [
+    nameColumn((index) => nodes[index].name || nodes[index].op),
     { header: "#", value: (index) => index, format: String },
-    { header: "Type", value: (index) => nodes[index].op },
     {
-      header: "Output",
-      value: (index) =>
-        outputs(index)
-          .map((tensor) => shape(tensor.shape))
-          .join(", "),
+      header: "Type",
+      value: (index) => nodes[index].op,
+      cell: (index) => [swatch(`var(--${hueOf(nodes[index].family)})`), nodes[index].op],
     },
-    ...known.map(({ label, values, format }) => ({
-      header: label,
-      value: (/** @type {number} */ index) => values[index],
-      format,
-    })),
-    ...(quantised ? quantisationColumns((index) => outputs(index)[0]) : []),
+    { header: "Output", value: (index) => shapes(index).join(", ") },
+    leading,
+    { header: "Share", value: (index) => (leading.value(index) ?? 0) / whole || null, format: percent },
+    ...others,
+    ...quantisationColumns((index) => outputs(index)[0]),
   ]);
 }
 
@@ -41,17 +44,23 @@ export function opTable({ nodes, tensors }, measures, onSelect) {
  * @param {(tensor: number) => void} onSelect
  */
 export function tensorTable({ tensors }, onSelect) {
-  return listing("Tensor", tensors.length, onSelect, [
-    { header: "Name", value: (index) => tensors[index].name, class: "code wide" },
+  return listing({ noun: "Tensor", length: tensors.length, sortedBy: "Elements", onSelect }, [
+    nameColumn((index) => tensors[index].name),
     { header: "#", value: (index) => index, format: String },
     { header: "Role", value: (index) => tensors[index].role },
     { header: "Type", value: (index) => tensors[index].element },
     { header: "Shape", value: (index) => shape(tensors[index].shape) },
     { header: "Elements", value: (index) => volume(tensors[index]), format: count },
     { header: "Values", value: (index) => tensors[index].values?.join(", ") },
-    ...(tensors.some((tensor) => tensor.quantisation) ? quantisationColumns((index) => tensors[index]) : []),
+    ...quantisationColumns((index) => tensors[index]),
   ]);
 }
+
+/**
+ * @param {(row: number) => string} value
+ * @returns {Column<number>}
+ */
+const nameColumn = (value) => ({ header: "Name", value, class: "code name" });
 
 /**
  * @param {(row: number) => Model["tensors"][number] | undefined} tensorOf
@@ -65,14 +74,12 @@ const quantisationColumns = (tensorOf) => [
 ];
 
 /**
- * @param {string} noun
- * @param {number} length
- * @param {(row: number) => void} onSelect
+ * @param {{ noun: string, length: number, sortedBy: string, onSelect: (row: number) => void }} options
  * @param {Column<number>[]} columns
  */
-function listing(noun, length, onSelect, columns) {
+function listing({ noun, length, sortedBy, onSelect }, columns) {
   const [rows, label] = [Array.from({ length }, (_, index) => index), `${noun}s`];
-  const table = new Table({ label, columns, rows, onSelect });
+  const table = new Table({ label, columns: filled(columns, rows), rows, sortedBy, onSelect });
   const words = (/** @type {number} */ row) =>
     columns.flatMap((column) => (column.format ? [] : column.value(row))).join(" ");
   const tools = searchField(`Filter ${label.toLowerCase()}`, (matches) =>

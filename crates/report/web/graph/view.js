@@ -73,7 +73,8 @@ export function graphView({ name, model, measures, results, showResult }) {
     "div",
     { class: "graph" },
     toolbar,
-    h("div", { class: "stage" }, stage.canvas, stage.key, zoom),
+    h("div", { class: "stage" }, stage.canvas, stage.minimap.element, zoom),
+    stage.key,
     inspector,
   );
   addEventListener("keydown", (event) => {

@@ -91,7 +91,7 @@ export function roofline({ points, peaks, stateOf, width, onPick }) {
     ),
   ]);
   const dots = points.map((point, index) => {
-    const title = `${point.name}: ${ns(point.time)}, ${flopRate(rate(point))}, ${byteRate((1e9 * point.bytes) / point.time)}`;
+    const figures = [ns(point.time), flopRate(rate(point)), byteRate((1e9 * point.bytes) / point.time)];
     const props = {
       class: `dot ${stateOf(point) ?? ""}`,
       cx: x.at(intensity(point)),
@@ -105,7 +105,7 @@ export function roofline({ points, peaks, stateOf, width, onPick }) {
       onkeydown: (/** @type {Event} */ event) =>
         event instanceof KeyboardEvent && event.key === "Enter" && onPick(point),
     };
-    return svg("circle", props, svg("title", {}, title));
+    return svg("circle", props, svg("title", {}, `${point.name}: ${figures.join(", ")}`));
   });
   const frame = axes(
     { scale: x, format: amount, title: "FLOPs per byte" },

@@ -7,11 +7,13 @@ import { icicle, lineage, slices } from "#web/profile/icicle.js";
 import { Launches } from "#web/profile/launches.js";
 import { roofline, rooflinePoints } from "#web/profile/roofline.js";
 import { fill, h, responsive } from "#web/ui/dom.js";
-import { familyLegend } from "#web/ui/families.js";
+import { familyLegend, hueOf } from "#web/ui/families.js";
 import { byteRate, count, counted, flopRate, ns, percent } from "#web/ui/format.js";
-import { sum, sumKnown } from "#web/ui/numbers.js";
+import { entry, sum, sumKnown } from "#web/ui/numbers.js";
 import { Table } from "#web/ui/table.js";
-import { button, card, facts, legend, link, searchField, segmented } from "#web/ui/widgets.js";
+import { barChart, button, card, facts, legend, link, searchField, segmented } from "#web/ui/widgets.js";
+
+const LEADING_OPS = 7;
 
 export class ProfileView {
   /** @type {Point | null} */
@@ -179,7 +181,21 @@ export class ProfileView {
         ["Arithmetic", flopRate(rate(launches.flops))],
         ["Memory", byteRate(rate(launches.bytes))],
       ]),
+      rows.length > 1 && [h("h3", {}, "Ops with the most time"), this.#leadingOps(rows)],
     );
+  }
+
+  /** @param {number[]} rows */
+  #leadingOps(rows) {
+    const launches = this.#launches;
+    /** @type {Map<string, { name: string, value: number, colour: string }>} */
+    const ops = new Map();
+    for (const row of rows) {
+      const [name, colour] = [launches.op(row) || launches.kernel(row), `var(--${hueOf(launches.family(row))})`];
+      entry(ops, name, () => ({ name, value: 0, colour })).value += launches.time(row) ?? 0;
+    }
+    const leading = [...ops.values()].sort((a, b) => b.value - a.value).slice(0, LEADING_OPS);
+    return barChart(leading.map((op) => ({ ...op, text: ns(op.value) })));
   }
 
   /** @param {number} row */

@@ -25,7 +25,8 @@ export function answer(input, results) {
     if (savedUs <= 0) {
       return { headline: "Tuning found nothing faster", reason: `${measured}: ${rival} time stands.`, shouldTune };
     }
-    const times = `${us(beforeUs - savedUs)} in place of ${rival} ${us(beforeUs)}, ${ratio(beforeUs / (beforeUs - savedUs))} as fast`;
+    const afterUs = beforeUs - savedUs;
+    const times = `${us(afterUs)} in place of ${rival} ${us(beforeUs)}, ${ratio(beforeUs / afterUs)} as fast`;
     return { headline: `Tuning saves ${us(savedUs)} ${span}`, reason: `${measured}: ${times}.`, shouldTune };
   }
   if (!input.summary) {
@@ -44,7 +45,8 @@ export function answer(input, results) {
 function forecast(input, { verdict, advice, steps, max_gain_ns, max_gain_share }, total) {
   const gain = ns((max_gain_ns ?? 0) / steps);
   const share = percent(sum(input.problems.map((problem) => problem.share)));
-  const products = `${counted(total, "matrix product")} ${total === 1 ? "holds" : "hold"} ${share} of the ${input.model ? "FLOPs" : "time"}`;
+  const [verb, whole] = [total === 1 ? "holds" : "hold", input.model ? "FLOPs" : "time"];
+  const products = `${counted(total, "matrix product")} ${verb} ${share} of the ${whole}`;
   const limit = `At their floor, the device's time would fall by ${percent(max_gain_share)}.`;
   const [headline, reason] = {
     worthwhile: [`Tuning could win back up to ${gain} a step`, `${products}. ${limit}`],

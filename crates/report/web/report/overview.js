@@ -7,15 +7,8 @@ import { problemName } from "#web/tuning/result.js";
 import { h } from "#web/ui/dom.js";
 import { amount, bytes, count, flops, ns, percent, quoted, ratio, us } from "#web/ui/format.js";
 import { largest, sum } from "#web/ui/numbers.js";
-import { Table } from "#web/ui/table.js";
-import { card, command, tiles } from "#web/ui/widgets.js";
-
-/**
- * @param {number} share
- * @param {string} background
- */
-const bar = (share, background) =>
-  h("span", { class: "track" }, h("i", { style: { width: `${100 * share}%`, background } }));
+import { filled, Table } from "#web/ui/table.js";
+import { bar, barChart, card, command, tiles } from "#web/ui/widgets.js";
 
 /** @param {Input} input */
 function figures({ summary }) {
@@ -50,17 +43,18 @@ function candidates({ problems, problems_omitted }, results, onSelect) {
     row.label && h("small", {}, row.label),
     most > 0 && h("span", { class: "miniature" }, bar((weight(row) ?? 0) / most, "var(--ours)")),
   ];
+  const saving = (/** @type {number} */ saved) => (saved === 0 ? "none" : us(saved));
   /** @type {Column<Demand>[]} */
   const all = [
     { header: "Problem", value: (row) => row.problem, cell: name, class: "charted" },
     { header: "Possible gain", value: (row) => row.gain_ns, format: ns },
-    { header: "Saved", value: (row) => savedUs(row.calls, results.get(row.problem)), format: us },
+    { header: "Saved", value: (row) => savedUs(row.calls, results.get(row.problem)), format: saving },
     { header: "Speed-up", value: (row) => results.get(row.problem)?.speedup, format: ratio },
     { header: "Share", value: (row) => row.share, format: percent },
     { header: "Time", value: (row) => row.time_ns, format: ns },
     { header: "Calls", value: (row) => row.calls, format: count },
   ];
-  const columns = all.filter((column) => problems.some((row) => column.value(row) != null));
+  const columns = filled(all, problems);
   const choose = onSelect && ((/** @type {Demand} */ row) => onSelect(row.problem));
   const table = new Table({ label: "What to tune", columns, rows: problems, pageRows: 10, onSelect: choose });
   const note = problems_omitted > 0 && `${count(problems_omitted)} lesser problems are left out.`;
@@ -72,16 +66,13 @@ function breakdown({ summary, problems, model }) {
   if (!summary) return null;
   const tunable = { what: "tunable products", share: sum(problems.map((problem) => problem.share)) };
   const parts = [...(problems.length > 0 ? [tunable] : []), ...summary.untuned].filter(({ share }) => share > 0);
-  const most = largest(parts.map(({ share }) => share));
-  const rows = parts.map((part) => [
-    h("span", {}, part.what),
-    bar(part.share / most, part === tunable ? "var(--ours)" : "var(--floor)"),
-    h("span", { class: "number" }, percent(part.share)),
-  ]);
-  return (
-    parts.length > 0 &&
-    card({ title: model ? "Share of the FLOPs" : "Share of the time" }, h("div", { class: "comparison" }, rows))
-  );
+  const bars = parts.map((part) => ({
+    name: part.what,
+    value: part.share,
+    text: percent(part.share),
+    colour: part === tunable ? "var(--ours)" : "var(--floor)",
+  }));
+  return parts.length > 0 && card({ title: model ? "Share of the FLOPs" : "Share of the time" }, barChart(bars));
 }
 
 /**

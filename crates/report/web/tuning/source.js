@@ -1,13 +1,15 @@
 /** @import { SourceFile } from "#web/contract.js" */
 import { download, fill, h } from "#web/ui/dom.js";
+import { sum } from "#web/ui/numbers.js";
 import { button, select } from "#web/ui/widgets.js";
 
+const KEYWORDS = "const|constexpr|else|extern|fn|for|if|let|mut|return|static|struct|template|typedef|void|while";
 /** What C, CUDA, OpenCL and Rust have in common, as the groups of one expression. */
 const TOKENS = new RegExp(
   [
     /(?<comment>\/\/.*|\/\*[\s\S]*?\*\/)/,
     /(?<literal>"(?:\\.|[^"\\\n])*"|\b\d[\w.]*)/,
-    /(?<keyword>^[ \t]*#[ \t]*[a-z]+|\b(?:const|constexpr|else|extern|fn|for|if|let|mut|return|static|struct|template|typedef|void|while)\b)/,
+    new RegExp(String.raw`(?<keyword>^[ \t]*#[ \t]*[a-z]+|\b(?:${KEYWORDS})\b)`),
   ]
     .map((part) => part.source)
     .join("|"),
@@ -42,19 +44,12 @@ function tar(files) {
     const put = (/** @type {number} */ offset, /** @type {string} */ field) =>
       header.set(encoder.encode(field), offset);
     put(0, name);
-    put(
-      100,
-      ["0000644", "0000000", "0000000", octal(body.length, 11), octal(Math.floor(Date.now() / 1000), 11)].join("\0"),
-    );
+    const [size, modified] = [octal(body.length, 11), octal(Math.floor(Date.now() / 1000), 11)];
+    put(100, ["0000644", "0000000", "0000000", size, modified].join("\0"));
+    // The checksum counts its own field as spaces. The 0 after it marks a plain file.
     put(148, "        0");
     put(257, "ustar\u000000");
-    put(
-      148,
-      `${octal(
-        header.reduce((a, b) => a + b),
-        6,
-      )}\0`,
-    );
+    put(148, `${octal(sum([...header]), 6)}\0`);
     return [header, body, new Uint8Array((BLOCK - (body.length % BLOCK)) % BLOCK)];
   });
   return new Blob([...members, new Uint8Array(2 * BLOCK)], { type: "application/x-tar" });

@@ -6,7 +6,7 @@ import { sourceViewer } from "#web/tuning/source.js";
 import { fill, h, responsive } from "#web/ui/dom.js";
 import { count, counted, flopRate, percent, ratio, UNKNOWN, us } from "#web/ui/format.js";
 import { sum } from "#web/ui/numbers.js";
-import { Table } from "#web/ui/table.js";
+import { filled, Table } from "#web/ui/table.js";
 import { card, facts, legend, searchField, tiles } from "#web/ui/widgets.js";
 
 /** @param {Tuned} result */
@@ -35,7 +35,7 @@ function columns(results) {
     { header: "Floor", value: (row) => row.floor_us, format: us },
     { header: "Served", value: (row) => row.served ?? row.status, cell: verdict },
     { header: "Kernel", value: (row) => row.origin },
-    { header: "Tried", value: (row) => row.evaluations, format: count },
+    { header: "Tried", value: (row) => row.evaluations || null, format: count },
     ...(severalDevices ? [{ header: "Device", value: (/** @type {Tuned} */ row) => row.hardware }] : []),
   ];
 }
@@ -101,7 +101,13 @@ export function tuningView(results, detailOf = async (result) => result) {
   };
   const jump = (/** @type {Tuned} */ result) => choose(result).then(() => details.scrollIntoView({ block: "nearest" }));
   /** @type {Table<Tuned>} */
-  const table = new Table({ label: "Results", columns: columns(results), rows: results, pageRows: 15, onSelect: jump });
+  const table = new Table({
+    label: "Results",
+    columns: filled(columns(results), results),
+    rows: results,
+    pageRows: 15,
+    onSelect: jump,
+  });
   const words = (/** @type {Tuned} */ row) => `${row.problem} ${row.hardware} ${row.config ?? UNKNOWN}`;
   const filter = searchField("Filter results", (matches) => table.show(results.filter((row) => matches(words(row)))));
   const key = legend([
@@ -110,7 +116,8 @@ export function tuningView(results, detailOf = async (result) => result) {
     ["var(--floor)", "Floor"],
   ]);
   const devices = [...new Set(results.map((result) => result.hardware))];
-  const note = `Time for one call on ${devices.length === 1 ? devices[0] : counted(devices.length, "device")}. Shorter is better.`;
+  const place = devices.length === 1 ? devices[0] : counted(devices.length, "device");
+  const note = `Time for one call on ${place}. Shorter is better.`;
   choose(chosen);
   const chart = card(
     { title: "Ours beside the vendor", note, tools: [key, results.length > 5 && filter] },

@@ -5,8 +5,9 @@
 /** @typedef {Leaf | Leaf[] | (Leaf | Leaf[])[]} Child */
 /**
  * Attributes. A function is a listener, as in `onclick`; an object is a set of style properties.
- * @typedef {Record<string, string | number | boolean | null | undefined | Record<string, string> | EventListener>} Props
+ * @typedef {Record<string, Plain | Record<string, string> | EventListener>} Props
  */
+/** @typedef {string | number | boolean | null | undefined} Plain */
 
 /** @param {Child[]} children */
 const present = (children) => children.flat(2).filter((child) => typeof child === "string" || child instanceof Node);

@@ -41,7 +41,8 @@ export const ratio = (value) => (value == null ? UNKNOWN : `${value.toFixed(2)}Ã
 export function percent(share) {
   if (share == null) return UNKNOWN;
   if (share > 0 && share < 0.0005) return "<0.1%";
-  return `${(100 * share).toFixed(share > 0 && share < 0.0995 ? 1 : 0)}%`;
+  const isNearAnEnd = (share > 0 && share < 0.0995) || (share >= 0.995 && share < 0.9995);
+  return `${(100 * share).toFixed(isNearAnEnd ? 1 : 0)}%`;
 }
 
 /** @param {number} seconds */

@@ -13,6 +13,8 @@ import { button, link } from "#web/ui/widgets.js";
  * @property {string} [class]
  */
 
+/** On a phone, a row with up to this many cells wraps. A longer one would be too tall, and scrolls sideways. */
+const MAX_WRAPPED_COLUMNS = 12;
 const COLLATOR = new Intl.Collator("en", { numeric: true });
 
 /**
@@ -46,6 +48,7 @@ export class Table {
     this.#sortedBy = options.columns.find((column) => column.header === options.sortedBy);
     this.#sign = -1;
     this.#scroller.ariaLabel = options.label;
+    this.element.classList.toggle("wraps", options.columns.length > 4 && options.columns.length <= MAX_WRAPPED_COLUMNS);
     this.element.append(this.#scroller, this.#pager);
     this.show(options.rows);
   }
@@ -133,9 +136,15 @@ export class Table {
       const text = typeof value === "number" && column.format ? column.format(value) : `${value ?? ""}` || UNKNOWN;
       const content = column.cell?.(row) ?? text;
       const isControl = position === 0 && onSelect;
+      const props = {
+        class: column.format ? "number" : column.class,
+        title: text.length > 24 && text,
+        "data-header": column.header,
+        "data-unknown": text === UNKNOWN,
+      };
       return h(
         "td",
-        { class: column.format ? "number" : column.class, title: text.length > 24 && text },
+        props,
         isControl ? h("button", { type: "button", class: "link", "data-key": `row ${index}` }, content) : content,
       );
     });
@@ -146,3 +155,11 @@ export class Table {
     return h("tr", { "aria-current": row === this.#selected && "true", onclick: onSelect && choose }, cells);
   }
 }
+
+/**
+ * The columns that have a value in some row.
+ * @template R
+ * @param {Column<R>[]} columns
+ * @param {R[]} rows
+ */
+export const filled = (columns, rows) => columns.filter((column) => rows.some((row) => column.value(row) != null));

@@ -1,5 +1,6 @@
 /** @import { Child, Props } from "#web/ui/dom.js" */
 import { h } from "#web/ui/dom.js";
+import { largest } from "#web/ui/numbers.js";
 
 /**
  * @param {Child} label
@@ -39,9 +40,30 @@ export function tiles(figures) {
   return h("dl", { class: "tiles" }, shown.map(tile));
 }
 
+/**
+ * @param {number} share Of the width that there is.
+ * @param {string} background
+ */
+export const bar = (share, background) =>
+  h("span", { class: "track" }, h("i", { style: { width: `${100 * share}%`, background } }));
+
+/** @param {{ name: string, value: number, text: string, colour: string }[]} bars */
+export function barChart(bars) {
+  const most = largest(bars.map(({ value }) => value));
+  const rows = bars.map(({ name, value, text, colour }) => [
+    h("span", { title: name }, name),
+    bar(value / most, colour),
+    h("span", { class: "number" }, text),
+  ]);
+  return h("div", { class: "comparison" }, rows);
+}
+
+/** @param {string} background */
+export const swatch = (background) => h("i", { class: "swatch", style: { background } });
+
 /** @param {[string, string][]} entries Each a CSS colour and its meaning. */
 export function legend(entries) {
-  const items = entries.map(([background, name]) => h("li", {}, h("i", { style: { background } }), name));
+  const items = entries.map(([background, name]) => h("li", {}, swatch(background), name));
   return h("ul", { class: "legend" }, items);
 }
 
