@@ -4,10 +4,11 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use kernsmith_workload::table::{self, Form};
-use kernsmith_workload::{By, Diff, printable};
+use kernsmith_workload::{By, Diff};
 
+use super::inputs::Dims;
 use super::output::warn;
-use super::profile::{Reading, default_form};
+use super::profile::{self, default_form};
 use super::{Error, Globals, Status};
 
 #[derive(clap::Args)]
@@ -16,24 +17,24 @@ pub struct Args {
     a: PathBuf,
     /// The one from after
     b: PathBuf,
-    /// Match rows by shape (the op and its sizes), op, kernel, layer, family or rank
+    /// Matches rows by shape (the op and its sizes), op, kernel, layer, family or rank
     #[arg(long, value_name = "KEY", default_value = "shape")]
     by: By,
-    /// Keep the N largest changes
+    /// Keeps the N largest changes
     #[arg(long, value_name = "N")]
     top: Option<usize>,
-    /// Print CSV
+    /// Prints CSV
     #[arg(long, conflicts_with = "json")]
     csv: bool,
     #[command(flatten)]
-    reading: Reading,
+    dims: Dims,
 }
 
 pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
     let read = |path: &Path| {
-        let profile = args.reading.read(path)?;
+        let profile = profile::read(path, &args.dims)?;
         for warning in &profile.warnings {
-            warn(format!("{}: {warning}", printable(&path.to_string_lossy())));
+            warn(format!("{}: {warning}", path.display()));
         }
         Ok::<_, Error>(profile)
     };

@@ -22,7 +22,7 @@ pub struct Args {
     /// A configuration as `tune` prints it, in place of the best known; keys left out take good values
     #[arg(long, value_name = "KEY=VALUE,...", value_delimiter = ',', value_parser = parse_fix)]
     config: Vec<(String, Value)>,
-    /// Replace files that the folder already has
+    /// Replaces files that the folder already has
     #[arg(long)]
     force: bool,
 }
@@ -41,11 +41,9 @@ struct Exported {
 }
 
 pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
-    let problem: Problem = args.problem.parse().map_err(Error::bad_input)?;
-    if globals.device.len() > 1 {
-        return Err(Error::bad_input("export takes one --device at a time"));
-    }
-    let device = backends::device(globals.device.first().copied(), None)?;
+    let problem: Problem =
+        args.problem.parse().map_err(|error| Error::bad_input(format!("{}: {error}", args.problem)))?;
+    let device = backends::device(globals.one_device()?, None)?;
     if device.id == DeviceId::Cpu {
         return Err(Error::bad_input(
             "CPU kernels are compiled into kernsmith and have no source to export: call them through the Rust API \

@@ -1,6 +1,6 @@
 //! `kernsmith features`.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 
 use kernsmith_program::features::{self, COUNT, Features, Function, ck};
@@ -27,6 +27,9 @@ pub struct Args {
     /// How to print them; `ck` is for functions, `html` for --list
     #[arg(long, value_enum, default_value = "table")]
     format: Format,
+    /// Prints CSV, as --format csv does
+    #[arg(long, conflicts_with_all = ["format", "json"])]
+    csv: bool,
     /// Merges the features into the store
     #[arg(long, requires = "files")]
     save: bool,
@@ -51,7 +54,11 @@ enum Format {
 }
 
 pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
-    let format = if globals.json { Format::Json } else { args.format };
+    let format = match (globals.json, args.csv) {
+        (true, _) => Format::Json,
+        (_, true) => Format::Csv,
+        _ => args.format,
+    };
     if format == if args.list { Format::Ck } else { Format::Html } {
         return Err(Error::bad_input("--format html is only for --list, and --format ck only for functions"));
     }
@@ -62,6 +69,8 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
     let (programs, status) = if args.files.is_empty() { stored(&args, globals)? } else { extracted(&args, globals)? };
     if !args.forget {
         print(&programs, format)?;
+    } else if format == Format::Json {
+        output::print_json(&json!({ "removed": programs.len() }))?;
     }
     Ok(status)
 }
@@ -72,7 +81,7 @@ fn stored(args: &Args, globals: &Globals) -> Result<(Vec<Program>, Status), Erro
     }
     let (store, programs) = args.sources.stored(globals)?;
     if programs.is_empty() {
-        return Err(Error::failed("no stored program matches; `kernsmith features FILE --save` stores one"));
+        return Err(Error::bad_input("no stored program matches; `kernsmith features FILE --save` stores one"));
     }
     if args.forget {
         programs.iter().try_for_each(|program| store.remove_program(&program.name))?;
@@ -152,7 +161,7 @@ fn print(programs: &[Program], format: Format) -> Result<(), Error> {
         || programs.iter().flat_map(|program| program.functions.iter().map(move |function| (program, function)));
     let listed: Vec<_> = pairs().map(|(program, function)| Listed::new(program, function)).collect();
     match format {
-        Format::Json => output::print_json(&std::collections::HashMap::from([("functions", &listed)]))?,
+        Format::Json => output::print_json(&HashMap::from([("functions", &listed)]))?,
         Format::Ck => {
             let functions: Vec<_> = pairs().map(|(_, function)| function.clone()).collect();
             writeln!(io::stdout(), "{}", ck::to_json(&functions)?)?;
@@ -216,7 +225,14 @@ fn print_meanings(format: Format) -> io::Result<()> {
         Format::Html => io::stdout().write_all(features::meanings_html().as_bytes()),
         Format::Csv => print_csv(headings.map(String::from).to_vec(), rows),
         Format::Json => {
-            let object = |it: &features::Meaning| json!({ "number": it.number, "meaning": it.meaning, "in_llvm_ir": it.in_llvm_ir, "credit": it.credit() });
+            let object = |it: &features::Meaning| {
+                json!({
+                    "number": it.number,
+                    "meaning": it.meaning,
+                    "in_llvm_ir": it.in_llvm_ir,
+                    "credit": it.credit(),
+                })
+            };
             output::print_json(&json!({ "features": features::meanings().iter().map(object).collect::<Vec<_>>() }))
         }
         Format::Table | Format::Ck => output::print_table(&headings, rows),

@@ -1,8 +1,9 @@
-//! The arguments that `tune` and `bench` share.
+//! The arguments that several commands share.
 
 use std::env;
 use std::num::NonZero;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use kernsmith_core::Value;
 
@@ -15,9 +16,8 @@ pub struct InputArgs {
     /// A problem such as gemm:128x768x3072, a MIOpenGEMM geometry, or a file: CSV, call log, list, trace, model or job
     #[arg(value_name = "INPUT")]
     pub inputs: Vec<PathBuf>,
-    /// Binds a symbolic size of a model, as in batch=8; repeatable
-    #[arg(long, value_name = "NAME=SIZE", value_parser = kernsmith_workload::parse_dim)]
-    pub dim: Vec<(String, u64)>,
+    #[command(flatten)]
+    pub dims: Dims,
     /// The threads that CPU kernels may use [default: the log's, else all]
     #[arg(long, value_name = "N")]
     pub threads: Option<NonZero<usize>>,
@@ -29,13 +29,20 @@ pub struct InputArgs {
     pub shard: Option<Shard>,
 }
 
+#[derive(clap::Args)]
+pub struct Dims {
+    /// Binds a symbolic size of a model, as in batch=8; repeatable
+    #[arg(long, value_name = "NAME=SIZE", value_delimiter = ',', value_parser = kernsmith_workload::parse_dim)]
+    pub dim: Vec<(String, u64)>,
+}
+
 impl InputArgs {
     /// Reads the inputs, and warns of what they hold that is passed over.
     pub fn read(&self) -> Result<Inputs, Error> {
         if self.inputs.is_empty() {
             return Err(Error::bad_input("name a problem, such as gemm:128x768x3072, or a file of them"));
         }
-        let mut inputs = Inputs::read(&self.inputs, &self.dim)?;
+        let mut inputs = Inputs::read(&self.inputs, &self.dims.dim)?;
         inputs.warnings.iter().for_each(output::warn);
         if let Some(shard) = self.shard {
             inputs.rows = shard.select(&inputs.rows);
@@ -64,4 +71,12 @@ impl Globals {
 pub fn parse_fix(text: &str) -> Result<(String, Value), &'static str> {
     let (name, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
     Ok((name.trim().to_owned(), value.trim().into()))
+}
+
+/// A time with its unit, or a number of seconds.
+pub fn parse_time(text: &str) -> Result<Duration, &'static str> {
+    const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+    let bare = || Duration::try_from_secs_f64(text.trim().parse().ok()?).ok();
+    let time = humantime::parse_duration(text).ok().or_else(bare);
+    time.filter(|time| !time.is_zero() && *time <= YEAR).ok_or("expected a time above zero, such as 90s, 10m or 1h")
 }

@@ -48,7 +48,7 @@ struct Cli {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Everywhere")]
 struct Globals {
-    /// cpu, cuda:N or opencl:N [default: the log's, else the first CUDA GPU, else the CPU]
+    /// cpu, cuda:N or opencl:N; repeatable [default: the log's, else the first CUDA GPU, else the CPU]
     #[arg(long, global = true)]
     device: Vec<DeviceId>,
     /// The file of results [default: in your data folder]
@@ -57,12 +57,20 @@ struct Globals {
     /// A vendor library to race, by name or path, or `none`; repeatable [default: all that are found]
     #[arg(long, global = true, value_name = "LIBRARY")]
     vendor: Vec<String>,
-    /// Print one JSON object
+    /// Prints one JSON object
     #[arg(long, global = true)]
     json: bool,
 }
 
 impl Globals {
+    /// The device that was named, for a command that can use only one.
+    fn one_device(&self) -> Result<Option<DeviceId>, Error> {
+        match self.device[..] {
+            [] | [_] => Ok(self.device.first().copied()),
+            _ => Err(Error::bad_input("this command takes one --device at a time")),
+        }
+    }
+
     /// The store's file, which need not exist.
     fn store_path(&self) -> Result<PathBuf, Error> {
         Ok(crate::tuning::store_path(self.store.as_deref())?)
@@ -102,7 +110,10 @@ enum Command {
     /// Finds the nearest known functions
     Similar(similar::Args),
     /// Prints a script that completes these commands in a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell that will read the script
+        shell: clap_complete::Shell,
+    },
     /// Runs candidates for a tuning process, which starts it
     #[command(hide = true)]
     Worker,

@@ -56,9 +56,7 @@ pub fn warn(text: impl Display) {
 
 /// Text from files and libraries, with whatever could command a terminal spelled out.
 pub fn harmless(text: &str) -> String {
-    let is_command =
-        |c: char| (c.is_control() && c != '\n') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.chars().map(|c| if is_command(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    text.split('\n').map(kernsmith_workload::printable).collect::<Vec<_>>().join("\n")
 }
 
 /// A time with three or four digits and its unit.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use kernsmith_workload::table::{self, Column, Filter, Form, Query, TableError};
 use kernsmith_workload::{By, Options, Peaks, Profile};
 
+use super::inputs::Dims;
 use super::output::warn;
 use super::{Error, Globals, Status};
 
@@ -13,32 +14,32 @@ use super::{Error, Globals, Status};
 pub struct Args {
     /// A trace, a folder of ranks' traces, PyProf's lines or a model [default: standard input]
     file: Option<PathBuf>,
-    /// Say where the time goes and what tuning could win back, in place of the table
+    /// Says where the time goes and what tuning could win back, in place of the table
     #[arg(long, conflicts_with_all = ["columns", "csv", "width", "by", "sort"])]
     summary: bool,
     /// The columns, with commas between them, or `all`
     #[arg(short, long, value_name = "COLUMNS", value_parser = parse_columns)]
     columns: Option<Columns>,
-    /// Print CSV
+    /// Prints CSV
     #[arg(long, conflicts_with_all = ["width", "json"])]
     csv: bool,
-    /// Print columns of fixed widths that add up to this one; 0 puts one space between fields
+    /// Prints columns of fixed widths that add up to this one; 0 puts one space between fields
     #[arg(short, long, value_name = "N", conflicts_with = "json")]
     width: Option<u16>,
-    /// Sum the rows by op, kernel, layer, shape, family or rank
+    /// Sums the rows by op, kernel, layer, shape, family or rank
     #[arg(long, value_name = "KEY")]
     by: Option<By>,
-    /// Sort by a column: times and costs downwards, names and ids upwards
+    /// Sorts by a column: times and costs downwards, names and ids upwards
     #[arg(long, value_name = "COLUMN")]
     sort: Option<Column>,
-    /// Keep the first N lines; without --sort, the N with the most time
+    /// Keeps the first N lines; without --sort, the N with the most time
     #[arg(long, value_name = "N")]
     top: Option<usize>,
-    /// The roofline's ceilings: a device such as H100, or TFLOP/s and GB/s such as 0.19,40 [default: the traced device]
+    /// The roofline's ceilings: a GPU such as H100, or TFLOP/s and GB/s such as 0.19,40 [default: the traced GPU's]
     #[arg(long, value_name = "DEVICE")]
     peaks: Option<Peaks>,
     #[command(flatten)]
-    reading: Reading,
+    dims: Dims,
     #[command(flatten)]
     filters: Filters,
 }
@@ -102,27 +103,17 @@ impl From<Filters> for Filter {
     }
 }
 
-/// The flags for reading a trace or a model.
-#[derive(clap::Args)]
-pub(super) struct Reading {
-    /// The value of a model's symbolic size; repeatable
-    #[arg(long, value_name = "NAME=SIZE", value_parser = kernsmith_workload::parse_dim)]
-    dim: Vec<(String, u64)>,
-}
-
-impl Reading {
-    /// Reads a file, or standard input for `-`.
-    pub(super) fn read(&self, path: &Path) -> Result<Profile, Error> {
-        let options = Options { dims: self.dim.clone() };
-        if path != Path::new("-") {
-            return kernsmith_workload::read(path, &options).map_err(Error::bad_input);
-        }
-        if io::stdin().is_terminal() {
-            return Err(Error::bad_input("name a trace or a model, or pipe one in"));
-        }
-        let profile = kernsmith_workload::read_stream(io::stdin().lock(), &options);
-        profile.map_err(|error| Error::bad_input(format!("standard input: {error}")))
+/// Reads a trace or a model, from standard input for `-`.
+pub(super) fn read(path: &Path, dims: &Dims) -> Result<Profile, Error> {
+    let options = Options { dims: dims.dim.clone() };
+    if path != "-" {
+        return kernsmith_workload::read(path, &options).map_err(Error::bad_input);
     }
+    if io::stdin().is_terminal() {
+        return Err(Error::bad_input("name a trace or a model, or pipe one in"));
+    }
+    let profile = kernsmith_workload::read_stream(io::stdin().lock(), &options);
+    profile.map_err(|error| Error::bad_input(format!("standard input: {error}")))
 }
 
 /// A table for people on a terminal, and plain fields for a pipe.
@@ -147,7 +138,7 @@ impl From<TableError> for Error {
 }
 
 pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
-    let mut profile = args.reading.read(args.file.as_deref().unwrap_or(Path::new("-")))?;
+    let mut profile = read(args.file.as_deref().unwrap_or(Path::new("-")), &args.dims)?;
     profile.peaks = args.peaks.or(profile.peaks);
     profile.warnings.iter().for_each(warn);
 

@@ -1,14 +1,15 @@
 //! `kernsmith replay`.
 
-use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use kernsmith_tune::search::{Recording, Replay, Strategy};
 use serde::Serialize;
 
+use super::output::{self, counted, print_line};
 use super::{Error, Globals, Status};
+use crate::input::{name_of, read_text};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,7 +43,6 @@ enum StrategyName {
 
 #[derive(Serialize)]
 struct Report {
-    version: u32,
     strategy: StrategyName,
     configurations: usize,
     evaluations: usize,
@@ -59,20 +59,24 @@ struct Report {
 }
 
 pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
-    let path = args.space.display();
-    let bytes = fs::read(&args.space).map_err(|error| Error::bad_input(format!("cannot read {path}: {error}")))?;
-    let recording = Recording::parse(&bytes).map_err(|error| Error::bad_input(format!("{path}: {error}")))?;
+    let recording = Recording::parse(&read_text(&args.space)?).map_err(|error| {
+        let cause = error.to_string();
+        Error::bad_input(format!(
+            "{}{} {cause}",
+            name_of(&args.space),
+            if cause.starts_with("line ") { ',' } else { ':' }
+        ))
+    })?;
     if recording.repeats() > 0 {
-        eprintln!("warning: {} rows repeat an earlier configuration; its fastest time counts", recording.repeats());
+        let rows = counted(recording.repeats(), "row");
+        output::warn(format!("an earlier configuration comes again in {rows}; its fastest time counts"));
     }
     let report = replay(&recording, &args, args.strategy);
-
-    let mut out = io::stdout().lock();
     if globals.json {
-        writeln!(out, "{}", serde_json::to_string_pretty(&report).map_err(Error::failed)?)?;
+        output::print_json(&report)?;
     } else {
         let yardstick = (args.strategy == StrategyName::Model).then(|| replay(&recording, &args, StrategyName::Random));
-        print(&mut out, &report, yardstick.as_ref())?;
+        print(&report, yardstick.as_ref())?;
     }
     Ok(if report.best_ms.is_some() { Status::Done } else { Status::Failed })
 }
@@ -96,7 +100,6 @@ fn replay(recording: &Recording, args: &Args, name: StrategyName) -> Report {
     let best = best.expect("there is at least one run");
     let values = best.best.as_ref().map(|config| config.values().map(|(name, value)| format!("{name}={value}")));
     Report {
-        version: 1,
         strategy: name,
         configurations: recording.configs().len(),
         evaluations: best.best_ms.len(),
@@ -110,16 +113,16 @@ fn replay(recording: &Recording, args: &Args, name: StrategyName) -> Report {
     }
 }
 
-fn print(out: &mut impl Write, report: &Report, yardstick: Option<&Report>) -> io::Result<()> {
-    writeln!(out, "evaluations  {} of {} configurations", report.evaluations, report.configurations)?;
+fn print(report: &Report, yardstick: Option<&Report>) -> io::Result<()> {
+    print_line(format!("evaluations  {} of {} configurations", report.evaluations, report.configurations))?;
     match report.best_ms.zip(report.config.as_ref()) {
-        Some((best_ms, config)) => writeln!(out, "best         {best_ms} ms with {}", config.escape_debug())?,
-        None => writeln!(out, "best         none: every configuration tried had failed")?,
+        Some((best_ms, config)) => print_line(format!("best         {best_ms} ms with {config}"))?,
+        None => print_line("best         none: every configuration tried had failed")?,
     }
-    writeln!(out, "optimum      {} ms", report.optimum_ms)?;
+    print_line(format!("optimum      {} ms", report.optimum_ms))?;
     let mean = if report.runs > 1 { format!(", as a mean of {} runs", report.runs) } else { String::new() };
-    writeln!(out, "fraction     {:.3} of the optimum{mean}", report.fraction_of_optimum)?;
+    print_line(format!("fraction     {:.3} of the optimum{mean}", report.fraction_of_optimum))?;
     yardstick.map_or(Ok(()), |random| {
-        writeln!(out, "random       {:.3} with as many evaluations", random.fraction_of_optimum)
+        print_line(format!("random       {:.3} with as many evaluations", random.fraction_of_optimum))
     })
 }

@@ -153,7 +153,8 @@ fn print_savings(rows: &[ResultRow], inputs: &Inputs) -> io::Result<()> {
     let has_calls = inputs.per_step || rows.iter().any(|row| row.calls != 1.0);
     if has_calls && vendor_us > 0.0 && rows.len() == inputs.rows.len() {
         let span = if inputs.per_step { "per step" } else { "over all calls" };
-        let (saved, share) = (time(vendor_us - served_us), 100.0 * (1.0 - served_us / vendor_us));
+        let saved = if served_us < vendor_us { time(vendor_us - served_us) } else { "none".to_owned() };
+        let share = 100.0 * (1.0 - served_us / vendor_us);
         print_line(format!("\nTime saved {span}: {saved} of the vendor's {} ({share:.0}%)", time(vendor_us)))?;
     }
     let describe = |untuned: &Untuned| match untuned.share {

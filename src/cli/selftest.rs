@@ -10,7 +10,7 @@ use kernsmith_core::{Config, DType, Device, DeviceId, Failure, Gemm, Problem, Va
 use kernsmith_tune::worker::{Clock, Halt, Setup, Worker};
 use serde::Serialize;
 
-use super::inputs::parse_fix;
+use super::inputs::{parse_fix, parse_time};
 use super::output::{self, counted};
 use super::{Error, Globals, Status, progress};
 use crate::tuning::backends;
@@ -18,16 +18,16 @@ use crate::tuning::backends;
 #[derive(clap::Args)]
 pub struct Args {
     /// The first case. A failure names its seed, which runs alone with --cases 1
-    #[arg(long, default_value_t = 0)]
+    #[arg(long, default_value_t = 0, value_name = "S")]
     seed: u64,
     /// How many random problems
-    #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    #[arg(long, default_value_t = 200, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     cases: u32,
     /// The largest m and n; k goes to four times this
-    #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, default_value_t = 200, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     max_size: u16,
     /// The input types to draw from [default: all that the device has]
-    #[arg(long, alias = "dtypes", value_delimiter = ',', value_parser = parse_dtype)]
+    #[arg(long, value_delimiter = ',', value_parser = parse_dtype)]
     dtype: Vec<DType>,
     /// Tests BLAS 1, BLAS 2 and expressions in place of products
     #[arg(long)]
@@ -41,9 +41,9 @@ pub struct Args {
     /// The threads that CPU kernels may use [default: all]
     #[arg(long, value_name = "N")]
     threads: Option<NonZero<usize>>,
-    /// The seconds after which a case counts as hung
-    #[arg(long, default_value_t = 30, value_name = "SECONDS")]
-    deadline: u32,
+    /// The time after which a case counts as hung
+    #[arg(long, default_value = "30s", value_name = "TIME", value_parser = parse_time)]
+    deadline: Duration,
 }
 
 #[derive(Serialize)]
@@ -66,10 +66,7 @@ struct Violation {
 }
 
 pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
-    if globals.device.len() > 1 {
-        return Err(Error::bad_input("selftest takes one --device at a time"));
-    }
-    let device = backends::device(globals.device.first().copied(), args.threads.map(NonZero::get))?;
+    let device = backends::device(globals.one_device()?, args.threads.map(NonZero::get))?;
     let cases = args.cases_for(&device)?;
     output::say(format!(
         "{} ({}): {}",
@@ -81,7 +78,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
     let mut findings = Findings { device: device.id, cases: 0, passed: BTreeMap::new(), violations: Vec::new() };
     let clock = Rc::new(Clock::start(progress::cancel_on_signal()));
     let mut worker = Worker::new(globals.target().launch(), Setup { device, vendor: None, job: None }, clock);
-    let status = match findings.gather(&mut worker, &cases, Duration::from_secs(args.deadline.into())) {
+    let status = match findings.gather(&mut worker, &cases, args.deadline) {
         Ok(()) if findings.violations.is_empty() => Status::Done,
         Ok(()) => Status::Failed,
         Err(Halt::Cancelled) => Status::Interrupted,

@@ -161,9 +161,12 @@ impl Args {
         let distance = distance.map(|distance| distance.value);
         if globals.json {
             let functions = [&a.name, &b.name];
-            output::print_json(
-                &json!({ "metric": self.metric, "functions": functions, "distance": distance, "differences": differences }),
-            )?;
+            output::print_json(&json!({
+                "metric": self.metric,
+                "functions": functions,
+                "distance": distance,
+                "differences": differences,
+            }))?;
         } else if let Some(distance) = distance {
             output::print_line(format!("{distance:.9}"))?;
             for one in differences {
@@ -190,7 +193,7 @@ impl Args {
             output::warn(format!("left out {count} that another extractor counted; --mix-extractors includes them"));
         }
         if known.is_empty() {
-            return Err(Error::failed(
+            return Err(Error::bad_input(
                 "no stored function to compare with; `kernsmith features FILE --save` stores some",
             ));
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use kernsmith_tune::learn::Levels;
 
-use super::inputs::InputArgs;
+use super::inputs::{InputArgs, parse_time};
 use super::{Error, Globals, Status, level, output, progress, report, results, slurm};
 use crate::tuning::{self, Effort};
 
@@ -16,16 +16,16 @@ pub struct Args {
     #[command(flatten)]
     pub inputs: InputArgs,
     /// The time for everything, such as 90s or 10m. Finished searches go on only under a larger one [default: 30s]
-    #[arg(long, value_name = "TIME", value_parser = parse_budget)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub budget: Option<Duration>,
-    /// Tunes the device with no input, for shapes never seen: simple, intermediate, full, or as blas1=simple,blas3=full
+    /// Tunes the device for any shape, with no input: simple, intermediate, full, or as blas1=simple,blas3=full
     #[arg(long, conflicts_with_all = ["inputs", "fix"])]
     pub level: Option<Levels>,
     /// Searches afresh, whatever is stored
     #[arg(long)]
     pub retune: bool,
     /// Tries this many configurations of each problem, as far as the budget goes
-    #[arg(long, alias = "max-evaluations", value_name = "N")]
+    #[arg(long, value_name = "N")]
     pub evaluations: Option<NonZero<usize>>,
     /// Lets kernels compete whose bits differ from run to run
     #[arg(long)]
@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(long)]
     pub no_warm_start: bool,
     /// Seeds the search
-    #[arg(long, default_value_t = 0)]
+    #[arg(long, default_value_t = 0, value_name = "S")]
     pub seed: u64,
     /// Also writes the inputs and the results as one offline page
     #[arg(long, value_name = "FILE", conflicts_with = "level")]
@@ -68,6 +68,9 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
         };
     }
     if let Some(path) = &args.report {
+        if path == "-" {
+            return Err(Error::bad_input("--report needs a file, since the results go to standard output"));
+        }
         report::check_destination(path, &args.inputs.inputs)?;
     }
     let inputs = args.inputs.read()?;
@@ -79,24 +82,16 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
         Some(tasks) => slurm::tune(&inputs.rows, tasks.get(), &args, globals)?,
         None => progress::watch(|observer| tuning::job::tune(&inputs, &target, &args.effort(), observer))?,
     };
+    // Neither a closed pipe nor a page that cannot be written may cost the other output.
+    let printed = results::print(&results, &inputs, (), globals);
     if let Some(path) = &args.report {
         report::write_run(path, &args.inputs, &inputs.rows, &results, &globals.store_path()?)?;
     }
-    results::print(&results, &inputs, (), globals)?;
+    printed?;
     if results.interrupted {
         output::say("Interrupted. Every measurement is stored, and the same command resumes.");
     } else if !results.results.is_empty() && results.results.iter().all(|row| row.reused) {
         output::say("These results were already stored. --retune searches afresh, and a larger --budget searches on.");
     }
     Ok(results::status(&results))
-}
-
-/// A time with its unit, or a number of seconds.
-fn parse_budget(text: &str) -> Result<Duration, &'static str> {
-    const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
-    let bare = || Duration::try_from_secs_f64(text.trim().parse().ok()?).ok();
-    let budget = humantime::parse_duration(text).ok().or_else(bare);
-    budget
-        .filter(|budget| !budget.is_zero() && *budget <= YEAR)
-        .ok_or("expected a time above zero, such as 90s, 10m or 1h")
 }

@@ -2,7 +2,7 @@
 
 use kernsmith_tune::learn::parse_problems;
 
-use super::{InputError, Inputs, Row};
+use super::{InputError, Inputs, Row, bounded};
 
 pub(super) fn read(name: &str, text: &str, inputs: &mut Inputs) -> Result<(), InputError> {
     for (index, line) in text.lines().enumerate() {
@@ -12,12 +12,13 @@ pub(super) fn read(name: &str, text: &str, inputs: &mut Inputs) -> Result<(), In
         if entry.is_empty() {
             continue;
         }
-        let problems = parse_problems(entry).map_err(|error| {
+        let problems = bounded(entry).and_then(parse_problems).map_err(|error| {
             let might_be_table = !entry.contains(':') && entry.contains([',', ';', '\t']);
             let hint = if might_be_table { "; a CSV needs a header with the columns m, n and k" } else { "" };
             InputError::at_line(name, index + 1, format!("{error}{hint}"))
         })?;
         inputs.rows.extend(problems.into_iter().map(Row::from));
+        inputs.check_room(name)?;
     }
     Ok(())
 }

@@ -1,18 +1,28 @@
 //! What to tune, from problem strings and from files, which are recognised by their content.
 
+mod file;
+#[cfg(test)]
+mod fuzz;
 mod list;
 mod table;
-mod text;
+#[cfg(test)]
+mod tests;
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use kernsmith_core::{DeviceId, Problem};
+use kernsmith_core::{DeviceId, Problem, ProblemError};
 use kernsmith_tune::learn::parse_problems;
-use kernsmith_workload::Profile;
+use kernsmith_workload::{Content, Profile};
 use serde::Serialize;
 
-pub use text::read_text;
+pub use file::{is_path, name_of, read_content, read_text};
+
+const MAX_PROBLEMS: usize = 1_000_000;
+/// A spreadsheet may pad a row with 16,384 empty cells.
+const MAX_LINE_BYTES: usize = 64 << 10;
+/// Far above the longest expression. Reading a problem takes time in the square of its length.
+const MAX_PROBLEM_BYTES: usize = 4 << 10;
 
 /// One problem of an input, as it was written.
 #[derive(Clone, Debug, PartialEq)]
@@ -92,25 +102,26 @@ impl Inputs {
     pub fn read(arguments: &[impl AsRef<Path>], dims: &[(String, u64)]) -> Result<Self, InputError> {
         let mut inputs = Self::default();
         for path in arguments.iter().map(AsRef::as_ref) {
-            // Recognising a file reads it, which would empty a pipe.
             if kernsmith_program::job::is_job(path) {
                 inputs.jobs.push(JobInput { path: path.to_owned(), rows_before: inputs.rows.len() });
-            } else if (path.is_file() || path.is_dir()) && kernsmith_workload::recognise(path).is_some() {
-                let options = kernsmith_workload::Options { dims: dims.to_vec() };
-                inputs.add_profile(
-                    &kernsmith_workload::read(path, &options).map_err(|error| InputError(error.to_string()))?,
-                );
-            } else if path == "-" || path.exists() {
-                inputs.add_text(&path.display().to_string(), &read_text(path)?)?;
+            } else if is_path(path) {
+                let name = name_of(path);
+                match read_content(&name, path, dims)? {
+                    Content::Profile(profile) => inputs.add_profile(&profile),
+                    Content::Text(text) => inputs.add_text(&name, &text)?,
+                }
             } else {
                 inputs.rows.extend(problem_argument(&path.to_string_lossy())?.into_iter().map(Row::from));
             }
+        }
+        if !dims.is_empty() && !inputs.per_step {
+            inputs.warnings.push("--dim binds nothing, since no input is a model".to_owned());
         }
         Ok(inputs)
     }
 
     /// Adds one step of a trace or a model.
-    pub fn add_profile(&mut self, profile: &Profile) {
+    fn add_profile(&mut self, profile: &Profile) {
         let tuning = profile.tuning();
         let per_step = |calls: u64| calls as f64 / tuning.steps.max(1) as f64;
         self.per_step = true;
@@ -132,6 +143,10 @@ impl Inputs {
     pub fn add_text(&mut self, name: &str, text: &str) -> Result<(), InputError> {
         let before = self.rows.len() + self.untuned.len();
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        if let Some(index) = text.lines().position(|line| line.len() > MAX_LINE_BYTES) {
+            let what = format!("it is longer than the limit of {} KiB", MAX_LINE_BYTES >> 10);
+            return Err(InputError::at_line(name, index + 1, what));
+        }
         match table::Header::find(&text) {
             Some(header) => table::read(name, &text, &header, self)?,
             None => list::read(name, &text, self)?,
@@ -141,12 +156,29 @@ impl Inputs {
         }
         Ok(())
     }
+
+    fn check_room(&self, name: &str) -> Result<(), InputError> {
+        if self.rows.len() > MAX_PROBLEMS {
+            return Err(InputError::at(name, format!("there are more than the limit of {MAX_PROBLEMS} problems")));
+        }
+        Ok(())
+    }
+}
+
+/// The text of a problem, unless it is past the limit.
+fn bounded(text: &str) -> Result<&str, ProblemError> {
+    if text.len() > MAX_PROBLEM_BYTES {
+        return Err(ProblemError::new("problem", text, format!("at most {MAX_PROBLEM_BYTES} bytes")));
+    }
+    Ok(text)
 }
 
 /// Reads an argument that names no file.
 fn problem_argument(text: &str) -> Result<Vec<Problem>, InputError> {
-    let looks_like_path = text.contains(['/', '\\']) || (!text.contains(':') && text.contains('.'));
-    parse_problems(text).map_err(|error| match looks_like_path {
+    // An expression may divide, and `C:` is a drive.
+    let has_op = text.split_once(':').is_some_and(|(op, _)| op.len() > 1 && !op.contains(['/', '\\', '.']));
+    let looks_like_path = !has_op && text.contains(['/', '\\', '.']);
+    bounded(text).and_then(parse_problems).map_err(|error| match looks_like_path {
         true => InputError::at(text, "there is no such file"),
         false if text.contains([':', '_']) => InputError::at(text, error),
         false => InputError::at(text, "there is no such file, and a problem is written like gemm:128x768x3072"),

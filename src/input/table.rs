@@ -1,10 +1,12 @@
 //! A CSV of problems, or a call log, as people and spreadsheets save them.
 
+use std::collections::HashMap;
+
 use csv::{ReaderBuilder, StringRecord, Trim};
 use kernsmith_core::problem::{Fields, parse_count};
 use kernsmith_core::{Problem, ProblemError};
 
-use super::{InputError, Inputs, Row, Untuned};
+use super::{InputError, Inputs, Row, Untuned, bounded};
 
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// How many titles, comments and blank lines may come before the header.
@@ -65,6 +67,8 @@ impl Header {
             if line.trim_start().starts_with("# ") || !matches!(known(delimiter)[..], [Column::Problem] | [_, _, ..]) {
                 return None;
             }
+            // A lone column of problems needs no quotes around their commas.
+            let delimiter = if line.as_bytes().contains(&delimiter) { delimiter } else { b'|' };
             let cells = records(line, delimiter).next()?.ok()?;
             let columns = cells.iter().map(clean).map(|name| (name.to_owned(), Column::named(name))).collect();
             Some(Self { preamble, delimiter, columns })
@@ -105,6 +109,12 @@ fn is_total(cell: &str) -> bool {
     ["total", "totals", "grand total"].iter().any(|label| cell.trim_end_matches(':').eq_ignore_ascii_case(label))
 }
 
+/// Whether a cell has no content, or is what Markdown puts under a header or around a block.
+fn is_filler(cell: &str) -> bool {
+    let is_rule = cell.contains("--") && cell.trim_matches(['-', ':']).is_empty();
+    clean(cell).is_empty() || is_rule || cell.starts_with("```")
+}
+
 pub(super) fn read(name: &str, text: &str, header: &Header, inputs: &mut Inputs) -> Result<(), InputError> {
     let header_line = header.preamble + 1;
     if let Some(repeated) = header.repeated_name() {
@@ -113,14 +123,22 @@ pub(super) fn read(name: &str, text: &str, header: &Header, inputs: &mut Inputs)
     warn_of_what_is_ignored(name, text, header, inputs);
 
     let body = text.splitn(header_line + 1, '\n').nth(header_line).unwrap_or_default();
-    for record in records(body, header.delimiter) {
+    let mut untuned = HashMap::new();
+    let mut records = records(body, header.delimiter).peekable();
+    while let Some(record) = records.next() {
         let record = record.map_err(|error| InputError::at(name, error))?;
         // The reader counts the blank lines before a record as part of it.
         let (line, byte) = record.position().map_or((1, 0), |position| (position.line(), position.byte()));
         let blanks = body.bytes().skip(byte as usize).take_while(|&byte| byte == b'\n').count();
         let line = header_line + line as usize + blanks;
 
-        let is_blank = record.iter().all(|cell| clean(cell).is_empty());
+        // The reader lets an open quote take in the rest of the file, with all its rows.
+        let takes_the_rest = records.peek().is_none() && record.iter().any(|cell| cell.contains('\n'));
+        if takes_the_rest && body.bytes().skip(byte as usize).filter(|&byte| byte == b'"').count() % 2 == 1 {
+            return Err(InputError::at_line(name, line, "a quote is never closed"));
+        }
+
+        let is_blank = record.iter().all(is_filler);
         let is_comment = record[0].starts_with('#')
             && (record.len() != header.columns.len() || header.columns[0].1 != Column::Class);
         if is_blank || is_comment || header.is_repeated_in(&record) {
@@ -136,7 +154,17 @@ pub(super) fn read(name: &str, text: &str, header: &Header, inputs: &mut Inputs)
                 format!("expected {expected} cells, found {found}; put quotes around a value that holds a comma");
             return Err(InputError::at_line(name, line, what));
         }
-        read_row(header, &record, inputs).map_err(|error| InputError::at_line(name, line, error))?;
+        match read_row(header, &record).map_err(|error| InputError::at_line(name, line, error))? {
+            Entry::Row(row) => inputs.rows.push(*row),
+            Entry::Untuned { what, calls } => {
+                let position = *untuned.entry(what).or_insert_with_key(|what| {
+                    inputs.untuned.push(Untuned { what: what.clone(), calls: 0.0, share: None });
+                    inputs.untuned.len() - 1
+                });
+                inputs.untuned[position].calls += calls;
+            }
+        }
+        inputs.check_room(name)?;
     }
     Ok(())
 }
@@ -159,7 +187,12 @@ fn warn_of_what_is_ignored(name: &str, text: &str, header: &Header, inputs: &mut
     }
 }
 
-fn read_row(header: &Header, record: &StringRecord, inputs: &mut Inputs) -> Result<(), ProblemError> {
+enum Entry {
+    Row(Box<Row>),
+    Untuned { what: String, calls: f64 },
+}
+
+fn read_row(header: &Header, record: &StringRecord) -> Result<Entry, ProblemError> {
     let cells = || header.columns.iter().zip(record.iter().map(clean)).filter(|(_, cell)| !cell.is_empty());
     let cell = |wanted| cells().find(|((_, column), _)| *column == wanted).map(|(_, cell)| cell);
     let count = |column, name| {
@@ -172,29 +205,24 @@ fn read_row(header: &Header, record: &StringRecord, inputs: &mut Inputs) -> Resu
     if let Some(why) = cell(Column::Unsupported) {
         let op = cell(Column::Op).or(cell(Column::Problem).and_then(|text| text.split(':').next()));
         let what = op.map_or_else(|| why.to_owned(), |op| format!("{op} ({why})"));
-        match inputs.untuned.iter_mut().find(|untuned| untuned.what == what) {
-            Some(known) => known.calls += calls,
-            None => inputs.untuned.push(Untuned { what, calls, share: None }),
-        }
-        return Ok(());
+        return Ok(Entry::Untuned { what, calls });
     }
     let problem = match cell(Column::Problem) {
-        Some(text) => text.parse()?,
+        Some(text) => bounded(text)?.parse()?,
         None => {
             let mut fields = Fields::default();
             let mut named = cells().filter(|((_, column), _)| *column == Column::Field);
-            named.try_for_each(|((name, _), cell)| fields.insert(name, cell))?;
+            named.try_for_each(|((name, _), cell)| fields.insert(name, bounded(cell)?))?;
             Problem::from_fields(cell(Column::Op).unwrap_or("gemm"), fields)?
         }
     };
     let device = |text: &str| text.parse().map_err(|_| ProblemError::new("device", text, "cpu, cuda:N or opencl:N"));
-    inputs.rows.push(Row {
+    Ok(Entry::Row(Box::new(Row {
         problem,
         class: cell(Column::Class).map(str::to_owned),
         calls,
         device: cell(Column::Device).map(device).transpose()?,
         threads: count(Column::Threads, "threads")?.filter(|&threads| threads > 0),
         library: cell(Column::Library).map(str::to_owned),
-    });
-    Ok(())
+    })))
 }

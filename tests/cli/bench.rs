@@ -33,4 +33,7 @@ fn the_gate_trips_only_on_a_slower_kernel() {
     let tripped = baseline("gemm:16x16x16,order=col", 1e-6).expect(3).says("regression: gemm:16x16x16");
     assert_eq!(list(&tripped.json(), "regressions").len(), 1);
     baseline("gemm:1x1x1", 1.0).expect(2).says("none of these problems");
+    baseline("gemm:16x16x16", -1.0).expect(2).says("expected a time above 0");
+    user.write("old.json", r#"{"results": [{"problem": "gemm:16x16x16", "device": "cuda:0", "time_us": 1e6}]}"#);
+    user.run(&format!("{BENCH} --baseline old.json")).expect(2).says("on this kind of device");
 }

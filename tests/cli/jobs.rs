@@ -139,7 +139,7 @@ fn a_mistake_stops_everything_and_a_broken_baseline_only_its_own_job() {
     let user = User::new();
     write_flag_job(&user, "one", "-DLEAN");
     user.write("bad.toml", "[program]\nbild = []");
-    user.run("tune one.toml bad.toml").expect(2).says("bad.toml:2: program.bild: unknown field");
+    user.run("tune one.toml bad.toml").expect(2).says("bad.toml, line 2: program.bild: unknown field");
     user.run("tune one.toml --fix lean=-DFAT").expect(2).says("--fix lean=-DFAT");
     assert!(!user.path("store.db").exists());
 

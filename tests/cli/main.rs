@@ -4,7 +4,6 @@ mod bench;
 #[cfg(target_os = "linux")]
 mod dropin;
 mod export;
-mod inputs;
 #[cfg(target_os = "linux")]
 mod interruptions;
 mod jobs;

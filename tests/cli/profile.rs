@@ -54,3 +54,15 @@ fn a_model_is_tuned_as_its_products() {
     assert_eq!(results.len(), 6);
     assert_eq!(column(&results, "problem")[0], "gemm:24x1024x256,trans=NT,epilogue=bias");
 }
+
+#[test]
+fn a_trace_or_a_model_may_come_through_a_pipe_and_a_table_in_gzip() {
+    let user = user();
+    for name in ["trace.gz", "encoder.onnx"] {
+        let piped = user.command("report - -o -").stdin(File::open(user.path(name)).unwrap()).output().unwrap();
+        assert!(Ran::from(piped).expect(0).stdout.contains(r#""problem":"gemm:"#), "{name}");
+    }
+    user.write("space.csv", "size,time_ms\n8,2.5\n16,1.5\n");
+    assert!(user.program("gzip").arg("space.csv").status().unwrap().success());
+    assert_eq!(user.json("replay space.csv.gz")["best_ms"], 1.5);
+}

@@ -29,7 +29,7 @@ fn features_come_as_a_table_csv_json_or_a_ck_entry() {
         (65, &json!(1.0))
     );
     assert!(user.run("features a.ll").expect(0).stdout.contains("integer binary operations"));
-    assert!(user.run("features b.ll --format csv").expect(0).stdout.contains("ft65\nb,'=square,llvm-1,3,0,"));
+    assert!(user.run("features b.ll --csv").expect(0).stdout.contains("ft65\nb,'=square,llvm-1,3,0,"));
     assert!(user.run("features --list --format html").expect(0).stdout.contains("Jeremy Singer"));
 
     user.write("entry.json", user.run("features a.ll --format ck").expect(0).stdout);
@@ -41,21 +41,24 @@ fn features_come_as_a_table_csv_json_or_a_ck_entry() {
 #[test]
 fn saving_merges_and_keeps_what_succeeded() {
     let user = user();
-    user.run("features a.ll broken.ll gone.ll b.ll --save --tag math").expect(1).says("broken.ll:1").says("gone.ll");
+    user.run("features a.ll broken.ll gone.ll b.ll --save --tag math")
+        .expect(1)
+        .says("broken.ll, line 1")
+        .says("gone.ll");
     user.run("features c.ll --save --name a --tag integer").expect(0);
     assert_eq!(column(&stored(&user, "--tag math"), "name"), ["double", "nothing", "twice", "=square"]);
     assert_eq!(column(&stored(&user, "--tag math --tag integer"), "program"), ["a"; 3]);
     assert_eq!(column(&stored(&user, "--program b*"), "name"), ["=square"]);
 
     user.run("features --forget").expect(2);
-    user.run("features --forget --tag integer").expect(0);
+    assert_eq!(user.json("features --forget --tag integer")["removed"], 1);
     assert_eq!(column(&stored(&user, "--program *"), "program"), ["b"]);
 }
 
 #[test]
 fn neighbours_are_listed_nearest_first_with_what_differs() {
     let user = user();
-    user.run("similar a.ll").expect(1).says("--save");
+    user.run("similar a.ll").expect(2).says("--save");
     user.run("features b.ll c.ll old.ft --save").expect(0);
     let found = user.run("similar a.ll --json").expect(0).says("left out 1 stored function").json();
     let neighbours = list(&found["functions"][0], "neighbours");

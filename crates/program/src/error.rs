@@ -20,7 +20,7 @@ impl Error {
     }
 
     pub(crate) fn at_line(path: &Path, Located { line, message }: Located) -> Self {
-        Self::Input(format!("{}:{line}: {message}", path.display()))
+        Self::Input(format!("{}, line {line}: {message}", path.display()))
     }
 }
 
@@ -29,10 +29,4 @@ impl Error {
 pub(crate) struct Located {
     pub line: usize,
     pub message: String,
-}
-
-/// A file's text, in UTF-8 or in the encoding that its byte order mark names.
-pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
-    let bytes = std::fs::read(path).map_err(|error| Error::in_file(path, error))?;
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }

@@ -12,5 +12,6 @@ mod ir;
 pub mod job;
 pub mod similarity;
 pub mod source;
+mod text;
 
 pub use error::Error;

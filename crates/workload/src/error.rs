@@ -22,6 +22,9 @@ pub enum Error {
          or an ONNX or MACE model"
     )]
     OtherKind(String),
+    /// Text would have done, but the file is not that either.
+    #[error("it is neither text nor a known trace or model; save a table as CSV, in UTF-8")]
+    Binary,
     /// The file is of a known kind, but damaged.
     #[error("{0}")]
     Damaged(String),

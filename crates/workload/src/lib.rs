@@ -26,6 +26,6 @@ pub use graph::{Attribute, AttributeValue, Dim, Graph, Node, Quantisation, Role,
 pub use op::Family;
 pub use peaks::{Bound, Floor, Peaks};
 pub use profile::{Cost, Direction, Format, Profile, Row, RowKind, TensorCores, Text, Work};
-pub use read::{Options, parse_dim, read, read_stream, recognise};
+pub use read::{Content, Options, parse_dim, read, read_content, read_stream, read_text, recognise};
 pub use tensor::Element;
 pub use text::printable;

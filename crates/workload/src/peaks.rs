@@ -1,7 +1,8 @@
 //! The ceilings of a traced device, and the floor that they put under a row's time.
 //!
 //! A trace is usually read on another machine than it was recorded on, so the ceilings cannot be measured. They are
-//! the makers' nominal dense rates, from `peaks.csv` (TFLOP/s and GB/s; a more specific name comes first).
+//! the makers' nominal dense rates, from `peaks.csv` (TFLOP/s and GB/s; a more specific name comes first). Those of
+//! 16 bits are with f32 sums, which GeForce cards halve, and the MI250's are those of one of its two dies.
 
 use std::str::FromStr;
 
@@ -57,6 +58,10 @@ impl Peaks {
     /// The peaks of the device whose name holds a known model's, as `NVIDIA H100 80GB HBM3` holds `H100`.
     pub fn named(device: &str) -> Option<Self> {
         let device = words(device);
+        // These bear a model's name, with a fraction of its rates.
+        if ["laptop", "mobile", "mig"].iter().any(|part| device.contains(&words(part))) {
+            return None;
+        }
         entries().find(|fields| device.contains(&words(fields[0]))).and_then(|fields| Self::parse(&fields))
     }
 
@@ -89,8 +94,8 @@ impl Peaks {
             _ if !row.family.multiplies_matrices() => self.f32,
             Some(Element::F16) => self.f16,
             Some(Element::Bf16) => self.bf16,
-            Some(Element::F8 | Element::F4) => self.f8,
-            Some(Element::I8 | Element::U8 | Element::I4 | Element::U4) => self.int8,
+            Some(Element::F8 | Element::F6 | Element::F4) => self.f8,
+            Some(Element::I8 | Element::U8 | Element::I4 | Element::U4 | Element::I2 | Element::U2) => self.int8,
             _ if row.tensor_cores == TensorCores::Used => self.tf32,
             _ => self.f32,
         }

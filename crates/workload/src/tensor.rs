@@ -11,6 +11,8 @@ use serde::Serialize;
 #[expect(missing_docs, reason = "the variants are the types' names")]
 pub enum Element {
     Bool,
+    I2,
+    U2,
     I4,
     U4,
     I8,
@@ -22,6 +24,7 @@ pub enum Element {
     I64,
     U64,
     F4,
+    F6,
     F8,
     F16,
     Bf16,
@@ -42,6 +45,8 @@ impl Element {
     pub const fn name(self) -> &'static str {
         match self {
             Self::Bool => "bool",
+            Self::I2 => "int2",
+            Self::U2 => "uint2",
             Self::I4 => "int4",
             Self::U4 => "uint4",
             Self::I8 => "int8",
@@ -53,6 +58,7 @@ impl Element {
             Self::I64 => "int64",
             Self::U64 => "uint64",
             Self::F4 => "fp4",
+            Self::F6 => "fp6",
             Self::F8 => "fp8",
             Self::F16 => "fp16",
             Self::Bf16 => "bf16",
@@ -71,7 +77,9 @@ impl Element {
     /// The size of one element.
     pub const fn bytes(self) -> f64 {
         match self {
+            Self::I2 | Self::U2 => 0.25,
             Self::I4 | Self::U4 | Self::F4 => 0.5,
+            Self::F6 => 0.75,
             Self::Bool | Self::I8 | Self::U8 | Self::F8 | Self::Bits8 => 1.0,
             Self::I16 | Self::U16 | Self::F16 | Self::Bf16 | Self::Bits16 => 2.0,
             Self::I32 | Self::U32 | Self::F32 | Self::C32 | Self::Bits32 => 4.0,
@@ -83,7 +91,7 @@ impl Element {
     /// Whether this is a real or complex floating-point type.
     pub const fn is_float(self) -> bool {
         use Element::*;
-        matches!(self, F4 | F8 | F16 | Bf16 | F32 | F64 | C32 | C64 | C128)
+        matches!(self, F4 | F6 | F8 | F16 | Bf16 | F32 | F64 | C32 | C64 | C128)
     }
 
     /// The tuner's type, if it has kernels for this one.

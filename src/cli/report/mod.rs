@@ -9,31 +9,31 @@ use std::path::{Path, PathBuf};
 
 use kernsmith_core::Problem;
 use kernsmith_report::{Demand, Document, Report, Tuned};
+use kernsmith_workload::Content;
 use serde_json::json;
 
-use super::inputs::InputArgs;
+use super::inputs::{Dims, InputArgs};
 use super::{Error, Globals, Status, output};
-use crate::input::{Inputs, Row};
+use crate::input::{self, Inputs, Row};
 use crate::tuning::Results;
 use archive::Archive;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A trace, a model, a CSV, a call log, a list of problems, or a problem such as gemm:128x768x3072
+    /// A problem such as gemm:128x768x3072, or a file: CSV, call log, list, trace or model
     #[arg(value_name = "INPUT", required = true)]
     inputs: Vec<PathBuf>,
     /// The page to write, or - for standard output
     #[arg(short, long, value_name = "FILE", default_value = "report.html")]
     output: PathBuf,
-    /// Binds a symbolic size of a model, as in batch=8; repeatable
-    #[arg(long, value_name = "NAME=SIZE", value_parser = kernsmith_workload::parse_dim)]
-    dim: Vec<(String, u64)>,
+    #[command(flatten)]
+    dims: Dims,
 }
 
 pub fn run(args: &Args, globals: &Globals) -> Result<Status, Error> {
     check_destination(&args.output, &args.inputs)?;
-    let (files, others): (Vec<_>, Vec<_>) = args.inputs.iter().partition(|input| is_rereadable(input));
-    let mut documents = files.into_iter().map(|file| read(file, &args.dim)).collect::<Result<Vec<_>, _>>()?;
+    let (files, others): (Vec<_>, Vec<_>) = args.inputs.iter().partition(|argument| input::is_path(argument));
+    let mut documents = files.into_iter().map(|file| read(file, &args.dims.dim)).collect::<Result<Vec<_>, _>>()?;
     if !others.is_empty() {
         let inputs = Inputs::read(&others, &[])?;
         inputs.warnings.iter().for_each(output::warn);
@@ -43,20 +43,21 @@ pub fn run(args: &Args, globals: &Globals) -> Result<Status, Error> {
 
     let problems: Vec<_> = documents.iter().flat_map(Document::listed_problems).cloned().collect();
     let archive = globals.store_path().ok().map_or_else(Archive::empty, |path| Archive::open(&path))?;
-    let results = archive.results_of(&problems, globals.device.first().copied())?;
+    let results = archive.results_of(&problems, globals.one_device()?)?;
     let bytes = write(&args.output, &documents, &results)?;
     if globals.json && args.output != Path::new("-") {
         let file = args.output.to_string_lossy();
-        output::print_json(&json!({ "file": file, "bytes": bytes, "results": results.len() }))?;
+        output::print_json(&json!({ "file": file, "bytes": bytes, "tuned": results.len() }))?;
     }
     Ok(Status::Done)
 }
 
 /// Writes the report of a run that has ended.
 pub fn write_run(path: &Path, args: &InputArgs, rows: &[Row], results: &Results, store: &Path) -> Result<(), Error> {
-    let files = args.inputs.iter().filter(|input| is_rereadable(input));
+    // The run has emptied any pipe.
+    let files = args.inputs.iter().filter(|input| input.is_file() || input.is_dir());
     // The run has read each of them, so one that fails here is of a kind that has no page, such as a job.
-    let mut documents: Vec<_> = files.filter_map(|file| read(file, &args.dim).ok()).collect();
+    let mut documents: Vec<_> = files.filter_map(|file| read(file, &args.dims.dim).ok()).collect();
     let in_files: HashSet<_> = documents.iter().flat_map(Document::problems).map(|it| &it.problem).collect();
     let jobs = results.results.iter().map(|row| &row.problem).filter(|problem| matches!(problem, Problem::Job(_)));
     let others = rows.iter().filter(|row| !in_files.contains(&row.problem)).cloned();
@@ -83,29 +84,21 @@ pub fn check_destination(path: &Path, inputs: &[PathBuf]) -> Result<(), Error> {
     Err(Error::bad_input(format!("cannot write the report to {}: {fault}", path.display())))
 }
 
-/// Whether an argument is a file or a folder, rather than a problem or a pipe.
-fn is_rereadable(input: &Path) -> bool {
-    input.is_file() || input.is_dir()
-}
-
 fn read(path: &Path, dims: &[(String, u64)]) -> Result<Document, Error> {
-    read_file(&path.display().to_string(), path, dims).map_err(Error::bad_input)
+    read_file(&input::name_of(path), path, dims).map_err(Error::bad_input)
 }
 
 /// Reads a trace, a model or a list of problems. `name` stands for the file in the page and in messages.
 pub fn read_file(name: &str, path: &Path, dims: &[(String, u64)]) -> Result<Document, String> {
-    let renamed = |error: String| error.replace(&path.display().to_string(), name);
-    // A colleague who is sent the page has no use for the sender's folders.
-    let title = Path::new(name).file_name().map_or(name.into(), |title| title.to_string_lossy()).into_owned();
     if kernsmith_program::job::is_job(path) {
         return Err(format!("{name}: this is a job file, which only `kernsmith tune` and `kernsmith bench` run"));
     }
-    if kernsmith_workload::recognise(path).is_some() {
-        let profile = kernsmith_workload::read(path, &kernsmith_workload::Options { dims: dims.to_vec() });
-        return Ok(Document::of_profile(title, &profile.map_err(|error| renamed(error.to_string()))?));
+    // A colleague who is sent the page has no use for the sender's folders.
+    let title = Path::new(name).file_name().map_or(name.into(), |title| title.to_string_lossy()).into_owned();
+    match input::read_content(name, path, dims).map_err(|error| error.to_string())? {
+        Content::Profile(profile) => Ok(Document::of_profile(title, &profile)),
+        Content::Text(text) => read_list(&title, &text),
     }
-    let text = crate::input::read_text(path).map_err(|error| renamed(error.to_string()))?;
-    read_list(&title, &text)
 }
 
 /// Reads a CSV, a call log or a list. Only problems, classes and calls are taken, never the libraries that it names.

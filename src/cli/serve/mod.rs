@@ -29,7 +29,6 @@ pub struct Args {
 }
 
 pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
-    // An OpenCL driver may bring LLVM, whose handler passes a signal on only to one that was there before it.
     let shutdown = progress::cancel_on_signal();
     let port = args.port.unwrap_or(USUAL_PORT);
     let listener = match TcpListener::bind((args.host, port)) {

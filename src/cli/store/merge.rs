@@ -23,8 +23,8 @@ pub struct Args {
 
 #[derive(Default, Serialize)]
 struct Summary {
-    measurements: usize,
-    winners: usize,
+    added_measurements: usize,
+    added_winners: usize,
     conflicts: usize,
     /// The races of conflicting winners.
     results: Vec<Checked>,
@@ -39,8 +39,8 @@ pub fn run(args: &Args, globals: &Globals) -> Result<Status, Error> {
     let (mut summary, mut conflicts) = (Summary::default(), HashSet::new());
     for other in &others {
         let merged = store.merge(other)?;
-        summary.measurements += merged.measurements;
-        summary.winners += merged.winners;
+        summary.added_measurements += merged.measurements;
+        summary.added_winners += merged.winners;
         conflicts.extend(merged.conflicts);
     }
     store.publish()?;
@@ -61,8 +61,8 @@ pub fn run(args: &Args, globals: &Globals) -> Result<Status, Error> {
     } else {
         output::print_line(format!(
             "Added {} and {}.",
-            counted(summary.measurements, "measurement"),
-            counted(summary.winners, "winner")
+            counted(summary.added_measurements, "measurement"),
+            counted(summary.added_winners, "winner")
         ))?;
         if !summary.results.is_empty() {
             check::print(&summary.results)?;

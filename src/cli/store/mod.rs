@@ -13,6 +13,7 @@ use kernsmith_core::plan::DeviceKey;
 use kernsmith_core::{DeviceKind, Problem};
 use kernsmith_tune::store::Store;
 
+use super::inputs::Dims;
 use super::{Error, Globals, Status, output};
 use crate::input::Inputs;
 use crate::tuning::backends;
@@ -62,6 +63,8 @@ struct Selection {
     /// Only these problems, given as to `tune` [default: all]
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    dims: Dims,
     /// Only devices whose model has this text in it, such as H100, whether or not they are on this machine
     #[arg(long, value_name = "TEXT")]
     model: Option<String>,
@@ -77,7 +80,7 @@ struct Filter {
 
 impl Selection {
     fn filter(&self, globals: &Globals) -> Result<Filter, Error> {
-        let inputs = Inputs::read(&self.inputs, &[])?;
+        let inputs = Inputs::read(&self.inputs, &self.dims.dim)?;
         inputs.warnings.iter().for_each(output::warn);
         let mut problems: Vec<_> = inputs.rows.into_iter().map(|row| row.problem).collect();
         for job in &inputs.jobs {

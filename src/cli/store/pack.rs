@@ -41,7 +41,7 @@ pub fn run(args: &Args, globals: &Globals) -> Result<Status, Error> {
 
     if globals.json {
         output::print_json(
-            &serde_json::json!({ "plan": name.to_string(), "winners": winners, "binaries": plan.binaries.len() }),
+            &serde_json::json!({ "file": name.to_string(), "winners": winners, "binaries": plan.binaries.len() }),
         )?;
     } else {
         output::print_line(format!(

@@ -38,7 +38,8 @@ impl Routine {
     /// Every routine.
     #[rustfmt::skip]
     pub const ALL: [Self; 10] = [
-        Self::Axpy, Self::Scal, Self::Copy, Self::Swap, Self::Dot, Self::Asum, Self::Nrm2, Self::Iamax, Self::Gemv, Self::Ger,
+        Self::Axpy, Self::Scal, Self::Copy, Self::Swap, Self::Dot, Self::Asum, Self::Nrm2, Self::Iamax,
+        Self::Gemv, Self::Ger,
     ];
 
     /// The name in problem strings.

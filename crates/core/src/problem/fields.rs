@@ -121,6 +121,7 @@ pub(super) fn normalise(key: &str) -> String {
         "transa" => "trans_a",
         "transb" => "trans_b",
         "batch_count" | "batch_size" | "batches" => "batch",
+        "datatype" | "data_type" | "precision" => "dtype",
         "layout" => "order",
         "out_dtype" => "out",
         other => other,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use kernsmith_core::problem::parse_count;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -65,7 +66,7 @@ pub(crate) fn from_json(path: &Path, text: &str) -> Result<Vec<Function>, Error>
 pub(crate) fn from_ft(path: &Path, text: &str) -> Result<Function, Error> {
     let mut features = Features::default();
     for (index, line) in text.lines().enumerate() {
-        for pair in line.split(',').map(str::trim).filter(|pair| !pair.is_empty()) {
+        for pair in line.split([',', ';', '\t']).map(str::trim).filter(|pair| !pair.is_empty()) {
             let parts = pair.split_once('=').ok_or_else(|| format!("expected ftN=value, found {pair:?}"));
             let inserted = parts.and_then(|(number, value)| insert(&mut features, number, value));
             inserted.map_err(|message| Error::at_line(path, Located { line: index + 1, message }))?;
@@ -86,7 +87,8 @@ fn insert(features: &mut Features, key: &str, value: &str) -> Result<(), String>
     let number = key.trim().to_ascii_lowercase().trim_start_matches("ft").parse().ok();
     let number = number.filter(|number| (1..=COUNT).contains(number));
     let number = number.ok_or_else(|| format!("expected a feature from 1 to {COUNT}, found {key:?}"))?;
-    let parsed = value.trim().parse().ok().filter(|value: &f64| value.is_finite() && *value >= 0.0);
+    let parsed = value.trim().parse().ok().or_else(|| parse_count(value).ok().map(|count| count as f64));
+    let parsed = parsed.filter(|value: &f64| value.is_finite() && *value >= 0.0);
     let parsed = parsed.ok_or_else(|| format!("feature {number}: expected a number of 0 or more, found {value:?}"))?;
     match features.0.insert(number, parsed) {
         Some(_) => Err(format!("feature {number} is given twice")),

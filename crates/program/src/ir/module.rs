@@ -8,6 +8,9 @@ use super::lexer::{Class, Lexer, Token};
 use super::{Alias, Block, Edge, Function, Kind, Module, Type, Value};
 use crate::error::Located;
 
+/// Unreachable code may define a name by itself, so no more renames than this are followed from one value.
+const MAX_RENAMES: usize = 64;
+
 pub(crate) fn parse(text: &str) -> Result<Module<'_>, Located> {
     let mut parser = Parser { text, lexer: Lexer::new(text), tokens: Vec::new() };
     let mut module = Module { functions: Vec::new(), variables: HashMap::new(), aliases: Vec::new() };
@@ -168,8 +171,7 @@ impl<'a> Parser<'a> {
 
 fn undo_renames<'a>(blocks: &mut [Block<'a>], renames: &HashMap<&'a str, Value<'a>>) {
     let resolve = |value: &mut Value<'a>| {
-        // Unreachable code may define a name by itself, so the walk is bounded.
-        for _ in 0..renames.len() {
+        for _ in 0..MAX_RENAMES {
             let Value::Local(name) = *value else { return };
             let Some(&original) = renames.get(name) else { return };
             *value = original;

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use toml::Spanned;
-use toml::de::{DeTable, DeValue};
+use toml::de::{DeTable, DeValue, Deserializer};
 
+use super::spelling;
 use crate::error::{Error, Located};
 
 /// A table whose keys the user chooses.
@@ -25,16 +26,24 @@ pub(super) struct Document<'a> {
     /// Absolute.
     pub folder: PathBuf,
     text: &'a str,
+    /// As much as could be read, in the usual spelling.
+    tree: Spanned<DeTable<'a>>,
 }
 
 impl<'a> Document<'a> {
     pub fn new(path: &'a Path, text: &'a str) -> Result<Self, Error> {
         let absolute = std::path::absolute(path).map_err(|error| Error::in_file(path, error))?;
-        Ok(Self { path, folder: absolute.parent().unwrap_or(&absolute).to_owned(), text })
+        let (mut tree, mistakes) = DeTable::parse_recoverable(text);
+        spelling::normalise(tree.get_mut());
+        let document = Self { path, folder: absolute.parent().unwrap_or(&absolute).to_owned(), text, tree };
+        match mistakes.first() {
+            Some(mistake) => Err(document.explain(mistake)),
+            None => Ok(document),
+        }
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        toml::from_str(self.text).map_err(|error| self.at(error.span().map_or(0, |span| span.start), error.message()))
+        T::deserialize(Deserializer::from(self.tree.clone())).map_err(|mistake| self.explain(&mistake))
     }
 
     /// What the file says, whatever its comments and layout.
@@ -79,7 +88,11 @@ impl<'a> Document<'a> {
     }
 
     fn tree(&self) -> DeValue<'a> {
-        DeValue::Table(DeTable::parse_recoverable(self.text).0.into_inner())
+        DeValue::Table(self.tree.get_ref().clone())
+    }
+
+    fn explain(&self, mistake: &toml::de::Error) -> Error {
+        self.at(mistake.span().map_or(0, |span| span.start), mistake.message())
     }
 
     fn at(&self, offset: usize, message: impl Display) -> Error {

@@ -10,6 +10,8 @@ pub(super) enum Expression {
     Number(i64),
     Parameter(String),
     Apply(Operator, Box<[Expression; 2]>),
+    /// `a < b <= c`. As two comparisons it would hold `b` twice, and nested chains would double at each level.
+    Chain(Box<Expression>, Vec<(Function, Expression)>),
 }
 
 /// `None` stands for overflow or division by zero.
@@ -117,17 +119,23 @@ impl<'a> Parser<'a> {
     /// Reads while the operators bind at least this tightly.
     fn expression(&mut self, least: u8) -> Result<Expression, String> {
         let mut left = self.operand()?;
-        let mut compared = None;
+        let mut is_chain = false;
         while let Some((power, operator)) = self.tokens.first().and_then(|token| infix(token))
             && power >= least
         {
             let is_right_associative = self.take() == Some("**");
             let right = self.expression(power + u8::from(!is_right_associative))?;
-            let previous = std::mem::replace(&mut compared, (power == COMPARISON).then(|| right.clone()));
-            left = match previous.filter(|_| power == COMPARISON) {
-                Some(middle) => apply(Operator::And, left, apply(operator, middle, right)),
-                None => apply(operator, left, right),
+            left = match (left, operator) {
+                (Expression::Chain(first, mut links), Operator::Strict(compare)) if is_chain && power == COMPARISON => {
+                    links.push((compare, right));
+                    Expression::Chain(first, links)
+                }
+                (left, Operator::Strict(compare)) if power == COMPARISON => {
+                    Expression::Chain(Box::new(left), vec![(compare, right)])
+                }
+                (left, _) => apply(operator, left, right),
             };
+            is_chain = power == COMPARISON;
         }
         Ok(left)
     }
@@ -182,6 +190,16 @@ impl Expression {
                     Operator::Strict(function) => function(left, right()?),
                 }
             }
+            Self::Chain(first, links) => {
+                let mut left = first.evaluate(config)?;
+                for (compare, next) in links {
+                    let right = next.evaluate(config)?;
+                    if compare(std::mem::replace(&mut left, right), right)? == 0 {
+                        return Some(0);
+                    }
+                }
+                Some(1)
+            }
         }
     }
 }
@@ -205,6 +223,8 @@ mod tests {
             ("X & (X - 1) == 0", 1),
             ("ceil_div(1_000, X * 2) + min(X, 3) + max(X, 3)", 74),
             ("4 <= X <= 7", 0),
+            ("(1 < 2) < 2 < X", 1),
+            (&format!("{}X{}", "0 < (".repeat(40), ") < 9".repeat(40)), 1),
             ("not X == 4 and !ZERO", 1),
             ("ZERO == 0 || X // ZERO > 1", 1),
         ] {

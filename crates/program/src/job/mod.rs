@@ -1,10 +1,12 @@
 //! Job files: a user's own kernel, or a program and its compiler flags.
 
+mod backend;
 mod document;
 mod expression;
 mod kernel;
 mod process;
 mod program;
+mod spelling;
 mod watched;
 
 use std::path::{Path, PathBuf};
@@ -15,13 +17,17 @@ use kernsmith_core::{Backend, Config, Device, DeviceKind, Failure, Family, Probl
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
+use backend::{JobBackend, Runner};
 use document::{Document, Table};
-use kernel::KernelJob;
-use program::ProgramJob;
+use kernel::{KernelJob, KernelRunner};
+use program::{ProgramJob, ProgramRunner};
 use watched::Watched;
 
-use crate::error::{Error, read_text};
+use crate::error::Error;
 use crate::source::Unit;
+use crate::text::read_at_most;
+
+const MAX_BYTES: u64 = 1 << 20;
 
 /// What a job minimises. It travels wherever a time does, in [`kernsmith_core::Timing::time_us`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,8 +45,7 @@ pub enum Objective {
 /// A job file that has been read and checked.
 pub struct Job {
     name: String,
-    hash: u64,
-    function: Option<String>,
+    watched: Watched,
     setting: Setting,
     kind: Kind,
 }
@@ -56,7 +61,6 @@ struct Setting {
     folder: PathBuf,
     timeout: Duration,
     tolerance: Option<Tolerance>,
-    watched: Watched,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -84,7 +88,7 @@ struct JobFile {
     kernel: Option<Spanned<kernel::Section>>,
     program: Option<Spanned<program::Section>>,
     #[serde(default)]
-    constants: Table<i64>,
+    constants: Table<Spanned<toml::Value>>,
     #[serde(default)]
     parameters: Table<Vec<Spanned<toml::Value>>>,
     #[serde(default, alias = "arguments")]
@@ -95,12 +99,14 @@ struct JobFile {
 
 /// Whether a file is meant as a job, by its extension or its headings.
 pub fn is_job(path: &Path) -> bool {
-    const LONGEST_BYTES: u64 = 1 << 16;
-    let is_heading = |line: &str| ["[kernel]", "[program]"].iter().any(|heading| line.trim().starts_with(heading));
+    let is_heading = |line: &str| {
+        let name = line.trim().strip_prefix('[').and_then(|rest| rest.split_once(']')).map(|(name, _)| name.trim());
+        name.is_some_and(|name| ["kernel", "program"].iter().any(|known| known.eq_ignore_ascii_case(name)))
+    };
     // Reading a pipe would empty it.
-    let Some(metadata) = path.metadata().ok().filter(|metadata| metadata.is_file()) else { return false };
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
-        || (metadata.len() <= LONGEST_BYTES && read_text(path).is_ok_and(|text| text.lines().any(is_heading)))
+    path.is_file()
+        && (path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+            || read_at_most(path, MAX_BYTES).is_ok_and(|text| text.lines().any(is_heading)))
 }
 
 /// Any job's configuration as flags, for when its job file is not at hand to put them in order.
@@ -118,7 +124,7 @@ impl Job {
     pub fn load(path: &Path) -> Result<Self, Error> {
         const DEFAULT_TIMEOUT_S: f64 = 60.0;
         const LONGEST_TIMEOUT_S: f64 = 1e6;
-        let text = read_text(path)?;
+        let text = read_at_most(path, MAX_BYTES)?;
         let document = Document::new(path, &text)?;
         let file: JobFile = document.parse()?;
 
@@ -142,20 +148,9 @@ impl Job {
         };
         watched.note(&document.content());
 
-        let function = match &kind {
-            Kind::Kernel(job) => Some(job.function.clone()),
-            Kind::Program(job) => job.function.clone(),
-        };
         let timeout = Duration::from_secs_f64(file.timeout.as_ref().map_or(DEFAULT_TIMEOUT_S, |it| *it.get_ref()));
-        let (name, hash) = (name(&document, file.name.as_ref())?, watched.hash());
-        let tolerance = file.tolerance.map(Spanned::into_inner);
-        Ok(Self {
-            name,
-            hash,
-            function,
-            setting: Setting { folder: document.folder, timeout, tolerance, watched },
-            kind,
-        })
+        let (name, tolerance) = (name(&document, file.name.as_ref())?, file.tolerance.map(Spanned::into_inner));
+        Ok(Self { name, watched, setting: Setting { folder: document.folder, timeout, tolerance }, kind })
     }
 
     /// The name under which its results and features are stored.
@@ -165,7 +160,7 @@ impl Job {
 
     /// The job as the store knows it. Editing the file, a source, a header or an input makes it another problem.
     pub fn problem(&self) -> Problem {
-        Problem::Job(problem::Job { name: self.name.clone(), hash: self.hash })
+        Problem::Job(problem::Job { name: self.name.clone(), hash: self.watched.hash() })
     }
 
     /// The kind of device that it runs on.
@@ -247,7 +242,10 @@ impl Job {
 
     /// The function in which it spends its time, if it says.
     pub fn function(&self) -> Option<&str> {
-        self.function.as_deref()
+        match &self.kind {
+            Kind::Kernel(job) => Some(&job.function),
+            Kind::Program(job) => job.function.as_deref(),
+        }
     }
 
     /// Its back end, which builds under `scratch`. `launcher` opens the device, for CUDA and OpenCL kernels only.
@@ -257,34 +255,12 @@ impl Job {
         scratch: &Path,
         launcher: impl FnOnce() -> Result<Box<dyn Launcher>, Failure>,
     ) -> Result<Box<dyn Backend>, Failure> {
-        let scratch = tempfile::tempdir_in(scratch).map_err(process::surroundings)?;
-        let worker = Worker { device: device.clone(), problem: self.problem(), setting: self.setting, scratch };
-        Ok(match self.kind {
-            Kind::Kernel(job) => Box::new(kernel::KernelBackend::new(job, worker, launcher)?),
-            Kind::Program(job) => Box::new(program::ProgramBackend::new(job, worker)?),
-        })
-    }
-}
-
-/// What both kinds of back end know.
-struct Worker {
-    device: Device,
-    problem: Problem,
-    setting: Setting,
-    scratch: tempfile::TempDir,
-}
-
-impl Worker {
-    /// Refuses to measure one version of the sources under the hash of another.
-    fn check_current(&self, problem: &Problem) -> Result<(), Failure> {
-        let changed = |what: &dyn std::fmt::Display| {
-            kernsmith_core::FailureKind::Surroundings.because(format!("{what} changed while the job was being tuned"))
+        let problem = self.problem();
+        let runner: Box<dyn Runner> = match self.kind {
+            Kind::Kernel(job) => Box::new(KernelRunner::new(job, self.setting, scratch, launcher)?),
+            Kind::Program(job) => Box::new(ProgramRunner::new(job, self.setting, scratch)?),
         };
-        match self.setting.watched.changed() {
-            Some(path) => Err(changed(&path.display())),
-            None if *problem != self.problem => Err(changed(&"a file")),
-            None => Ok(()),
-        }
+        Ok(Box::new(JobBackend { device: device.clone(), problem, watched: self.watched, runner }))
     }
 }
 

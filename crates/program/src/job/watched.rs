@@ -4,7 +4,8 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use crate::error::{Error, read_text};
+use crate::error::Error;
+use crate::text::read_text;
 
 #[derive(Default)]
 pub(super) struct Watched {

@@ -7,7 +7,8 @@ use std::str::FromStr;
 use std::{env, fs, io};
 
 use super::Unit;
-use crate::error::{Error, read_text};
+use crate::error::Error;
+use crate::text::read_text;
 
 /// A source language.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

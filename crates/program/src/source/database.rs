@@ -1,11 +1,13 @@
 //! Flags from a project's `compile_commands.json`.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
 use super::Unit;
-use crate::error::{Error, read_text};
+use crate::error::Error;
+use crate::text::read_text;
 
 pub(super) const FILE_NAME: &str = "compile_commands.json";
 
@@ -64,7 +66,7 @@ pub(crate) fn source_flags(command: &[String]) -> Vec<String> {
 pub(super) fn read(path: &Path) -> Result<Vec<Unit>, Error> {
     let entries: Vec<Entry> = serde_json::from_str(&read_text(path)?)
         .map_err(|error| Error::in_file(path, format!("expected a compilation database: {error}")))?;
-    let mut units: Vec<Unit> = Vec::new();
+    let (mut units, mut seen) = (Vec::new(), HashSet::new());
     for entry in entries {
         let Some(command) = entry.arguments.or_else(|| shlex::split(entry.command.as_deref()?)) else {
             let file = entry.file.display();
@@ -72,7 +74,7 @@ pub(super) fn read(path: &Path) -> Result<Vec<Unit>, Error> {
         };
         let folder = path.parent().unwrap_or(Path::new("")).join(entry.directory);
         let source = folder.join(entry.file);
-        if super::Language::of(&source).is_some() && units.iter().all(|unit| unit.path != source) {
+        if super::Language::of(&source).is_some() && seen.insert(source.clone()) {
             units.push(Unit { folder: Some(folder), flags: source_flags(&command), ..Unit::new(&source) });
         }
     }

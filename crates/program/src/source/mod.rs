@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 pub use compile::Language;
 pub(crate) use database::source_flags;
 
-use crate::error::{Error, read_text};
+use crate::error::Error;
 use crate::features::{self, Function, ck};
 use crate::job::{self, Job};
+use crate::text::read_text;
 
 /// How source code is compiled.
 #[derive(Clone, Debug, Default)]
@@ -77,12 +78,13 @@ impl Unit {
         }
         let text = read_text(path)?;
         let start = text.trim_start();
-        let has_extension = |wanted: &str| path.extension().is_some_and(|extension| extension == wanted);
+        let has_extension =
+            |wanted: &str| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted));
         if start.is_empty() {
             Err(Error::in_file(path, "the file is empty"))
         } else if start.starts_with('{') || has_extension("json") {
             ck::from_json(path, &text)
-        } else if start.starts_with("ft") || has_extension("ft") {
+        } else if ["ft", "FT"].iter().any(|key| start.starts_with(key)) || has_extension("ft") {
             ck::from_ft(path, &text).map(|function| vec![function])
         } else if start.starts_with("BC") {
             Err(Error::in_file(path, "this is LLVM bitcode; turn it into text with llvm-dis"))

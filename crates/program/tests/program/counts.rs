@@ -63,11 +63,14 @@ fn a_phi_with_one_argument_is_only_another_name() {
 #[test]
 fn broken_ir_names_its_line() {
     for (text, expected) in [
-        ("define void @f() {\n  br label %gone\n}", "bad.ll:2: there is no block %gone"),
-        ("\ndefine void @f() {\n  %x = add i32 1, 2\n", "bad.ll:2: the file ends within @f"),
-        ("define void @f() {\n  %x = add i32 1\n  ret void\n}", "bad.ll:2: cannot read the operands of this `add`"),
-        ("define void @f() {\n  jump\n}", "bad.ll:2: expected an instruction, found `jump`"),
-        ("hello", "bad.ll:1: expected LLVM IR"),
+        ("define void @f() {\n  br label %gone\n}", "bad.ll, line 2: there is no block %gone"),
+        ("\ndefine void @f() {\n  %x = add i32 1, 2\n", "bad.ll, line 2: the file ends within @f"),
+        (
+            "define void @f() {\n  %x = add i32 1\n  ret void\n}",
+            "bad.ll, line 2: cannot read the operands of this `add`",
+        ),
+        ("define void @f() {\n  jump\n}", "bad.ll, line 2: expected an instruction, found `jump`"),
+        ("hello", "bad.ll, line 1: expected LLVM IR"),
     ] {
         let message = read_new("bad.ll", text).unwrap_err().to_string();
         assert!(message.contains(expected), "{message}");

@@ -19,7 +19,7 @@ fn an_exported_entry_reads_back_with_its_extractor() {
 
 #[test]
 fn an_ft_file_is_named_after_its_function() {
-    let functions = read_new("ici_features_function.sort.fre.ft", "\u{feff}ft1=9, ft24=30,\r\nft25=4.5\r\n").unwrap();
+    let functions = read_new("ici_features_function.sort.fre.ft", "\u{feff}FT1=9; ft24=30,\r\nft25=4.5\r\n").unwrap();
     assert_eq!((functions[0].name.as_str(), functions[0].extractor), ("sort", Extractor::MilepostGcc));
     assert_features(&functions[0], &[(1, 9.0), (24, 30.0), (25, 4.5)]);
     assert_eq!(functions[0].features.get(2), None);
@@ -29,10 +29,10 @@ fn an_ft_file_is_named_after_its_function() {
 fn bad_vectors_are_refused_with_their_place() {
     let entry = r#"{"features": {"program_static_milepost_features": {"f": {"3": null}}}}"#;
     for (name, text, expected) in [
-        ("a.ft", "ft1=2,\nft66=1", "a.ft:2: expected a feature from 1 to 65"),
+        ("a.ft", "ft1=2,\nft66=1", "a.ft, line 2: expected a feature from 1 to 65"),
         ("a.json", "\n", "the file is empty"),
         ("a.json", "// note", "expected a CK entry"),
-        ("a.ft", "ft1=nan", "a.ft:1: feature 1: expected a number"),
+        ("a.ft", "ft1=nan", "a.ft, line 1: feature 1: expected a number"),
         ("a.ft", "ft1=1, ft1=2", "given twice"),
         ("a.json", "{\"features\": {}}", "program_static_milepost_features"),
         ("a.json", entry, "f: feature 3: expected a number"),

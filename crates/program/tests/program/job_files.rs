@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use kernsmith_core::Config;
-use kernsmith_program::job::Job;
+use kernsmith_program::job::{Job, Objective};
 use kernsmith_program::source::Options;
 
 use crate::project::Project;
@@ -47,30 +47,54 @@ fn project(job: &str) -> Project {
 #[test]
 fn a_mistake_names_its_line_and_key() {
     for (job, right, wrong, expected) in [
-        (KERNEL, "function", "funtcion", ":3: kernel.funtcion: unknown field"),
-        (KERNEL, "'k.cu'", "'gone.cu'", ":2: kernel.source: there is no file"),
-        (KERNEL, "N / BLOCK", "N / BLOK", ":5: kernel.grid: there is no parameter or constant `BLOK`"),
-        (KERNEL, "block = ['BLOCK']", "", ":1: kernel: missing field `block`"),
-        (KERNEL, "<= 128", "> 128", ":7: kernel.constraints: the default, -DBLOCK=32 -DSTEP=1, breaks this"),
-        (KERNEL, "N = 128", "N = 'many'", ":9: constants.N: invalid type"),
-        (KERNEL, "[1, 4]", "[]", ":12: parameters.STEP: expected at least one value"),
-        (KERNEL, "[1, 4]", "[1, 1]", ":12: parameters.STEP: 1 is listed twice"),
-        (KERNEL, "[1, 4]", "[1 4]", ":12: parameters.STEP: "),
-        (KERNEL, "'f32'", "'f31'", ":15: argument.type: expected i8"),
-        (KERNEL, "length = 'N'", "length = 'BLOCK'", ":16: argument.length: `BLOCK` is a parameter"),
-        (KERNEL, "output = true", "", ":1: kernel: no [[argument]] has `output = true`"),
-        (KERNEL, "value = 'N'", "value = '2 * N'", ":21: argument.value: 256 is no u8"),
-        (KERNEL, "value = 'N'", "", ":18: argument: expected a `value`, a `length` or a `file`"),
-        (KERNEL, "[kernel]", "timeout = -1\n[kernel]", ":1: timeout: expected seconds"),
-        (PROGRAM, "'{flags}', ", "", ":2: program.build: expected {flags}"),
-        (PROGRAM, "'k.c'", "'gone.c'", ":2: program.build: it names no source file"),
-        (PROGRAM, "'none'", "'icc'", ":3: program.space: unknown variant"),
-        (PROGRAM, "space = 'none'", "outputs = ['k.c']", ":3: program.outputs: expected a file in {scratch}/"),
-        (PROGRAM, "'-g'", "'\"-g'", ":5: flags.a: expected flags on one line"),
+        (KERNEL, "function", "funtcion", "3: kernel.funtcion: unknown field"),
+        (KERNEL, "'k.cu'", "'gone.cu'", "2: kernel.source: there is no file"),
+        (KERNEL, "N / BLOCK", "N / BLOK", "5: kernel.grid: there is no parameter or constant `BLOK`"),
+        (KERNEL, "block = ['BLOCK']", "", "1: kernel: missing field `block`"),
+        (KERNEL, "<= 128", "> 128", "7: kernel.constraints: the default, -DBLOCK=32 -DSTEP=1, breaks this"),
+        (KERNEL, "N = 128", "N = 'many'", "9: constants.N: expected an integer"),
+        (KERNEL, "[1, 4]", "[]", "12: parameters.STEP: expected at least one value"),
+        (KERNEL, "[1, 4]", "[1, 1]", "12: parameters.STEP: 1 is listed twice"),
+        (KERNEL, "[1, 4]", "[1 4]", "12: parameters.STEP: "),
+        (KERNEL, "'f32'", "'f31'", "15: argument.type: expected i8"),
+        (KERNEL, "length = 'N'", "length = 'BLOCK'", "16: argument.length: `BLOCK` is a parameter"),
+        (KERNEL, "output = true", "", "1: kernel: no [[argument]] has `output = true`"),
+        (KERNEL, "value = 'N'", "value = '2 * N'", "21: argument.value: 256 is no u8"),
+        (KERNEL, "value = 'N'", "", "18: argument: expected a `value`, a `length` or a `file`"),
+        (KERNEL, "[kernel]", "timeout = -1\n[kernel]", "1: timeout: expected seconds"),
+        (PROGRAM, "'{flags}', ", "", "2: program.build: expected {flags}"),
+        (PROGRAM, "'k.c'", "'gone.c'", "2: program.build: it names no source file"),
+        (PROGRAM, "'none'", "'icc'", "3: program.space: unknown variant"),
+        (PROGRAM, "space = 'none'", "outputs = ['k.c']", "3: program.outputs: expected a file in {scratch}/"),
+        (PROGRAM, "'-g'", "'\"-g'", "5: flags.a: expected flags on one line"),
     ] {
         let message = project(&job.replace(right, wrong)).load().err().unwrap().to_string();
-        assert!(message.contains(&format!("job.toml{expected}")), "{message}");
+        assert!(message.contains(&format!("job.toml, line {expected}")), "{message}");
     }
+}
+
+#[test]
+fn other_spellings_mean_the_same() {
+    let space = |text: &str| {
+        let job = project(text).load().unwrap_or_else(|error| panic!("{text}: {error}"));
+        (job.space().default_config().cloned(), job.objective())
+    };
+    for (usual, other) in [
+        ("\n", "\r"),
+        ("[kernel]\nsource", "[Kernel]\nSource"),
+        ("[[argument]]\nname", "[[ARGUMENT]]\nName"),
+        ("N = 128", "N = 128.0"),
+        ("length = 'N'", "length = '4,096'\nfill = 'Random'"),
+        ("length = 'N'", "length = 4096.0"),
+        ("output = true", "output = 'T'"),
+        ("output = true", "output = 1"),
+        ("'f32'", "'Float32'"),
+    ] {
+        assert_eq!(space(&KERNEL.replace(usual, other)), space(KERNEL));
+    }
+    assert_eq!(space(&PROGRAM.replace("'none'", "'None'\nobjective = 'CPU_time'")).1, Objective::CpuTime);
+    let twice = project(&KERNEL.replace("function", "Source = 'k.c'\nfunction")).load().err().unwrap();
+    assert!(twice.to_string().contains("line 3: kernel.Source: unknown field"), "{twice}");
 }
 
 #[test]

@@ -68,10 +68,17 @@ fn inputs_and_answers_come_from_npy_files_of_any_type() {
     project.write("y.npy", answer(7.0));
     assert_eq!(project.open().unwrap().evaluate("MODE", "0").unwrap_err().detail, "x[2] is 6.0, not 7.0");
 
-    project.write("y.npy", npy("<f8", "(3,)", &[0; 16]));
-    assert!(
-        project.load().err().unwrap().to_string().contains("argument.answer: cannot read y.npy: it holds 2 of its 3")
-    );
+    for (bytes, cause) in [
+        (npy("<f8", "(3,)", &[0; 16]), "it holds 2 of its 3"),
+        (npy("<f8", "(4294967296, 4294967296, 3)", &[0; 24]), "its shape is too large"),
+        (npy("<f8", &"(".repeat(5000), &[]), "expected integers or floats, found records"),
+        (b"\x93NUMPY\x02\x00\xff\xff\xff\xff{".to_vec(), "its header is cut short, or too long"),
+        (b"PK\x03\x04".to_vec(), "it is no .npy file"),
+    ] {
+        project.write("y.npy", bytes);
+        let error = project.load().err().unwrap().to_string();
+        assert!(error.contains(&format!("argument.answer: cannot read y.npy: {cause}")), "{error}");
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use csv::StringRecord;
 use kernsmith_core::Value;
+use kernsmith_core::problem::parse_count;
 
 use super::recording::{RecordingError, Row, Table};
 
@@ -74,9 +75,10 @@ impl Layout {
         if self.delimiter == b',' { cell.parse().ok() } else { cell.replace(',', ".").parse().ok() }
     }
 
-    /// A data frame writes the sizes of a column with gaps as `16.0`.
+    /// A data frame writes the sizes of a column with gaps as `16.0`, and a spreadsheet groups them as in `1,024`.
     fn value(&self, cell: &str) -> Value {
-        match self.number(cell).filter(|number| number.abs() < 1e15) {
+        let count = parse_count(cell).ok().filter(|_| !cell.starts_with('0')).map(|count| count as f64);
+        match count.or_else(|| self.number(cell)).filter(|number| number.abs() < 1e15) {
             Some(number) => number.to_string().as_str().into(),
             None => cell.into(),
         }

@@ -1,7 +1,6 @@
 //! A space whose every configuration was measured, for judging a search without the hardware.
 
 use std::collections::{BTreeSet, HashMap};
-use std::io::Read;
 use std::sync::Arc;
 
 use kernsmith_core::{Config, FailureKind, Family, Outcome, Param, Space, Timing, Value};
@@ -11,6 +10,7 @@ use super::sampler::Sampler;
 use super::{Evaluator, Search, csv_space, kernel_tuner};
 
 const FAMILY: &str = "recorded";
+const MAX_PARAMETERS: usize = 256;
 
 /// A file that is not a recorded space.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -61,24 +61,18 @@ pub struct Replay<'a> {
 }
 
 impl Recording {
-    /// Reads a CSV with one column per parameter and `time_ms`, or a Kernel Tuner cache file. Either may be gzipped.
-    pub fn parse(bytes: &[u8]) -> Result<Self, RecordingError> {
-        let mut unzipped = Vec::new();
-        let bytes = if bytes.starts_with(&[0x1f, 0x8b]) {
-            let read = flate2::read::MultiGzDecoder::new(bytes).read_to_end(&mut unzipped);
-            read.map_err(|error| RecordingError(format!("cannot decompress it: {error}")))?;
-            &unzipped
-        } else {
-            bytes
-        };
-        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
-        Self::new(if text.trim_start().starts_with('{') { kernel_tuner::read(&text)? } else { csv_space::read(&text)? })
+    /// Reads a CSV with one column per parameter and `time_ms`, or a Kernel Tuner cache file.
+    pub fn parse(text: &str) -> Result<Self, RecordingError> {
+        Self::new(if text.trim_start().starts_with('{') { kernel_tuner::read(text)? } else { csv_space::read(text)? })
     }
 
     fn new(Table { names, rows }: Table) -> Result<Self, RecordingError> {
         let names: Vec<Arc<str>> = names.into_iter().map(Arc::from).collect();
         if names.is_empty() {
             return Err(RecordingError("it has no parameters".into()));
+        }
+        if names.len() > MAX_PARAMETERS {
+            return Err(RecordingError(format!("it has more than the limit of {MAX_PARAMETERS} parameters")));
         }
         if let Some(index) = (0..names.len()).find(|&index| names[..index].contains(&names[index])) {
             return Err(RecordingError(format!("the parameter {:?} appears twice", names[index])));

@@ -7,6 +7,7 @@ mod mace;
 mod marker;
 mod model;
 mod onnx;
+mod plain;
 mod source;
 mod sqlite;
 mod wire;
@@ -16,6 +17,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
+use kernsmith_core::problem::parse_count;
 use source::Source;
 
 use crate::text::{counted, percent};
@@ -30,9 +32,9 @@ pub struct Options {
 
 /// Parses `NAME=VALUE`, as `--dim` takes it.
 pub fn parse_dim(text: &str) -> Result<(String, u64), String> {
-    let binding = text.rsplit_once('=').and_then(|(name, value)| Some((name.trim(), value.trim().parse().ok()?)));
+    let binding = text.rsplit_once('=').and_then(|(name, value)| Some((name.trim(), parse_count(value).ok()?)));
     match binding {
-        Some((name, value)) if !name.is_empty() => Ok((name.to_owned(), value)),
+        Some((name, value)) if !name.is_empty() => Ok((name.to_owned(), value as u64)),
         _ => Err("expected NAME=SIZE, such as batch=8".to_owned()),
     }
 }
@@ -61,6 +63,30 @@ pub fn read_stream(stream: impl Read, options: &Options) -> Result<Profile, Erro
     read_source(Source::open(stream)?, None, options).map(with_advice)
 }
 
+/// What a stream turned out to hold.
+#[derive(Debug)]
+pub enum Content {
+    /// A trace or a model.
+    Profile(Box<Profile>),
+    /// Any other text.
+    Text(String),
+}
+
+/// Reads a trace or a model, or else text. It reads the stream once, so a pipe will do.
+pub fn read_content(stream: impl Read, options: &Options) -> Result<Content, Error> {
+    let source = Source::open(stream)?;
+    match format_of(source.head()) {
+        Some(_) => read_source(source, None, options).map(|profile| Content::Profile(with_advice(profile).into())),
+        None if near_miss(source.head()).is_some() => Err(other_kind(source.head())),
+        None => plain::read(source).map(Content::Text),
+    }
+}
+
+/// Reads text that may be gzipped, in UTF-8 or in the encoding that its byte order mark names.
+pub fn read_text(stream: impl Read) -> Result<String, Error> {
+    plain::read(Source::open(stream)?)
+}
+
 fn in_file(path: &Path, error: Error) -> Error {
     match error {
         Error::InFile { .. } => error,
@@ -81,6 +107,11 @@ fn sniff(head: &[u8]) -> Option<Format> {
     tests.into_iter().find_map(|(format, resembles)| resembles(head).then_some(format))
 }
 
+/// Metadata of any length may come before a trace's events, so any JSON object may be a trace.
+fn format_of(head: &[u8]) -> Option<Format> {
+    sniff(head).or(head.trim_ascii_start().starts_with(b"{").then_some(Format::PyTorch))
+}
+
 fn read_file(path: &Path, options: &Options) -> Result<Profile, Error> {
     let source = Source::open(File::open(path)?)?;
     let in_place = path.is_file() && !source.is_transformed();
@@ -89,10 +120,8 @@ fn read_file(path: &Path, options: &Options) -> Result<Profile, Error> {
 
 /// `path` is a file with the same bytes as the source, for the formats that are not read from front to back.
 fn read_source(mut source: Source<'_>, path: Option<&Path>, options: &Options) -> Result<Profile, Error> {
-    // Metadata of any length may come before a trace's events.
-    let is_object = source.head().trim_ascii_start().starts_with(b"{");
-    let format = sniff(source.head()).or(is_object.then_some(Format::PyTorch));
-    let mut profile = match (format.ok_or_else(|| other_kind(source.head()))?, path) {
+    let format = format_of(source.head()).ok_or_else(|| other_kind(source.head()))?;
+    let mut profile = match (format, path) {
         (Format::PyTorch, _) => kineto::read(&mut source)?,
         (Format::PyProf, _) => dict::read(&mut source)?,
         (format, Some(path)) => read_seekable(format, path, options)?,
@@ -122,13 +151,18 @@ fn other_kind(head: &[u8]) -> Error {
     let what = match head.trim_ascii_start() {
         [] => "the input is empty",
         [b'P', b'K', 3, 4, ..] => "this is a zip archive, such as a PyTorch checkpoint, which has no graph to read",
-        text if text.starts_with(b"NVIDIA Tegra Profiler") => {
-            "this is an Nsight Systems report: export it with `nsys export --type sqlite`"
-        }
-        text if text.starts_with(b"version https://git-lfs") => "this is a Git LFS pointer: run `git lfs pull`",
-        _ => "this is not a trace or a model",
+        _ => near_miss(head).unwrap_or("this is not a trace or a model"),
     };
     Error::OtherKind(what.to_owned())
+}
+
+/// What to do with a file that is one step away from a trace or a model.
+fn near_miss(head: &[u8]) -> Option<&'static str> {
+    let advice = [
+        ("NVIDIA Tegra Profiler", "this is an Nsight Systems report: export it with `nsys export --type sqlite`"),
+        ("version https://git-lfs", "this is a Git LFS pointer: run `git lfs pull`"),
+    ];
+    advice.into_iter().find_map(|(start, advice)| head.starts_with(start.as_bytes()).then_some(advice))
 }
 
 /// The traces in a folder, by name.

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
-const HEAD_BYTES: u64 = 64 << 10;
+pub(super) const HEAD_BYTES: usize = 64 << 10;
 /// The most that an input may unpack to.
 const MAX_UNPACKED_BYTES: u64 = 64 << 30;
 /// Traces pack about twenty to one. Past `ALWAYS_ALLOWED_BYTES`, one that packs this well is a bomb.
@@ -39,7 +39,7 @@ impl<'a> Source<'a> {
 
     fn new(mut rest: Box<dyn Read + 'a>, transformed: bool, ended_early: &Rc<Cell<bool>>) -> io::Result<Self> {
         let mut head = Vec::new();
-        rest.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
+        rest.by_ref().take(HEAD_BYTES as u64).read_to_end(&mut head)?;
         Ok(Self { head: Cursor::new(head), rest, transformed, ended_early: Rc::clone(ended_early) })
     }
 

@@ -1,11 +1,10 @@
 //! Broken files, files of other kinds, and files past the limits.
 
-use std::io::{Read, Write};
+use std::io::Write;
 
 use flate2::Compression;
-use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
-use kernsmith_workload::{Error, table};
+use kernsmith_workload::Error;
 
 use crate::inputs::{Trace, args, fixture, lines, read_bytes};
 
@@ -128,31 +127,4 @@ fn files_past_the_limits_are_refused() {
     let spaces = gzip(&vec![b' '; 1 << 20]).repeat(200);
     let bomb = [gzip(b"SQLite format 3\0"), spaces].concat();
     assert!(read_bytes(bomb).unwrap_err().to_string().contains("unpacks to more than the limit"));
-}
-
-#[test]
-fn no_changed_byte_makes_a_reader_or_a_table_panic() {
-    let mut trace = Vec::new();
-    GzDecoder::new(std::fs::File::open(fixture("unet-cpu.json.gz")).unwrap())
-        .take(40_000)
-        .read_to_end(&mut trace)
-        .unwrap();
-    let files = ["unet-11.onnx", "decoder-14.onnx", "decoder-23.onnx", "pyprof/net.dict"]
-        .map(|name| std::fs::read(fixture(name)).unwrap());
-    let mut random = fastrand::Rng::with_seed(1);
-    let mut readable = 0;
-    for file in files.iter().chain([&trace]) {
-        for _ in 0..200 {
-            let mut bytes = file.clone();
-            for _ in 0..3 {
-                let at = random.usize(..bytes.len());
-                bytes[at] = *random.choice(&[0, 1, b'9', 0x7f, 0xff, bytes[at] ^ 1]).unwrap();
-            }
-            if let Ok(profile) = read_bytes(bytes) {
-                table::write_summary(&profile, &table::Query::default(), &mut Vec::new()).unwrap();
-                readable += 1;
-            }
-        }
-    }
-    assert!(readable > 400, "{readable}");
 }

@@ -67,7 +67,9 @@ impl Trace {
         for (place, (name, time)) in kernels.iter().enumerate() {
             let args = json!({"External id": id, "device": 0, "stream": 7});
             let start = start + 1000 * place;
-            self.events.push(json!({"ph": "X", "cat": "kernel", "name": name, "pid": 0, "tid": 7, "ts": start, "dur": time, "args": args}));
+            self.events.push(json!({
+                "ph": "X", "cat": "kernel", "name": name, "pid": 0, "tid": 7, "ts": start, "dur": time, "args": args,
+            }));
         }
         self
     }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use kernsmith_workload::{Error, Format, Graph, Options, Profile, Quantisation, Role, Tensor};
+use kernsmith_workload::{Element, Error, Format, Graph, Options, Profile, Quantisation, Role, Tensor};
 use serde_json::Value;
 
 use crate::inputs::{Message, corpus, fixture, json_file, lines, message, read, read_bytes};
@@ -150,6 +150,31 @@ fn functions_and_constant_branches_are_followed() {
     let graph = profile.graph.unwrap();
     assert_eq!((graph.nodes.len(), graph.nodes[0].cost.flops, graph.nodes[0].inputs.len()), (1, Some(96), 3));
     assert_eq!(tensor(&graph, "y").shape, Some(vec![2, 6]));
+}
+
+#[test]
+fn an_input_that_a_caller_leaves_out_is_left_out_within_the_function() {
+    let function = message()
+        .with(1, "Dense")
+        .each(4, &["in", "by", "plus"])
+        .with(5, "out")
+        .with(7, node("Gemm", &["in", "by", "plus"], "out"));
+    let graph = message()
+        .with(1, node("Dense", &["x", "w"], "y"))
+        .with(5, weight("w", &[4, 6]))
+        .with(11, value("x", &["2", "4"]));
+    let profile = read_bytes(model(graph).with(25, function)).unwrap();
+    assert_eq!(lines(&profile, "op,problem"), ["Dense -", "Gemm gemm:2x6x4"]);
+}
+
+#[test]
+fn a_branch_may_hand_on_an_outer_value_and_a_long_description_may_come_first() {
+    let branch = message().with(1, "then_branch").with(6, message().with(12, message().with(1, "w")));
+    let (yes, packed) = (message().ints(2, &[9]).ints(5, &[1]).with(8, "yes"), weight("w", &[8]).ints(2, &[26]));
+    let graph = message().with(1, node("If", &["yes"], "y").with(5, branch)).each(5, &[packed, yes]);
+    let described = message().ints(1, &[13]).with(6, "words ".repeat(20_000)).with(7, graph);
+    let graph = read_bytes(described).unwrap().graph.unwrap();
+    assert_eq!((graph.nodes[0].inputs.len(), tensor(&graph, "y").element), (2, Some(Element::I2)));
 }
 
 #[test]

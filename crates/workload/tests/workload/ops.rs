@@ -141,6 +141,19 @@ fn the_roofline_uses_the_traced_devices_peaks() {
 }
 
 #[test]
+fn a_device_gets_the_peaks_of_its_own_variant_or_none() {
+    for (device, expected) in [
+        ("Tesla P100-PCIE-16GB", Some("P100-PCIE")),
+        ("NVIDIA GeForce RTX 3090 Ti", Some("RTX 3090 Ti")),
+        ("NVIDIA A100-SXM4-40GB", Some("A100")),
+        ("NVIDIA A100-SXM4-40GB MIG 1g.5gb", None),
+        ("NVIDIA GeForce RTX 4090 Laptop GPU", None),
+    ] {
+        assert_eq!(kernsmith_workload::Peaks::named(device).map(|peaks| peaks.name).as_deref(), expected);
+    }
+}
+
+#[test]
 fn the_summary_says_when_tuning_will_not_help() {
     let square = args(&["c10::BFloat16[1000,1000]/[1000,1]"; 2]);
     let verdict = |product: u64, other: u64| {

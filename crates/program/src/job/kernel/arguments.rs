@@ -1,20 +1,17 @@
 //! A kernel's arguments: what they hold, and what its outputs should.
 
-use std::fs::File;
-use std::io::{self, BufReader, Read, Seek};
-use std::path::{Path, PathBuf};
-
 use kernsmith_core::launcher::{Argument, GUARD_BYTES};
-use kernsmith_core::{Config, DType, Failure, FailureKind};
-use npyz::{Endianness, NpyHeader, Order, TypeChar};
+use kernsmith_core::{Config, Failure, FailureKind};
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::element::{Element, Number};
+use super::npy::Array;
 use super::{Formula, expression};
 use crate::error::Error;
 use crate::job::document::Document;
 use crate::job::expression::Scope;
+use crate::job::spelling::whole;
 use crate::job::watched::Watched;
 
 /// Fills guard bands and outputs. It is a NaN in every floating-point type.
@@ -61,81 +58,8 @@ pub(super) enum Check {
     Against(Array),
 }
 
-/// A `.npy` file whose header has been checked.
-pub(super) struct Array {
-    path: PathBuf,
-    element: Element,
-    length: usize,
-    is_big_endian: bool,
-    data_offset: u64,
-}
-
-impl Array {
-    fn named(document: &Document, name: &Spanned<String>, watched: &mut Watched) -> Result<Self, Error> {
-        let path = document.file(name)?;
-        watched.file(&path)?;
-        Self::open(&path).map_err(|error| document.error(name, format!("cannot read {}: {error}", name.get_ref())))
-    }
-
-    fn open(path: &Path) -> io::Result<Self> {
-        let mut reader = BufReader::new(File::open(path)?);
-        let header = NpyHeader::from_reader(&mut reader)?;
-        let unsupported = || io::Error::other(format!("expected integers or floats, found {}", header.dtype().descr()));
-        let npyz::DType::Plain(plain) = header.dtype() else { return Err(unsupported()) };
-        let element = match (plain.type_char(), plain.size_field() as usize) {
-            (TypeChar::Float, 2) => Element::Float(DType::F16),
-            (TypeChar::Float, 4) => Element::Float(DType::F32),
-            (TypeChar::Float, 8) => Element::Float(DType::F64),
-            (TypeChar::Int, bytes @ 1..=8) => Element::Integer { bytes, signed: true },
-            (TypeChar::Uint | TypeChar::Bool, bytes @ 1..=8) => Element::Integer { bytes, signed: false },
-            _ => return Err(unsupported()),
-        };
-        if header.order() == Order::Fortran && header.shape().iter().filter(|&&size| size > 1).count() > 1 {
-            return Err(io::Error::other(
-                "it is in Fortran order; save numpy.ravel(array, order) in the kernel's order",
-            ));
-        }
-        let data_offset = reader.stream_position()?;
-        let present = (reader.get_ref().metadata()?.len() - data_offset) / element.bytes() as u64;
-        if header.len() == 0 || present < header.len() {
-            return Err(io::Error::other(format!("it holds {present} of its {} elements", header.len())));
-        }
-        let is_big_endian = plain.endianness() == Endianness::Big;
-        Ok(Self { path: path.to_owned(), element, length: header.len() as usize, is_big_endian, data_offset })
-    }
-
-    /// Appends its elements, converted to this type.
-    pub fn append(&self, element: Element, out: &mut Vec<u8>) -> Result<(), Failure> {
-        let mut bytes = vec![0; self.length * self.element.bytes()];
-        let read = File::open(&self.path).and_then(|mut file| {
-            file.seek(io::SeekFrom::Start(self.data_offset))?;
-            file.read_exact(&mut bytes)
-        });
-        read.map_err(|error| FailureKind::Surroundings.because(format!("{}: {error}", self.path.display())))?;
-        for one in bytes.chunks_exact_mut(self.element.bytes()) {
-            if self.is_big_endian {
-                one.reverse();
-            }
-            let number = self.element.number(one);
-            if !fits(element, number) {
-                let message = format!("{} holds {number}, which is no {element}", self.path.display());
-                return Err(FailureKind::Unsupported.because(message));
-            }
-            element.push(number, out);
-        }
-        Ok(())
-    }
-}
-
-fn fits(element: Element, number: Number) -> bool {
-    element.range().is_none_or(|range| match number {
-        Number::Integer(integer) => range.contains(&integer),
-        Number::Float(float) => float.fract() == 0.0 && range.contains(&(float as i128)),
-    })
-}
-
 fn number(document: &Document, formula: &Formula, constants: Scope) -> Result<Number, Error> {
-    if let toml::Value::Float(float) = formula.get_ref() {
+    if let (toml::Value::Float(float), None) = (formula.get_ref(), whole(formula.get_ref())) {
         return Ok(Number::Float(*float));
     }
     let value = expression(document, formula, constants)?.evaluate(&Config::new(""));
@@ -156,7 +80,7 @@ impl ArgumentSpec {
         let element = element.ok_or_else(|| document.error(spanned, "missing field `type`"))?;
         let typed = |formula: &Formula| {
             let number = number(document, formula, constants)?;
-            document.require(fits(element, number), formula, format!("{number} is no {element}")).map(|()| number)
+            document.require(element.holds(number), formula, format!("{number} is no {element}")).map(|()| number)
         };
         let is_output = section.output || answer.is_some();
 

@@ -57,6 +57,14 @@ impl Element {
         Some(if signed { -count / 2..=count / 2 - 1 } else { 0..=count - 1 })
     }
 
+    /// Whether an integer type has this very number. A floating-point type takes any, and rounds it.
+    pub fn holds(self, number: Number) -> bool {
+        self.range().is_none_or(|range| match number {
+            Number::Integer(integer) => range.contains(&integer),
+            Number::Float(float) => float.fract() == 0.0 && range.contains(&(float as i128)),
+        })
+    }
+
     /// Appends a number. Every device that we run on is little-endian.
     pub fn push(self, number: Number, out: &mut Vec<u8>) {
         let float = number.as_f64();

@@ -1,10 +1,12 @@
 //! Kernel jobs: one function of CUDA, OpenCL or C, whose parameters are passed as defines.
 
 mod arguments;
-mod backend;
 mod element;
 mod native;
+mod npy;
+mod runner;
 
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -15,15 +17,17 @@ use toml::Spanned;
 
 use arguments::ArgumentSpec;
 pub(super) use arguments::Section as ArgumentSection;
-pub(super) use backend::KernelBackend;
+pub(super) use runner::KernelRunner;
 
 use super::JobFile;
 use super::document::{Document, Table, in_order};
 use super::expression::{Expression, Scope, is_identifier};
 use super::program::Compiler;
+use super::spelling::whole;
 use super::watched::Watched;
-use crate::error::{Error, read_text};
+use crate::error::Error;
 use crate::source::{Language, Unit, source_flags};
+use crate::text::read_text;
 
 /// The languages of kernels, and the family that each one's configurations name.
 pub(super) const FAMILIES: [(Language, &str); 3] =
@@ -94,8 +98,10 @@ pub(super) fn defines(config: &Config) -> Vec<String> {
 }
 
 fn expression(document: &Document, formula: &Formula, scope: Scope) -> Result<Expression, Error> {
+    if let Some(number) = whole(formula.get_ref()) {
+        return Ok(Expression::Number(number));
+    }
     match formula.get_ref() {
-        toml::Value::Integer(number) => Ok(Expression::Number(*number)),
         toml::Value::String(text) => Expression::parse(text, scope).map_err(|message| document.error(formula, message)),
         _ => Err(document.error(formula, "expected an integer, or an expression in quotes")),
     }
@@ -119,15 +125,23 @@ fn parameters(document: &Document, file: &JobFile) -> Result<Vec<Param>, Error> 
         document.require(is_name, name, "a parameter needs the name of a C macro, other than `kernel`")?;
         document.require(!file.constants.contains_key(name), name, "this is also the name of a constant")?;
         document.require(!written.is_empty(), name, "expected at least one value")?;
-        let mut values = Vec::new();
+        let (mut values, mut seen) = (Vec::new(), HashSet::new());
         for one in written {
             let value = value(document, one)?;
-            document.require(!values.contains(&value), one, format!("{value} is listed twice"))?;
+            document.require(seen.insert(value.clone()), one, format!("{value} is listed twice"))?;
             values.push(value);
         }
         Ok(Param { name: name.get_ref().as_str().into(), values })
     };
     in_order(&file.parameters).into_iter().map(parameter).collect()
+}
+
+fn constants<'a>(document: &Document, file: &'a JobFile) -> Result<HashMap<&'a str, i64>, Error> {
+    let constant = |(name, written): (&'a Spanned<String>, &Formula)| {
+        let value = whole(written.get_ref()).ok_or_else(|| document.error(written, "expected an integer"))?;
+        Ok((name.get_ref().as_str(), value))
+    };
+    file.constants.iter().map(constant).collect()
 }
 
 /// Each parameter at its first value, unless `default` gives another.
@@ -208,7 +222,8 @@ impl KernelJob {
         document.require(is_name, &section.function, "expected the name of a function")?;
 
         let params = parameters(document, file)?;
-        let constant = |name: &str| match file.constants.get(name) {
+        let constants = constants(document, file)?;
+        let constant = |name: &str| match constants.get(name) {
             Some(value) => Ok(Expression::Number(*value)),
             None if file.parameters.contains_key(name) => {
                 Err(format!("`{name}` is a parameter; arguments take constants only"))

@@ -2,16 +2,17 @@
 
 use std::collections::VecDeque;
 use std::ffi::c_void;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use kernsmith_core::launcher::{Argument, GUARD_BYTES, KEPT_KERNELS, Launch, Launcher};
 use kernsmith_core::{Failure, FailureKind};
 use libloading::Library;
+use tempfile::TempDir;
 
 use super::KernelJob;
 use super::arguments::Role;
-use crate::job::Worker;
+use crate::job::Setting;
 use crate::job::process::{self, surroundings};
 
 const ALIGNMENT: usize = 64;
@@ -27,7 +28,7 @@ pub(super) struct Native {
     /// The loaded kernel is the last.
     built: VecDeque<Built>,
     builds: usize,
-    scratch: PathBuf,
+    scratch: TempDir,
 }
 
 struct Built {
@@ -67,7 +68,8 @@ impl Memory {
 }
 
 impl Native {
-    pub fn new(job: &KernelJob, Worker { setting, scratch, .. }: &Worker) -> Result<Self, Failure> {
+    pub fn new(job: &KernelJob, setting: &Setting, scratch: &Path) -> Result<Self, Failure> {
+        let scratch = tempfile::tempdir_in(scratch).map_err(surroundings)?;
         let mut arguments = Vec::new();
         for (index, spec) in job.arguments.iter().enumerate() {
             arguments.push(match (&spec.role, spec.element.c_name()) {
@@ -93,16 +95,16 @@ impl Native {
             memory: Vec::new(),
             built: VecDeque::new(),
             builds: 0,
-            scratch: scratch.path().to_owned(),
+            scratch,
         })
     }
 
     fn build(&mut self, launch: &Launch) -> Result<Built, Failure> {
         // The loader knows a library by its path, so no path is used twice.
         self.builds += 1;
-        let path = self.scratch.join(libloading::library_filename(format!("kernel{}", self.builds)));
+        let path = self.scratch.path().join(libloading::library_filename(format!("kernel{}", self.builds)));
         let mut command = process::command(&self.command, &self.folder);
-        command.arg("-include").arg(&launch.path).arg(self.scratch.join("call.c"));
+        command.arg("-include").arg(&launch.path).arg(self.scratch.path().join("call.c"));
         command.args(&launch.flags).arg("-lm").arg("-o").arg(&path);
         process::run(&mut command, self.timeout)?.or_fail(FailureKind::Build, "the build")?;
 

@@ -1,9 +1,9 @@
 //! Program jobs: a build command, a run command, and a space of compiler flags.
 
-mod backend;
 mod compiler;
 mod flags;
 mod output;
+mod runner;
 
 use std::path::{Path, PathBuf};
 
@@ -11,9 +11,9 @@ use kernsmith_core::Config;
 use serde::Deserialize;
 use toml::Spanned;
 
-pub(super) use backend::ProgramBackend;
 pub(super) use compiler::Compiler;
 use flags::{FlagSpace, Ready, Wanted};
+pub(super) use runner::ProgramRunner;
 
 use super::document::Document;
 use super::watched::Watched;

@@ -23,17 +23,19 @@ use run::{Runner, Scope};
 
 use super::Options;
 use super::model::Builder;
+use super::source::HEAD_BYTES;
 use super::wire::{Field, leading_fields};
 use crate::{Attribute, Error, Format, Profile, Quantisation, Role, Text};
 
-/// A model starts with its IR version, and has a graph or an opset after a few short fields.
+/// A model starts with its IR version. Its graph or an opset follows, unless a long description fills the first bytes.
 pub(super) fn resembles(head: &[u8]) -> bool {
     let mut fields = leading_fields(head);
+    let is_description = |field: &(u64, Field<'_>)| match field {
+        (2..=4 | 6 | 14, Field::Bytes(text)) => text.len() < head.len() / 2 || head.len() < HEAD_BYTES,
+        field => matches!(field, (5, Field::Varint(_))),
+    };
     matches!(fields.next(), Some((1, Field::Varint(1..=99))))
-        && matches!(
-            fields.find(|field| !matches!(field, (2..=4 | 6, Field::Bytes(_)) | (5, Field::Varint(_)))),
-            Some((7 | 8, Field::Bytes(_)))
-        )
+        && matches!(fields.find(|field| !is_description(field)), Some((2..=4 | 6..=8 | 14 | 25, Field::Bytes(_))))
 }
 
 pub(super) fn read(bytes: &[u8], options: &Options) -> Result<Profile, Error> {
@@ -97,9 +99,10 @@ fn quantised<'a>(node: &'a NodeProto, scope: &Scope<'_>) -> Vec<(&'a Text, Quant
         _ => Vec::new(),
     };
     let scalar = |position: usize| scope.get(input(position)?)?.scalar();
+    let is_given = |position: usize| input(position).is_some_and(|name| !name.is_empty());
     let quantisation = |scale: usize| Quantisation {
         scale: scalar(scale),
-        zero_point: if input(scale + 1).is_some() { scalar(scale + 1).map(|zero| zero as i64) } else { Some(0) },
+        zero_point: if is_given(scale + 1) { scalar(scale + 1).map(|zero| zero as i64) } else { Some(0) },
         ..Quantisation::default()
     };
     scales

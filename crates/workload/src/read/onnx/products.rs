@@ -8,7 +8,7 @@ use super::fact::Fact;
 use super::site::{Site, sizes};
 use crate::Element;
 use crate::op::{Addend, Attention, MatMul, Naming, Op};
-use crate::tensor::volume;
+use crate::tensor::{Operand, volume};
 
 type Product = Option<(Vec<Op>, Vec<Fact>)>;
 
@@ -56,8 +56,12 @@ pub(super) fn gemm(site: &Site<'_>) -> Product {
 
 /// Weights of a few bits each, whose shape is in the attributes.
 pub(super) fn packed_matmul(site: &Site<'_>) -> Product {
-    let element = if site.int("bits") == Some(8) { Element::U8 } else { Element::U4 };
-    let weight = crate::tensor::Operand::new([site.size("K")?, site.size("N")?], Some(element));
+    let element = match site.int("bits") {
+        Some(8) => Element::U8,
+        Some(2) => Element::U2,
+        _ => Element::U4,
+    };
+    let weight = Operand::new([site.size("K")?, site.size("N")?], Some(element));
     let (product, shape) = MatMul::broadcasting(&site.operand(0)?, &weight)?;
     finished(product, shape)
 }
@@ -105,7 +109,6 @@ pub(super) fn einsum(site: &Site<'_>) -> Product {
     let product = MatMul {
         batch,
         naming: if batch > 1 { Naming::Batched } else { Naming::Sizes },
-
         stands_alone: depth > 1,
         ..MatMul::new([extent([true, false, true]), extent([false, true, true]), depth], site.input(0)?.element)
     };

@@ -163,6 +163,7 @@ impl FunctionProto {
                 (7, field) => function.body.nodes.push(NodeProto::decode(field, 0)?),
                 (10, field) => function.domain = text(field)?,
                 (11, field) => function.defaults.push(Attr::decode(field, 0)?),
+                (12, field) => function.body.value_info.push(ValueInfo::decode(field)?),
                 (13, field) => function.overload = text(field)?,
                 _ => {}
             }
@@ -206,6 +207,7 @@ impl NodeProto {
             let mut known: HashSet<&Text> =
                 own.chain(graph.nodes.iter().flat_map(|node| &node.outputs)).chain(names.clone()).collect();
             let used = graph.nodes.iter().flat_map(|node| node.inputs.iter().chain(node.captured()));
+            let used = used.chain(graph.outputs.iter().map(|output| &output.name));
             names.extend(used.filter(|name| !name.is_empty() && known.insert(name)));
         }
         names
@@ -252,6 +254,9 @@ impl Attr {
             (1, _) => AttributeValue::Float(0.0),
             (2, _) => AttributeValue::Int(0),
             (3, _) => AttributeValue::Text(String::new()),
+            (9 | 12, _) => AttributeValue::Text("tensors".to_owned()),
+            (10, _) => AttributeValue::Text("graphs".to_owned()),
+            (13 | 14, _) => AttributeValue::Text("a type".to_owned()),
             _ if !floats.is_empty() => AttributeValue::Floats(floats),
             _ if !texts.is_empty() => AttributeValue::Texts(texts),
             _ => AttributeValue::Ints(ints),
@@ -284,7 +289,8 @@ impl ValueInfo {
         for field in message.message()? {
             match field? {
                 (1, field) => info.name = text(field)?,
-                (2, field) => tensor_type = field.message()?.flatten().find(|&(number, _)| number == 1),
+                // A dense or a sparse tensor.
+                (2, field) => tensor_type = field.message()?.flatten().find(|&(number, _)| matches!(number, 1 | 8)),
                 _ => {}
             }
         }

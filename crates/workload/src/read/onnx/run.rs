@@ -21,15 +21,22 @@ const MAX_INNER_NODES: usize = 1_000_000;
 pub(super) struct Scope<'a> {
     facts: HashMap<Text, Fact>,
     declared: HashMap<&'a str, &'a ValueInfo>,
+    /// The function's optional inputs that its caller left out.
+    omitted: &'a [&'a Text],
     outer: Option<&'a Scope<'a>>,
     bound: &'a [(Text, Attr)],
 }
 
 impl<'a> Scope<'a> {
     pub fn of(graph: &'a GraphProto, outer: Option<&'a Scope<'a>>) -> Self {
+        let declared = graph.value_info.iter().chain(&graph.outputs);
         Self {
             facts: graph.initializers.iter().cloned().collect(),
-            declared: graph.value_info.iter().chain(&graph.outputs).map(|info| (&*info.name, info)).collect(),
+            declared: declared
+                .filter(|info| info.element.is_some() || info.shape.is_some())
+                .map(|info| (&*info.name, info))
+                .collect(),
+            omitted: outer.map_or(&[], |outer| outer.omitted),
             outer,
             bound: outer.map_or(&[], |outer| outer.bound),
         }
@@ -45,7 +52,8 @@ impl<'a> Scope<'a> {
 
     fn site<'s>(&'s self, node: &'s NodeProto) -> Site<'s> {
         const UNKNOWN: &Fact = &Fact::UNKNOWN;
-        let inputs = node.inputs.iter().map(|name| (!name.is_empty()).then(|| self.get(name).unwrap_or(UNKNOWN)));
+        let is_given = |name: &Text| !name.is_empty() && !self.omitted.contains(&name);
+        let inputs = node.inputs.iter().map(|name| is_given(name).then(|| self.get(name).unwrap_or(UNKNOWN)));
         Site { node, inputs: inputs.collect(), bound: self.bound }
     }
 }
@@ -137,7 +145,10 @@ impl<'a> Runner<'a> {
         let given =
             site.node.attributes.iter().filter_map(|(name, _)| Some((name.clone(), site.attribute(name)?.clone())));
         let bound: Vec<_> = given.chain(function.defaults.iter().cloned()).collect();
-        let mut scope = Scope { bound: &bound, ..Scope::of(&function.body, None) };
+        let formal = function.body.inputs.iter().enumerate();
+        let omitted: Vec<_> =
+            formal.filter(|(position, _)| site.input(*position).is_none()).map(|(_, input)| &input.name).collect();
+        let mut scope = Scope { bound: &bound, omitted: &omitted, ..Scope::of(&function.body, None) };
         for (input, fact) in function.body.inputs.iter().zip(&site.inputs) {
             scope.facts.extend(fact.map(|fact| (input.name.clone(), fact.clone())));
         }

@@ -28,6 +28,9 @@ pub(super) fn element(code: i64) -> Option<Element> {
         21 => Element::U4,
         22 => Element::I4,
         23 => Element::F4,
+        25 => Element::U2,
+        26 => Element::I2,
+        27 | 28 => Element::F6,
         _ => return None,
     })
 }

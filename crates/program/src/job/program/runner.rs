@@ -5,12 +5,13 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use kernsmith_core::{Backend, Candidate, Config, Device, Digest, Failure, FailureKind, Limits, Problem, Trial};
-use tempfile::TempPath;
+use kernsmith_core::{Config, Device, Digest, Failure, FailureKind};
+use tempfile::{TempDir, TempPath};
 
 use super::{BINARY, FLAGS, ProgramJob, SCRATCH, output};
+use crate::job::backend::{Runner, outside_space};
 use crate::job::process::{self, surroundings};
-use crate::job::{Objective, Worker};
+use crate::job::{Objective, Setting};
 
 /// Enough for a race and the pruning before it.
 const KEPT_BUILDS: usize = 32;
@@ -18,9 +19,10 @@ const KEPT_BUILDS: usize = 32;
 const HANG_RATIO: u32 = 20;
 const HANG_GRACE: Duration = Duration::from_secs(2);
 
-pub(in crate::job) struct ProgramBackend {
+pub(in crate::job) struct ProgramRunner {
     job: ProgramJob,
-    worker: Worker,
+    setting: Setting,
+    scratch: TempDir,
     builds: VecDeque<(Config, TempPath)>,
     /// The baseline's standard output, then its output files.
     expected: Vec<Vec<u8>>,
@@ -35,20 +37,20 @@ struct Run {
     outputs: Vec<Vec<u8>>,
 }
 
-impl ProgramBackend {
-    pub fn new(job: ProgramJob, worker: Worker) -> Result<Self, Failure> {
-        let deadline = worker.setting.timeout;
-        fs::create_dir(worker.scratch.path().join("files")).map_err(surroundings)?;
-        Ok(Self { job, worker, builds: VecDeque::new(), expected: Vec::new(), deadline, is_checked: false })
+impl ProgramRunner {
+    pub fn new(job: ProgramJob, setting: Setting, scratch: &Path) -> Result<Self, Failure> {
+        let (deadline, scratch) = (setting.timeout, tempfile::tempdir_in(scratch).map_err(surroundings)?);
+        fs::create_dir(scratch.path().join("files")).map_err(surroundings)?;
+        Ok(Self { job, setting, scratch, builds: VecDeque::new(), expected: Vec::new(), deadline, is_checked: false })
     }
 
     /// Every build runs from this one path, since a program may print its name, and its length moves the stack.
     fn binary(&self) -> PathBuf {
-        self.worker.scratch.path().join("program").with_extension(std::env::consts::EXE_EXTENSION)
+        self.scratch.path().join("program").with_extension(std::env::consts::EXE_EXTENSION)
     }
 
     fn expand(&self, argument: &str) -> String {
-        let files = self.worker.scratch.path().join("files");
+        let files = self.scratch.path().join("files");
         argument.replace(BINARY, &self.binary().to_string_lossy()).replace(SCRATCH, &files.to_string_lossy())
     }
 
@@ -64,14 +66,14 @@ impl ProgramBackend {
         let written_at = |path: &Path| fs::metadata(path).and_then(|metadata| metadata.modified()).ok();
         let made = self.job.binary.clone().unwrap_or_else(|| self.binary());
         let before = written_at(&made);
-        let mut command = process::command(&arguments, &self.worker.setting.folder);
-        process::run(&mut command, self.worker.setting.timeout)?.or_fail(FailureKind::Build, "the build")?;
+        let mut command = process::command(&arguments, &self.setting.folder);
+        process::run(&mut command, self.setting.timeout)?.or_fail(FailureKind::Build, "the build")?;
         if written_at(&made) == before {
             let message =
                 format!("the build did not write {}; it must rebuild every time, as make -B does", made.display());
             return Err(FailureKind::Build.because(message));
         }
-        let kept = tempfile::NamedTempFile::new_in(self.worker.scratch.path()).map_err(surroundings)?.into_temp_path();
+        let kept = tempfile::NamedTempFile::new_in(self.scratch.path()).map_err(surroundings)?.into_temp_path();
         match &self.job.binary {
             Some(_) => fs::copy(made, &kept).map(drop),
             None => fs::rename(made, &kept),
@@ -84,7 +86,7 @@ impl ProgramBackend {
         let files: Vec<_> = self.job.outputs.iter().map(|name| self.expand(name)).collect();
         files.iter().for_each(|file| _ = fs::remove_file(file));
         let arguments: Vec<_> = self.job.run.iter().map(|argument| self.expand(argument)).collect();
-        let mut command = process::command(&arguments, &self.worker.setting.folder);
+        let mut command = process::command(&arguments, &self.setting.folder);
         if let Some(path) = &self.job.stdin {
             command.stdin(File::open(path).map_err(surroundings)?);
         }
@@ -112,7 +114,7 @@ impl ProgramBackend {
         let run = self.execute()?;
         let names = std::iter::once("the output").chain(self.job.outputs.iter().map(String::as_str));
         for (name, (found, expected)) in names.zip(run.outputs.iter().zip(&self.expected)) {
-            if let Some(difference) = output::difference(found, expected, self.worker.setting.tolerance) {
+            if let Some(difference) = output::difference(found, expected, self.setting.tolerance) {
                 return Err(FailureKind::Wrong.because(format!("in {name}, {difference}")));
             }
         }
@@ -121,14 +123,14 @@ impl ProgramBackend {
     }
 
     fn learn_answer(&mut self, baseline: &Config) -> Result<(), Failure> {
-        self.load(&Candidate::Generated(baseline.clone()))?;
+        self.load(baseline)?;
         let run = self.execute()?;
         if run.outputs.iter().all(Vec::is_empty) {
             let message = "it prints nothing, so no build could be checked; print a result, or list `outputs`";
             return Err(FailureKind::Wrong.because(message));
         }
         self.expected = run.outputs;
-        self.deadline = self.worker.setting.timeout.min(run.elapsed * HANG_RATIO + HANG_GRACE);
+        self.deadline = self.setting.timeout.min(run.elapsed * HANG_RATIO + HANG_GRACE);
         self.execute_and_check().map(drop).map_err(|Failure { kind, detail }| {
             kind.because(format!("its second run differs from its first (print times to stderr): {detail}"))
         })
@@ -145,36 +147,17 @@ fn shell_words(flags: &[String]) -> String {
     flags.iter().map(word).collect::<Vec<_>>().join(" ")
 }
 
-impl Backend for ProgramBackend {
-    fn device(&self) -> &Device {
-        &self.worker.device
-    }
-
-    fn vendor_version(&self) -> Option<String> {
-        None
-    }
-
-    fn limits(&mut self) -> Result<Limits, Failure> {
-        Ok(Limits::default())
-    }
-
-    fn open(&mut self, problem: &Problem) -> Result<(), Failure> {
-        self.worker.check_current(problem)?;
+impl Runner for ProgramRunner {
+    fn open(&mut self, _device: &Device) -> Result<(), Failure> {
         let baseline = self.job.baselines[0].clone();
         self.learn_answer(&baseline).map_err(|Failure { kind, detail }| {
             kind.because(format!("the baseline, {}, fails: {detail}", self.job.flags.arguments(&baseline).join(" ")))
         })
     }
 
-    fn vendor_configs(&mut self) -> Vec<Config> {
-        Vec::new()
-    }
-
-    fn load(&mut self, candidate: &Candidate) -> Result<(), Failure> {
-        self.worker.check_current(&self.worker.problem)?;
-        let config = candidate.config();
+    fn load(&mut self, config: &Config) -> Result<(), Failure> {
         if !self.job.flags.family.contains(config) && !self.job.baselines.contains(config) {
-            return Err(FailureKind::Unsupported.because("it is outside the job's space"));
+            return Err(outside_space());
         }
         self.is_checked = false;
         _ = fs::remove_file(self.binary());
@@ -189,18 +172,13 @@ impl Backend for ProgramBackend {
         Ok(())
     }
 
-    /// A program has its own inputs.
-    fn fill(&mut self, _trial: &Trial) -> Result<(), Failure> {
-        Ok(())
-    }
-
     /// Every trial would be the same run, so one is enough for each load.
     fn run(&mut self) -> Result<(), Failure> {
         if self.is_checked { Ok(()) } else { self.execute_and_check().map(drop) }
     }
 
     /// A run that returns has matched the baseline's, so all have one digest.
-    fn compare(&mut self, _slack: f64) -> Result<Digest, Failure> {
+    fn compare(&mut self) -> Result<Digest, Failure> {
         self.run().map(|()| Digest(0))
     }
 

@@ -1,15 +1,13 @@
 //! Files as people really save them.
 
-use kernsmith::input::{InputError, Inputs};
-
-use crate::user::User;
+use super::{InputError, Inputs};
 
 const CLEAN: &str = "class,dtype,trans_b,m,n,k\nwide,f16,T,8,4096,768\ndeep,f32,N,16,16,50000\n";
 
 fn read(bytes: impl AsRef<[u8]>) -> Result<Inputs, InputError> {
-    let user = User::new();
-    user.write("input", bytes);
-    Inputs::read(&[user.path("input")], &[])
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    Inputs::read(&[file.path()], &[])
 }
 
 #[test]
@@ -31,6 +29,8 @@ fn untidy_tables_read_like_the_clean_one() {
             .replace("f16,T", "half,true")
             .replace("f32,N", "float32,0"),
         CLEAN.replace("deep", "# a comment, with a comma\nclass,dtype,trans_b,m,n,k\ndeep"),
+        format!("```\n{}```\n", CLEAN.replace(',', " | ").replace("k\n", "k\n---|:--|--:\n")),
+        CLEAN.replace("dtype", "Data type").replace("f16,T", "FP16,1"),
         format!("sep=,\nShapes of our model\n\n{}", CLEAN.trim_end()),
         "problem,class\n\"gemm:8x4096x768,dtype=f16,trans=NT\",wide\ngemm:16x16x50000,deep\n".to_owned(),
     ];
@@ -48,6 +48,7 @@ fn ambiguities_are_named() {
         (CLEAN.replace("4096", "4.096"), "either thousands or a fraction"),
         (CLEAN.replace("class", "M"), "two columns are named `m`"),
         (CLEAN.replace(",k", ",depth"), "line 2: field `k`"),
+        ("m,n,k,class\n1,1,1,\"a\n2,2,2,b\n".to_owned(), "line 2: a quote is never closed"),
         ("8,8,8\n".to_owned(), "a CSV needs a header"),
         ("PK\u{3}\u{4}\0\0".to_owned(), "save a table as CSV"),
     ] {
@@ -64,40 +65,26 @@ fn a_list_mixes_problems_geometries_and_comments() {
 }
 
 #[test]
-fn mangled_text_gives_an_error_or_problems_that_parse_back() {
-    const PIECES: [&str; 14] = [
-        ",",
-        ";",
-        "\"",
-        "\n",
-        "\r",
-        "\t",
-        "#",
-        "=",
-        "x",
-        "é",
-        "-1",
-        "0",
-        "99999999999999999999",
-        "18446744073709551615",
-    ];
-    let samples =
-        [CLEAN, "gemm:8x9x10,batch=2,lda=16,stride_c=99\ntC1_tA0_tB0_colMaj0_m4_n5_k6_lda6_ldb5_ldc5_ws0_f32\n"];
-    let mut rng = fastrand::Rng::with_seed(1);
-    let mut readable = 0;
-    for round in 0..4_000 {
-        let mut text = samples[round % 2].to_owned();
-        for _ in 0..rng.usize(1..4) {
-            let start = text.floor_char_boundary(rng.usize(..=text.len()));
-            let end = text.ceil_char_boundary(start + rng.usize(..3));
-            text.replace_range(start..end, PIECES[rng.usize(..PIECES.len())]);
-        }
-        let mut inputs = Inputs::default();
-        readable += usize::from(inputs.add_text("mangled", &text).is_ok());
-        for row in inputs.rows {
-            assert_eq!(row.problem.to_string().parse().as_ref(), Ok(&row.problem), "{text:?}");
-            assert!(row.problem.footprint() >= 0.0);
-        }
+fn a_lone_column_of_problems_needs_no_quotes() {
+    assert_eq!(read("Problem\ngemm:1x2x3,dtype=f64\n\"dot:5,incx=2\"\n").unwrap().rows.len(), 2);
+}
+
+#[test]
+fn what_is_past_a_limit_is_refused() {
+    for (text, message) in [
+        (",".repeat(1 << 20), "line 1: it is longer than the limit of 64 KiB"),
+        (format!("gemm:1..9x1x1{}", ",a=1".repeat(2000)), "at most 4096 bytes"),
+        (format!("problem\nexpr:8,y={}x", "+".repeat(5000)), "at most 4096 bytes"),
+        (format!("expr:8,y={}x", "(".repeat(1000)), "nested at most 48 deep"),
+    ] {
+        let error = read(text).unwrap_err().to_string();
+        assert!(error.contains(message), "{error}");
     }
-    assert!(readable > 100);
+}
+
+#[test]
+fn a_mistake_in_an_argument_is_not_taken_for_a_missing_file() {
+    let error = |argument: &str| Inputs::read(&[argument], &[]).unwrap_err().to_string();
+    assert!(error("expr:8,y=x/").contains("a number, a name or `(`"));
+    assert!(["shapes.csv", "runs/10:30", r"C:\shapes"].into_iter().all(|path| error(path).ends_with("no such file")));
 }

@@ -1,23 +1,24 @@
 //! Checks and times a user's kernel, on whatever device launches it.
 
+use std::path::Path;
+
 use kernsmith_core::launcher::{GUARD_BYTES, Launcher};
-use kernsmith_core::{
-    Backend, Candidate, Config, DType, Device, DeviceKind, Digest, Failure, FailureKind, Limits, Problem, Trial,
-};
+use kernsmith_core::{Config, DType, Device, DeviceKind, Digest, Failure, FailureKind};
 
 use super::KernelJob;
 use super::arguments::{ArgumentSpec, Check, POISON, Role};
 use super::element::{Element, Number};
 use super::native::Native;
+use crate::job::backend::{Runner, outside_space};
 use crate::job::watched::digest;
-use crate::job::{Tolerance, Worker};
+use crate::job::{Setting, Tolerance};
 
 /// Each launch is timed apart, after its buffers are restored, so more launches would only cost restores.
 const MOST_LAUNCHES: usize = 16;
 
-pub(in crate::job) struct KernelBackend {
+pub(in crate::job) struct KernelRunner {
     job: KernelJob,
-    worker: Worker,
+    setting: Setting,
     launcher: Box<dyn Launcher>,
     answers: Vec<Answer>,
 }
@@ -29,17 +30,18 @@ struct Answer {
     tolerance: Tolerance,
 }
 
-impl KernelBackend {
+impl KernelRunner {
     pub fn new(
         job: KernelJob,
-        worker: Worker,
+        setting: Setting,
+        scratch: &Path,
         open_device: impl FnOnce() -> Result<Box<dyn Launcher>, Failure>,
     ) -> Result<Self, Failure> {
         let launcher = match job.device_kind() {
-            DeviceKind::Cpu => Box::new(Native::new(&job, &worker)?),
+            DeviceKind::Cpu => Box::new(Native::new(&job, &setting, scratch)?),
             DeviceKind::Cuda | DeviceKind::OpenCl => open_device()?,
         };
-        Ok(Self { job, worker, launcher, answers: Vec::new() })
+        Ok(Self { job, setting, launcher, answers: Vec::new() })
     }
 
     /// What an output holds now, once its guard bands are found whole.
@@ -59,7 +61,7 @@ impl KernelBackend {
 
     fn answer_of_default(&mut self, argument: usize) -> Result<Vec<u8>, Failure> {
         let bytes = self
-            .load(&Candidate::Generated(self.job.family.starts[0].clone()))
+            .load(&self.job.family.starts[0].clone())
             .and_then(|()| self.launcher.run())
             .and_then(|_| self.output(argument))
             .map_err(|Failure { kind, detail }| kind.because(format!("the default configuration fails: {detail}")))?;
@@ -113,25 +115,12 @@ impl Answer {
     }
 }
 
-impl Backend for KernelBackend {
-    fn device(&self) -> &Device {
-        &self.worker.device
-    }
-
-    fn vendor_version(&self) -> Option<String> {
-        None
-    }
-
-    fn limits(&mut self) -> Result<Limits, Failure> {
-        Ok(Limits::default())
-    }
-
-    fn open(&mut self, problem: &Problem) -> Result<(), Failure> {
-        self.worker.check_current(problem)?;
+impl Runner for KernelRunner {
+    fn open(&mut self, device: &Device) -> Result<(), Failure> {
         // A second copy of each buffer restores the first.
         let needed: u64 = self.job.arguments.iter().map(|spec| 2 * spec.bytes() as u64).sum();
-        if needed > self.worker.device.memory_bytes {
-            let there = self.worker.device.memory_bytes;
+        if needed > device.memory_bytes {
+            let there = device.memory_bytes;
             return Err(
                 FailureKind::TooBig.because(format!("the arguments need {needed} bytes of the device's {there}"))
             );
@@ -148,32 +137,21 @@ impl Backend for KernelBackend {
                 Role::Buffer { check: Check::AgainstDefault, .. } => bytes = self.answer_of_default(argument)?,
                 Role::Buffer { check: Check::None, .. } | Role::Scalar(_) => continue,
             }
-            let tolerance = self.worker.setting.tolerance.unwrap_or_else(|| default_tolerance(element, &bytes));
+            let tolerance = self.setting.tolerance.unwrap_or_else(|| default_tolerance(element, &bytes));
             self.answers.push(Answer { argument, bytes, tolerance });
         }
         Ok(())
     }
 
-    fn vendor_configs(&mut self) -> Vec<Config> {
-        Vec::new()
-    }
-
-    fn load(&mut self, candidate: &Candidate) -> Result<(), Failure> {
-        self.worker.check_current(&self.worker.problem)?;
-        let launch = self.job.launch(candidate.config());
-        self.launcher.load(&launch.ok_or_else(|| FailureKind::Unsupported.because("it is outside the job's space"))?)
-    }
-
-    /// A job has one set of inputs, which the launcher restores before each run.
-    fn fill(&mut self, _trial: &Trial) -> Result<(), Failure> {
-        Ok(())
+    fn load(&mut self, config: &Config) -> Result<(), Failure> {
+        self.launcher.load(&self.job.launch(config).ok_or_else(outside_space)?)
     }
 
     fn run(&mut self) -> Result<(), Failure> {
         self.launcher.run().map(drop)
     }
 
-    fn compare(&mut self, _slack: f64) -> Result<Digest, Failure> {
+    fn compare(&mut self) -> Result<Digest, Failure> {
         let mut hasher = blake3::Hasher::new();
         for index in 0..self.answers.len() {
             let argument = self.answers[index].argument;

@@ -1,0 +1,137 @@
+//! The gate of `bench --baseline`: which kernels have become slower since an earlier run.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use kernsmith_core::problem::Job;
+use kernsmith_core::{DeviceId, DeviceKind, Problem, Timing};
+use serde::{Deserialize, Serialize};
+
+use crate::cli::output::{self, counted};
+use crate::cli::{Error, progress};
+use crate::input::{Row, read_text};
+use crate::tuning::{self, ResultRow, Results, Target};
+
+/// A row that looks slower is timed up to this many more times, and is a regression only if it is slower every time.
+const CONFIRMATIONS: usize = 3;
+
+#[derive(Serialize)]
+pub struct Regression {
+    pub problem: Problem,
+    pub baseline_us: f64,
+    pub time_us: f64,
+}
+
+#[derive(Deserialize)]
+struct Baseline {
+    results: Vec<OldRow>,
+}
+
+#[derive(Deserialize)]
+struct OldRow {
+    problem: Problem,
+    device: Option<DeviceId>,
+    time_us: Option<f64>,
+    spread: Option<f64>,
+    /// A tool that rewrites JSON may make it `9.0`.
+    samples: Option<f64>,
+}
+
+/// The times of an earlier run, by canonical problem.
+pub struct Gate {
+    path: PathBuf,
+    times: HashMap<Problem, Vec<(Option<DeviceId>, Timing)>>,
+    max_regression: f64,
+}
+
+impl Gate {
+    pub fn read(path: &Path, max_regression: f64) -> Result<Self, Error> {
+        let malformed = |what: String| Error::bad_input(format!("{}: {what}", path.display()));
+        let baseline: Baseline = serde_json::from_str(&read_text(path)?)
+            .map_err(|error| malformed(format!("expected the output of `bench --json`: {error}")))?;
+        let mut times: HashMap<_, Vec<_>> = HashMap::new();
+        for OldRow { problem, device, time_us, spread, samples } in baseline.results {
+            let Some(time_us) = time_us else { continue };
+            let timing =
+                Timing { time_us, spread: spread.unwrap_or(0.0), samples: (samples.unwrap_or(1.0) as u32).max(1) };
+            if time_us <= 0.0 || timing.spread < 0.0 {
+                return Err(malformed(format!("{problem}: expected a time above 0, and a spread of 0 or more")));
+            }
+            times.entry(work(&problem)).or_default().push((device, timing));
+        }
+        Ok(Self { path: path.to_owned(), times, max_regression })
+    }
+
+    /// Refuses a baseline that could never trip, before any time is spent.
+    pub fn check_problems(&self, rows: &[Row]) -> Result<(), Error> {
+        if rows.iter().any(|row| self.times.contains_key(&work(&row.problem))) { Ok(()) } else { Err(self.useless()) }
+    }
+
+    /// Says which results have nothing to be compared with. Only they tell the devices and the jobs.
+    pub fn check_results(&self, results: &[ResultRow]) -> Result<(), Error> {
+        match results.iter().filter(|row| self.old_timing(row).is_none()).count() {
+            0 => {}
+            all if all == results.len() => return Err(self.useless()),
+            some => {
+                let (path, rows) = (self.path.display(), counted(some, "row"));
+                output::warn(format!("{path} has no time for {rows}, which the gate leaves out"));
+            }
+        }
+        Ok(())
+    }
+
+    fn useless(&self) -> Error {
+        let path = self.path.display();
+        Error::bad_input(format!("{path} has a time for none of these problems on this kind of device"))
+    }
+
+    /// The time on the same device, or else on another of its kind.
+    fn old_timing(&self, row: &ResultRow) -> Option<Timing> {
+        let times = self.times.get(&work(&row.problem))?;
+        let is_alike = |old: Option<DeviceId>| old.zip(row.device).is_none_or(|(old, new)| old.kind() == new.kind());
+        let comparable = times.iter().filter(|(device, _)| is_alike(*device));
+        comparable.min_by_key(|(device, _)| *device != row.device).map(|(_, timing)| *timing)
+    }
+
+    pub fn regression(&self, row: &ResultRow) -> Option<Regression> {
+        let old = self.old_timing(row)?;
+        let allowed = Timing { time_us: old.time_us * (1.0 + self.max_regression), ..old };
+        let new = Timing { time_us: row.time_us?, spread: row.spread?, samples: row.samples? };
+        allowed.beats(&new).then(|| Regression {
+            problem: row.problem.clone(),
+            baseline_us: old.time_us,
+            time_us: new.time_us,
+        })
+    }
+
+    /// A race's spread does not show a disturbance that lasts all through it. A later race in new processes does.
+    pub fn time_suspects_again(&self, results: &mut Results, rows: &[Row], target: &Target) -> Result<(), Error> {
+        for _ in 0..CONFIRMATIONS {
+            let slow: Vec<_> = results.results.iter().filter_map(|row| self.regression(row)).collect();
+            let suspects: Vec<_> =
+                rows.iter().filter(|row| slow.iter().any(|slow| slow.problem == row.problem)).cloned().collect();
+            if suspects.is_empty() || results.interrupted {
+                break;
+            }
+            let again = progress::watch(|observer| tuning::bench(&suspects, target, observer))?;
+            results.interrupted = again.interrupted;
+            for new in again.results.iter().filter(|new| new.is_ok()) {
+                let is_same = |row: &&mut ResultRow| {
+                    (&row.problem, &row.class, row.device) == (&new.problem, &new.class, new.device)
+                };
+                for row in results.results.iter_mut().filter(is_same).filter(|row| new.time_us < row.time_us) {
+                    *row = ResultRow { calls: row.calls, ..new.clone() };
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What two runs must share to be compared. A job stays the same job when its source is edited.
+fn work(problem: &Problem) -> Problem {
+    match problem {
+        Problem::Job(job) => Problem::Job(Job { hash: 0, ..job.clone() }),
+        _ => problem.canonical(DeviceKind::OpenCl),
+    }
+}
