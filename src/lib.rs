@@ -20,13 +20,5 @@
 //! The default feature `cli` builds the command, and adds nothing to this library: turn it off in a dependency.
 
 mod api;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod cli;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod input;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod tuning;
+
 pub use api::*;

@@ -1,4 +1,4 @@
-//! Tuning and timing as library calls: from rows of input to rows of results, on the back ends of this build.
+//! Tuning and timing, for the commands and the app: from rows of input to rows of results, on the back ends of this build.
 //!
 //! Nothing here prints. An [`Observer`] hears of progress and can cancel.
 
@@ -26,12 +26,15 @@ use kernsmith_tune::worker::{self, Launch};
 
 pub use check::{Checked, Verdict, check};
 pub use level::{Studied, courses, study};
-pub use results::{DeviceSummary, Origin, ResultRow, Results, Served, VendorTime};
+pub use results::{DeviceSummary, Origin, ResultRow, Results, Served};
 pub use run::{bench, tune};
 pub use shard::Shard;
 
 /// The budget of a run that names none.
 pub const DEFAULT_BUDGET: Duration = Duration::from_secs(30);
+
+/// Names what to start in place of this executable, such as a script that runs it in an emulator or a sanitiser.
+const WORKER_VARIABLE: &str = "KERNSMITH_WORKER";
 
 /// Where and against whom problems run.
 #[derive(Clone, Debug, Default)]
@@ -44,7 +47,7 @@ pub struct Target {
     pub vendors: Vec<String>,
     /// The store, in place of the usual one.
     pub store: Option<PathBuf>,
-    /// The `kernsmith` executable, in place of the one beside this program or on the `PATH`.
+    /// The `kernsmith` executable, in place of the one on the `PATH`.
     pub worker: Option<PathBuf>,
     /// Parameters to pin.
     pub fixes: Vec<(String, Value)>,
@@ -93,9 +96,8 @@ impl From<SessionError> for TuningError {
 impl Target {
     /// The command that starts a worker.
     pub fn launch(&self) -> Launch {
-        let name = format!("kernsmith{}", env::consts::EXE_SUFFIX);
-        let beside = || Some(env::current_exe().ok()?.with_file_name(&name)).filter(|path| path.is_file());
-        let program = self.worker.clone().or_else(beside).unwrap_or_else(|| name.into());
+        let named = env::var_os(WORKER_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);
+        let program = named.or_else(|| self.worker.clone()).unwrap_or_else(|| "kernsmith".into());
         Launch { program, args: vec!["worker".into()] }
     }
 }

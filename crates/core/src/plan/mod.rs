@@ -86,11 +86,6 @@ impl Entry {
     pub fn rival(&self, vendor: &str) -> Option<&Rival> {
         self.rivals.iter().find(|rival| rival.name.eq_ignore_ascii_case(vendor))
     }
-
-    /// Whether our kernel beat every library that it raced.
-    pub fn beats_all(&self) -> bool {
-        self.rivals.iter().all(|rival| rival.beaten)
-    }
 }
 
 /// A vendor library's showing in a race.
