@@ -1,7 +1,9 @@
 //! A kernel's source: files from `kernels/cuda`, behind a prefix of named constants.
 
+use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::fmt::{Display, Write};
+use std::sync::{Mutex, PoisonError};
 
 use kernsmith_core::device::CudaSpec;
 use kernsmith_core::{DType, Gemm};
@@ -83,7 +85,15 @@ impl Source {
 
     /// The name of the binary in the cache and in a plan file.
     pub fn key(&self) -> String {
-        key(&self.text(), self.capability)
+        // A program's first call with a new shape waits for this, so each file is hashed only once, by its address.
+        static DIGESTS: Mutex<BTreeMap<(usize, usize), blake3::Hash>> = Mutex::new(BTreeMap::new());
+        let mut digests = DIGESTS.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut outline = self.prefix.clone();
+        for file in &self.files {
+            let digest = digests.entry((file.as_ptr().addr(), file.len()));
+            outline += &digest.or_insert_with(|| blake3::hash(file.as_bytes())).to_hex();
+        }
+        key(&outline, self.capability)
     }
 }
 

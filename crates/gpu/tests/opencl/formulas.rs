@@ -14,15 +14,26 @@ fn conforms() {
     assert_clean(&suite.run_formulas(&mut *backend, &|problem| opencl::space(problem, &device)));
 }
 
-#[test]
-fn every_function_is_right_and_any_name_is_allowed() {
+fn verify_default(text: &str) {
     let Some(device) = device() else { return };
-    let terms = Unary::ALL.map(|op| format!("{}(0.1+abs(int)*0.8)", op.name()));
-    let problem = canonical(&format!("expr:50,kernel={}+pow(2,int)", terms.join("+")));
+    let problem = canonical(text);
     let configs = vec![opencl::space(&problem, &device).default_config().unwrap().clone()];
     let mut report = Report::default();
     Case { seed: 0, problem, configs }.run(&mut *opencl::backend(&device, None).unwrap(), &mut report);
     assert_clean(&report);
+}
+
+#[test]
+fn every_function_is_right_and_any_name_is_allowed() {
+    let terms = Unary::ALL.map(|op| format!("{}(0.1+abs(int)*0.8)", op.name()));
+    verify_default(&format!("expr:50,kernel={}+pow(2,int)", terms.join("+")));
+}
+
+#[test]
+fn a_norm_neither_overflows_nor_underflows() {
+    for (scale, dtype) in [("1e30", "f32"), ("1e-30", "f32"), ("1e300", "f64"), ("1e-300", "f64")] {
+        verify_default(&format!("expr:1000,y=norm(x*{scale}),dtype={dtype}"));
+    }
 }
 
 #[test]

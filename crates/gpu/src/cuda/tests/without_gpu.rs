@@ -113,3 +113,13 @@ fn a_gpu_that_the_compiler_does_not_know_gets_advice() {
     assert!(nvrtc.check_target(35).unwrap_err().contains("an older one"));
     assert!(nvrtc.check_target(990).unwrap_err().contains("a newer one"));
 }
+
+#[test]
+fn a_key_follows_the_text_and_the_target_and_not_where_the_text_lies() {
+    let source = crate::cuda::limits::source(&H100);
+    assert_eq!(source.replace("__global__", "__global__").key(), source.key());
+    assert_ne!(source.replace("__global__", "__GLOBAL__").key(), source.key());
+    assert_ne!(source.clone().define("MORE", 1).key(), source.key());
+    let [one, other] = [80, 86].map(|capability| crate::cuda::limits::source(&CudaSpec { capability, ..H100 }).key());
+    assert_ne!(one, other);
+}
