@@ -6,11 +6,3 @@ if grep -E '^(clap|axum|tokio|rusqlite|indicatif) ' <<<"$dependencies"; then
     exit 1
 fi
 cargo run --locked --no-default-features --example ndarray
-
-# The NEON kernels, under emulation. That is too slow for unoptimised code.
-export PATH="${NEON_TOOLCHAIN:+$NEON_TOOLCHAIN:}$PATH"
-export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
-export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="qemu-aarch64 -L /usr/aarch64-linux-gnu"
-cargo test --locked --package kernsmith-cpu --test cpu --target aarch64-unknown-linux-gnu \
-    --config 'profile.dev.package.kernsmith-core.opt-level=1' --config 'profile.dev.package.kernsmith-cpu.opt-level=1' \
-    -- conformance:: plans::

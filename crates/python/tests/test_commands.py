@@ -77,8 +77,9 @@ def test_pandas_takes_a_profile() -> None:
     kernel = {"ph": "X", "cat": "kernel", "name": "scale", "pid": 0, "tid": 7, "args": {"stream": 7, "device": 0}}
     events = [kernel | {"ts": 10 * index, "dur": 2} for index in range(3)]
     Path("trace.json").write_text(json.dumps({"traceEvents": events}))
-    assert len(pd.DataFrame(kernsmith.profile("trace.json"))) == 3
-    assert len(pd.DataFrame(kernsmith.profile(Path("trace.json"), by="kernel"))) == 1
+    with pytest.warns(UserWarning, match="shapes"):
+        assert len(pd.DataFrame(kernsmith.profile("trace.json"))) == 3
+        assert len(pd.DataFrame(kernsmith.profile(Path("trace.json"), by="kernel"))) == 1
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="calls are intercepted only on Linux")
