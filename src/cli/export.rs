@@ -19,7 +19,7 @@ pub struct Args {
     /// The folder to write; it is made if need be
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
-    /// A configuration as `tune` prints it, in place of the best known; keys left out take good values
+    /// A `config` of `tune --json`, in place of the best known; keys left out take good values
     #[arg(long, value_name = "KEY=VALUE,...", value_delimiter = ',', value_parser = parse_fix)]
     config: Vec<(String, Value)>,
     /// Replaces files that the folder already has

@@ -1,9 +1,9 @@
 //! The arguments that several commands share.
 
-use std::env;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
+use std::{env, thread};
 
 use kernsmith_core::Value;
 
@@ -44,6 +44,9 @@ impl InputArgs {
         }
         let mut inputs = Inputs::read(&self.inputs, &self.dims.dim)?;
         inputs.warnings.iter().for_each(output::warn);
+        if inputs.rows.is_empty() && inputs.jobs.is_empty() {
+            output::warn("the input holds nothing that can be tuned");
+        }
         if let Some(shard) = self.shard {
             inputs.rows = shard.select(&inputs.rows);
         }
@@ -51,6 +54,13 @@ impl InputArgs {
     }
 
     pub fn target(&self, globals: &Globals) -> Target {
+        if let Some((threads, there)) = self.threads.zip(thread::available_parallelism().ok())
+            && threads > there
+        {
+            output::warn(format!(
+                "--threads {threads} is more than the {there} that can run here, so times will be long"
+            ));
+        }
         Target { threads: self.threads.map(NonZero::get), fixes: self.fix.clone(), ..globals.target() }
     }
 }

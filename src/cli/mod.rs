@@ -35,8 +35,17 @@ use kernsmith_core::DeviceId;
 
 use error::{Error, Status};
 
+const FIRST_STEPS: &str = "\
+To tune a shape, a CSV of shapes, a model or a trace:
+  kernsmith tune gemm:128x768x3072,trans=NT
+
+To speed up a program:
+  kernsmith record -o calls.csv -- python train.py
+  kernsmith tune calls.csv
+  kernsmith run -- python train.py";
+
 #[derive(Parser)]
-#[command(version, about)]
+#[command(version, about, max_term_width = 120, after_help = FIRST_STEPS)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -52,7 +61,7 @@ struct Globals {
     #[arg(long, global = true)]
     device: Vec<DeviceId>,
     /// The file of results [default: in your data folder]
-    #[arg(long, global = true, env = "KERNSMITH_STORE", value_name = "PATH")]
+    #[arg(long, global = true, env = "KERNSMITH_STORE", hide_env_values = true, value_name = "PATH")]
     store: Option<PathBuf>,
     /// A vendor library to race, by name or path, or `none`; repeatable [default: all that are found]
     #[arg(long, global = true, value_name = "LIBRARY")]

@@ -57,6 +57,9 @@ fn errors_name_the_field_and_what_was_expected() {
     assert_eq!(error("gemm:4x-1x4"), r#"field `n`: expected a whole number, 0 or more, found "-1""#);
     assert_eq!(error("gemm:4x4x9,lda=8"), r#"field `lda`: expected at least 9, found "8""#);
     assert_eq!(error("gemm:4x4x4,dtype=int8"), r#"field `dtype`: expected f16, bf16, f32 or f64, found "int8""#);
+    for huge in ["gemm:0x1099511627776x0", "dot:1099511627776", "expr:0x1099511627776,y=x"] {
+        assert_eq!(error(huge), r#"field `n`: expected a size below 2^40, found "1099511627776""#);
+    }
     assert!(error("gemm:4x4x4,colour=red").starts_with("field `colour`"));
     assert!(error("gemm:4x4x4,batch=2,stride_c=3").contains("overlap"));
     assert!(error("tC0_tA0_tB1_colMaj1_m3_n5_k7_lda4_ldb5_ldc3_f64").starts_with("field `ws`"));

@@ -151,6 +151,16 @@ test("a dropped file opens in the report's views, and a bad one gets a message",
   await visit((await serve(context)).address, act, { expected: /status of 400/ });
 });
 
+test("a model's sizes can be set where it is shown", async (context) =>
+  visit(`${(await serve(context)).address}#file`, async (page) => {
+    const model = onnx([{ name: "y", op: "MatMul", inputs: ["x", "x"] }], "side length");
+    await page.locator("input[type=file]").setInputFiles(scratch("square.onnx", model));
+    await page.getByLabel("side length").fill("24");
+    await press(page, "Apply");
+    await page.getByText("gemm:24x24x24").waitFor();
+    assert.equal(await page.getByRole("combobox", { name: "File" }).getByRole("option").count(), 1);
+  }));
+
 test("stored programs are shown with their features and neighbours", async (context) => {
   for (const [name, instruction] of Object.entries({ sum: "add", product: "mul" })) {
     const code = `define i32 @${name}(i32 %a, i32 %b) {\n  %c = ${instruction} i32 %a, %b\n  ret i32 %c\n}\n`;

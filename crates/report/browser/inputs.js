@@ -22,11 +22,12 @@ function message(...fields) {
 /** @typedef {{ name: string, op: string, inputs: string[] }} Op Its output has its name; the model's input is `x`. */
 
 /**
- * An ONNX model on 64×64 matrices of f32.
+ * An ONNX model on square matrices of f32.
  * @param {Op[]} ops
+ * @param {number | string} side A size, or a symbolic one.
  */
-export function onnx(ops) {
-  const size = message([1, 64]);
+export function onnx(ops, side = 64) {
+  const size = message([typeof side === "number" ? 1 : 2, side]);
   const type = message([1, message([1, 1], [2, message([1, size], [1, size])])]);
   const nodes = ops.map(({ name, op, inputs }) =>
     message([

@@ -73,6 +73,12 @@ test("every model of the corpus can be searched, clicked and unfolded", NEEDS_CO
   }
 });
 
+test("a first block that holds what all blocks share still counts as one of them", NEEDS_CORPUS, () =>
+  visit(`${report(join(CORPUS, "models/llama-135m.onnx"))}#graph`, async (page) =>
+    assert.match(readFileSync(await save(page, "Save SVG"), "utf8"), />×30</),
+  ),
+);
+
 test("equal blocks show once, and fold and unfold by mouse and by keyboard", () =>
   visit(`${report(scratch("tower.onnx", onnx(inModules(5))))}#graph`, async (page) => {
     const [ends, block] = [2, 11];
@@ -142,7 +148,7 @@ for (const name of ["recorded/gpt2-train-bf16.json.gz", "public/h100_bert_small.
       const problem = await rowsOf(page, "What to tune").first().locator(".code").innerText();
       await rowsOf(page, "What to tune").first().click();
       const summary = page.locator(".selection");
-      assert.equal(await summary.getByRole("heading").innerText(), problem);
+      assert.equal(await summary.getByRole("heading", { level: 2 }).innerText(), problem);
       for (const row of await rowsOf(page, "Kernels").allInnerTexts()) assert(row.includes(problem));
       await page.locator(".dot.dimmed").first().waitFor();
       await press(page, "Clear");

@@ -38,7 +38,7 @@ def probed(case: TestCase) -> onnx.ModelProto:
 def main() -> int:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        cases = [case for case in collect_testcases(None) if "expanded" not in case.name]
+        cases = collect_testcases(None)
     right, wrong, unknown = 0, [], Counter[str]()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "case.onnx")

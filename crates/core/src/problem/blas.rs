@@ -118,6 +118,7 @@ impl Blas {
 
     /// Checks that the fields describe a call that can exist.
     pub fn validate(&self) -> Result<(), ProblemError> {
+        super::check_sizes([("m", self.m), ("n", self.n)])?;
         if !(self.line_length()..=isize::MAX as usize).contains(&self.lda) {
             return Err(ProblemError::new("lda", self.lda, format!("at least {}, and below 2^63", self.line_length())));
         }

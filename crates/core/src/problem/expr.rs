@@ -86,6 +86,7 @@ impl Expr {
         sizes: (Option<usize>, usize),
         fields: &mut Fields,
     ) -> Result<Self, ProblemError> {
+        super::check_sizes([("m", sizes.0.unwrap_or(1)), ("n", sizes.1)])?;
         let (mut statement, mut declared) = (None, Vec::new());
         for part in parts(line, start) {
             let text = line[part.clone()].trim();

@@ -290,6 +290,7 @@ impl Gemm {
 
     /// Checks that the fields describe a product that can exist.
     pub fn validate(&self) -> Result<(), ProblemError> {
+        super::check_sizes([("m", self.m), ("n", self.n), ("k", self.k), ("batch", self.batch)])?;
         for (key, layout) in ["lda", "ldb", "ldc"].into_iter().zip(self.layouts()) {
             if layout.ld < layout.length {
                 return Err(ProblemError::new(key, layout.ld, format!("at least {}", layout.length)));

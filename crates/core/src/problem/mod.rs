@@ -165,6 +165,14 @@ fn routine(op: &str) -> Result<Routine, ProblemError> {
     routine.ok_or_else(|| ProblemError::new("op", op, OPS))
 }
 
+/// A size this large fits no memory, and the arithmetic on it would overflow.
+fn check_sizes<const N: usize>(sizes: [(&str, usize); N]) -> Result<(), ProblemError> {
+    match sizes.into_iter().find(|&(_, size)| size as u64 >= 1 << 40) {
+        Some((key, size)) => Err(ProblemError::new(key, size, "a size below 2^40")),
+        None => Ok(()),
+    }
+}
+
 fn check_align(align: usize, dtype: DType) -> Result<(), ProblemError> {
     if align.is_power_of_two() && (dtype.bytes()..=Gemm::FULL_ALIGN).contains(&align) {
         return Ok(());

@@ -15,7 +15,9 @@ fn clang_reads_c_cpp_opencl_and_cuda() {
         return;
     }
     let cuda = "#include <cuda_runtime.h>
-        __global__ void twice(float *x) { __shared__ float s[32]; s[threadIdx.x] = x[0]; __syncthreads(); x[1] = s[0] * 2; }
+        __global__ void twice(float *x) {
+            __shared__ float s[32]; s[threadIdx.x] = x[0]; __syncthreads(); x[1] = s[0] * 2;
+        }
         int main() { float *x; cudaMalloc(&x, 8); twice<<<1, dim3(32)>>>(x); cudaDeviceSynchronize(); }";
     for (file, code) in [
         ("a.c", "void twice(float *x) { *x *= 2; }"),

@@ -30,8 +30,9 @@ impl Shelf {
         found.ok_or_else(|| Refusal::bad_input("Drop a trace, a model or a CSV first."))
     }
 
-    fn add(&mut self, document: Document) -> u64 {
+    fn add(&mut self, document: Document, replaces: Option<u64>) -> u64 {
         let id = self.0.back().map_or(1, |(id, _)| id + 1);
+        self.0.retain(|(known, _)| Some(*known) != replaces);
         if self.0.len() == MAX_KEPT {
             self.0.pop_front();
         }
@@ -54,11 +55,13 @@ pub struct Upload {
     name: String,
     #[serde(default)]
     dims: String,
+    /// An earlier reading of the same file.
+    replaces: Option<u64>,
 }
 
 pub async fn upload(
     State(app): State<Arc<App>>,
-    Query(Upload { name, dims }): Query<Upload>,
+    Query(Upload { name, dims, replaces }): Query<Upload>,
     mut body: Body,
 ) -> Result<Json<Value>, Refusal> {
     let within_limit = |bytes: u64| {
@@ -74,12 +77,12 @@ pub async fn upload(
         file.write_all(&data).map_err(unwritable)?;
     }
 
-    let bindings = dims.split([' ', ',']).filter(|binding| !binding.is_empty()).map(kernsmith_workload::parse_dim);
+    let bindings = dims.split(',').filter(|binding| !binding.trim().is_empty()).map(kernsmith_workload::parse_dim);
     let dims: Result<Vec<_>, _> = bindings.collect();
     let dims = dims.map_err(|error| Refusal::bad_input(format!("The model sizes in Settings: {error}")))?;
     let document = app.ask(move |engine| Ok(engine.read_file(&name, file.path(), &dims))).await?;
     let mut shelf = lock(&app.shelf);
-    let id = shelf.add(document.map_err(Refusal::bad_input)?);
+    let id = shelf.add(document.map_err(Refusal::bad_input)?, replaces);
     Ok(Json(entry(id, &*shelf.get(Some(id))?)))
 }
 

@@ -1,10 +1,34 @@
 /** @import { Session } from "#web/app/session.js" */
+/** @import { Model, Upload } from "#web/contract.js" */
 /** @import { Tab } from "#web/ui/shell.js" */
 import { api } from "#web/app/api.js";
 import { dropZone, fileChooser, filePicker } from "#web/app/controls.js";
 import { inputViews } from "#web/report/views.js";
 import { download, fill, h } from "#web/ui/dom.js";
 import { button } from "#web/ui/widgets.js";
+
+/**
+ * Fields for a model's symbolic sizes, which read it again when they are applied.
+ * @param {Session} session
+ * @param {Upload} file
+ * @param {Model["dims"]} dims
+ */
+function sizesForm(session, file, dims) {
+  const inputs = dims.map(({ value }) => h("input", { type: "number", min: 0, required: true, value }));
+  const original = session.originals.get(file.id);
+  const apply = async (/** @type {Event} */ event) => {
+    event.preventDefault();
+    await session.change({ dims: dims.map(({ name }, index) => `${name}=${inputs[index].value}`).join(", ") });
+    if (!original) throw new Error(`The sizes are saved. Drop ${file.name} again to read it with them.`);
+    await session.upload(original, file);
+  };
+  return h(
+    "form",
+    { class: "tools sizes", onsubmit: apply },
+    dims.map(({ name, assumed }, index) => h("label", {}, name, assumed && h("small", {}, "assumed"), inputs[index])),
+    h("button", { class: "button" }, "Apply"),
+  );
+}
 
 /**
  * A dropped file, in the report's views.
@@ -25,14 +49,19 @@ export function fileTab(session) {
       session.change({ source: "file" });
       location.hash = "tune";
     };
-    const actions = h(
+    const [input] = report.documents;
+    const dims = input.model?.dims ?? [];
+    // The form takes the place of advice about the command line.
+    input.warnings = input.warnings.filter((warning) => !warning.includes("--dim"));
+    const buttons = h(
       "div",
       { class: "tools" },
       file.problems > 0 && button("Tune these", tune, { class: "button primary" }),
       button("Save the report", async () => download(`${file.name}.html`, await api.page(file.id, device))),
     );
+    const actions = [dims.length > 0 && sizesForm(session, file, dims), buttons];
     dispose();
-    const views = inputViews({ input: report.documents[0], results: report.results, prefix: "file/", actions });
+    const views = inputViews({ input, results: report.results, prefix: "file/", actions });
     dispose = views.dispose;
     const corner = h("div", { class: "corner" }, fileChooser(session), filePicker(session));
     fill(element, h("div", { class: "top inner" }, h("div", { class: "grow" }, views.nav), corner), views.panel);

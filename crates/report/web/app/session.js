@@ -7,6 +7,8 @@ import { setTheme } from "#web/ui/shell.js";
 export class Session extends EventTarget {
   /** The name of the file that is being sent or read. @type {string | null} */
   uploading = null;
+  /** The files that this page has sent, by id. The server keeps only what it read. @type {Map<number, File>} */
+  originals = new Map();
   /** Saves go out in turn, so that an earlier one never overwrites a later. @type {Promise<unknown>} */
   #saving = Promise.resolve();
 
@@ -46,15 +48,22 @@ export class Session extends EventTarget {
     await this.#saving;
   }
 
-  /** @param {File} file */
-  async upload(file) {
+  /**
+   * @param {File} file
+   * @param {Upload} [earlier] An earlier reading of it, which this one replaces.
+   */
+  async upload(file, earlier) {
     const limit = this.machine.upload_limit_bytes;
     if (file.size > limit)
       throw new Error(`${file.name} is larger than the limit of ${bytes(limit)}. Compress it with gzip.`);
     this.uploading = file.name;
     this.dispatchEvent(new Event("files"));
     try {
-      const { id } = await api.upload(file, this.settings.dims);
+      const { id } = await api.upload(file, {
+        dims: this.settings.dims,
+        ...(earlier && { replaces: `${earlier.id}` }),
+      });
+      this.originals.set(id, file);
       this.files = await api.uploads();
       this.file = this.files.find((upload) => upload.id === id);
     } finally {

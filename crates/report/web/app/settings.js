@@ -38,7 +38,7 @@ function viewingFields(session) {
   const dims = h("input", {
     type: "text",
     value: session.settings.dims,
-    placeholder: "batch=8 sequence=128",
+    placeholder: "batch=8, sequence=128",
     "aria-label": "Model sizes",
   });
   dims.addEventListener("change", () => session.change({ dims: dims.value }));

@@ -9,7 +9,7 @@ import { tuningView } from "#web/tuning/view.js";
 import { fill, h } from "#web/ui/dom.js";
 import { brief, count, counted } from "#web/ui/format.js";
 import { Table } from "#web/ui/table.js";
-import { card, command, empty, searchField } from "#web/ui/widgets.js";
+import { card, codeName, command, empty, searchField } from "#web/ui/widgets.js";
 
 /** The MILEPOST features that count basic blocks and instructions. */
 const [BLOCKS, INSTRUCTIONS] = [1, 24];
@@ -70,16 +70,15 @@ function programsView({ functions, meanings }) {
       rows: neighbours,
       onSelect: (row) => choose(row.function),
     });
-    const name = () => h("span", { class: "code" }, target.name);
     const none = "No other program has features from the same extractor.";
     fill(
       details,
       card(
-        { title: ["Nearest to ", name()], note: neighbours.length === 0 && none },
+        { title: ["Nearest to ", codeName(target.name)], note: neighbours.length === 0 && none },
         neighbours.length > 0 && nearest.element,
       ),
       card(
-        { title: ["Features of ", name()], note: `In ${target.program}, from ${target.extractor}.` },
+        { title: ["Features of ", codeName(target.name)], note: `In ${target.program}, from ${target.extractor}.` },
         featureTable(target, ...neighbours.slice(0, 1).map((neighbour) => neighbour.function)),
       ),
     );

@@ -164,11 +164,20 @@ export class Hierarchy {
   }
 
   /**
-   * The ops by which blocks are compared. Exporters put the bookkeeping that all blocks share into the first.
+   * The ops by which blocks are compared. Exporters put the bookkeeping and the views that all blocks share into the
+   * first.
    * @param {Item} block
    */
   essence(block) {
-    const essential = block.ops.filter((index) => !this.isBookkeeping[index]);
+    const { nodes } = this.model;
+    const path = nodes[block.ops[0]].module;
+    const parting = path.findIndex((name, depth) => block.ops.some((index) => nodes[index].module[depth] !== name));
+    const blockOf = (/** @type {number} */ op) => nodes[op].module.slice(0, parting < 0 ? path.length : parting).join();
+    const isShared = (/** @type {number} */ op) => {
+      const readers = nodes[op].cost.flops ? [] : nodes[op].outputs.flatMap((tensor) => this.readers[tensor]);
+      return readers.length > 1 && new Set([op, ...readers].map(blockOf)).size > 2;
+    };
+    const essential = block.ops.filter((index) => !this.isBookkeeping[index] && !isShared(index));
     return essential.length > 0 ? essential : block.ops;
   }
 

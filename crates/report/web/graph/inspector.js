@@ -10,7 +10,7 @@ import { comparison, configuration } from "#web/tuning/result.js";
 import { h } from "#web/ui/dom.js";
 import { count, percent, quoted, shape, UNKNOWN } from "#web/ui/format.js";
 import { entry, sum } from "#web/ui/numbers.js";
-import { button, command, facts, link } from "#web/ui/widgets.js";
+import { button, codeName, command, facts, link } from "#web/ui/widgets.js";
 
 /**
  * @typedef {object} Subject
@@ -182,7 +182,7 @@ function tensorCard({ hierarchy, stage }, index) {
   return h(
     "div",
     { class: "tensor" },
-    h("code", {}, name),
+    codeName(name),
     facts([
       [role, `${element ?? "unknown type"}, ${shape(sizes)}`],
       values && ["values", h("code", {}, `[${values.join(", ")}]`)],

@@ -116,5 +116,7 @@ function weightLine({ name, values, shape: sizes }) {
  */
 export function wireLabel(tensors) {
   const main = tensors.reduce((a, b) => ((volume(b) ?? 0) > (volume(a) ?? 0) ? b : a));
+  // The length of a list of sizes would read as a count.
+  if (tensors.length > 1 && (main.shape?.length ?? 0) < 2) return counted(tensors.length, "tensor");
   return shape(main.shape) + (tensors.length > 1 ? ` +${tensors.length - 1}` : "");
 }

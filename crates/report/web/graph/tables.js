@@ -7,7 +7,7 @@ import { hueOf } from "#web/ui/families.js";
 import { brief, count, counted, percent, shape } from "#web/ui/format.js";
 import { sum } from "#web/ui/numbers.js";
 import { filled, Table } from "#web/ui/table.js";
-import { card, searchField, swatch } from "#web/ui/widgets.js";
+import { card, codeName, searchField, swatch } from "#web/ui/widgets.js";
 
 /**
  * @param {Model} model
@@ -60,7 +60,7 @@ export function tensorTable({ tensors }, onSelect) {
  * @param {(row: number) => string} value
  * @returns {Column<number>}
  */
-const nameColumn = (value) => ({ header: "Name", value, class: "code name" });
+const nameColumn = (value) => ({ header: "Name", value, cell: (row) => codeName(value(row)), class: "name" });
 
 /**
  * @param {(row: number) => Model["tensors"][number] | undefined} tensorOf

@@ -3,12 +3,11 @@
 /** @import { Column } from "#web/ui/table.js" */
 import { answer } from "#web/report/answer.js";
 import { savedUs } from "#web/tuning/gains.js";
-import { problemName } from "#web/tuning/result.js";
 import { h } from "#web/ui/dom.js";
 import { amount, bytes, count, flops, ns, percent, quoted, ratio, us } from "#web/ui/format.js";
 import { largest, sum } from "#web/ui/numbers.js";
 import { filled, Table } from "#web/ui/table.js";
-import { bar, barChart, card, command, tiles } from "#web/ui/widgets.js";
+import { bar, barChart, card, codeName, command, tiles } from "#web/ui/widgets.js";
 
 /** @param {Input} input */
 function figures({ summary }) {
@@ -39,7 +38,7 @@ function candidates({ problems, problems_omitted }, results, onSelect) {
   const weight = (/** @type {Demand} */ row) => row.gain_ns ?? row.share;
   const most = largest(problems.map((row) => weight(row) ?? 0));
   const name = (/** @type {Demand} */ row) => [
-    problemName(row.problem),
+    codeName(row.problem),
     row.label && h("small", {}, row.label),
     most > 0 && h("span", { class: "miniature" }, bar((weight(row) ?? 0) / most, "var(--ours)")),
   ];

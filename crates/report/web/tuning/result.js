@@ -56,14 +56,3 @@ export function configuration(config) {
   });
   return h("ul", { class: "chips", "aria-label": "Configuration" }, chips);
 }
-
-/**
- * A problem that wraps after its commas.
- * @param {string} problem
- */
-export const problemName = (problem) =>
-  h(
-    "span",
-    { class: "code" },
-    problem.split(/(?<=,)/).map((part) => [part, h("wbr")]),
-  );

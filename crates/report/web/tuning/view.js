@@ -1,13 +1,13 @@
 /** @import { Detail, Tuned } from "#web/contract.js" */
 /** @import { Column } from "#web/ui/table.js" */
 import { progressChart } from "#web/tuning/progress.js";
-import { comparison, configuration, miniature, problemName } from "#web/tuning/result.js";
+import { comparison, configuration, miniature } from "#web/tuning/result.js";
 import { sourceViewer } from "#web/tuning/source.js";
 import { fill, h, responsive } from "#web/ui/dom.js";
 import { count, counted, flopRate, percent, ratio, UNKNOWN, us } from "#web/ui/format.js";
 import { sum } from "#web/ui/numbers.js";
 import { filled, Table } from "#web/ui/table.js";
-import { card, facts, legend, searchField, tiles } from "#web/ui/widgets.js";
+import { card, codeName, facts, legend, searchField, tiles } from "#web/ui/widgets.js";
 
 /** @param {Tuned} result */
 function verdict({ status, served, vendor, speedup }) {
@@ -26,7 +26,7 @@ function columns(results) {
     {
       header: "Problem",
       value: (row) => row.problem,
-      cell: (row) => [problemName(row.problem), miniature(row)],
+      cell: (row) => [codeName(row.problem), miniature(row)],
       class: "charted",
     },
     { header: "Speed-up", value: (row) => row.speedup, format: ratio },
@@ -77,7 +77,7 @@ function describe(result, { search, source, source_note }) {
   );
   const progress = search && h("div", {}, responsive((width) => progressChart(search, marks, width)).element);
   return card(
-    { title: problemName(result.problem), note: result.hardware },
+    { title: codeName(result.problem), note: result.hardware },
     result.detail && h("p", { class: "notice" }, result.detail),
     result.time_us !== null && h("div", { class: "halves" }, timing, progress),
     source.length > 0 && [h("h3", {}, "Source"), ...sourceViewer(result.problem, source)],

@@ -58,6 +58,17 @@ export function barChart(bars) {
   return h("div", { class: "comparison" }, rows);
 }
 
+/**
+ * A problem or a path, which wraps after its commas and slashes.
+ * @param {string} name
+ */
+export const codeName = (name) =>
+  h(
+    "span",
+    { class: "code" },
+    name.split(/(?<=[,/])/).map((part) => [part, h("wbr")]),
+  );
+
 /** @param {string} background */
 export const swatch = (background) => h("i", { class: "swatch", style: { background } });
 

@@ -12,9 +12,10 @@ use crate::{Element, Family, Text};
 #[rustfmt::skip]
 const HELPERS: &[&str] = &[
     "splitk_reduce", "splitkreduce", "reducesplitk", "reduce_wgrad", "postgsu", "nchwtonhwc", "nhwctonchw", "transpose",
-    "padding", "offsetskernel", "scalepackedtensor", "tensortransform", "converttensor", "workspace", "winograd_nonfused",
-    "generatewinogradtiles", "im2col", "col2im", "fft", "flip_filter", "dot_do_o", "convert_dq", "reduce_head",
-    "_combine_", "preprocess", "postprocess", "philox", "epilogue::globalkernel", "scal_kernel", "subtensorop",
+    "padding", "offsetskernel", "scalepackedtensor", "tensortransform", "converttensor", "workspace",
+    "winograd_nonfused", "generatewinogradtiles", "im2col", "col2im", "fft", "flip_filter", "dot_do_o", "convert_dq",
+    "reduce_head", "_combine_", "preprocess", "postprocess", "philox", "epilogue::globalkernel", "scal_kernel",
+    "subtensorop",
 ];
 const STREAMING: &[&str] =
     &["elementwise", "pointwiseapply", "reduce_kernel", "reduce_1block", "op_generic_tensor", "bias_diff"];
@@ -29,15 +30,15 @@ const CONVOLUTIONS: &[&str] = &[
 const PRODUCTS: &[&str] = &["gemm", "gemv", "nvjet", "cijk_", "matmul", "dot_kernel", "triton_tem", "triton_mm"];
 #[rustfmt::skip]
 const WITHOUT_TENSOR_CORES: &[&str] = &[
-    "ffma", "simt", "sgemm", "dgemm", "cgemm", "zgemm", "hgemm", "gemv", "gemmk1", "gemmsn", "scudnn", "hcudnn", "dcudnn",
-    "dgrad_engine", "wgrad_alg", "conv_depthwise", "naive_conv", "dot_kernel", "sp3asm",
+    "ffma", "simt", "sgemm", "dgemm", "cgemm", "zgemm", "hgemm", "gemv", "gemmk1", "gemmsn", "scudnn", "hcudnn",
+    "dcudnn", "dgrad_engine", "wgrad_alg", "conv_depthwise", "naive_conv", "dot_kernel", "sp3asm",
 ];
 #[rustfmt::skip]
 const WITH_TENSOR_CORES: &[&str] = &[
-    "s884", "h884", "d884", "s1688", "h1688", "c1688", "i8816", "16816", "16832", "161616", "hmma", "imma", "wmma", "gmma",
-    "tensorop", "tensor16x8", "tensor8x8", "tensor32x32", "nvjet", "xmma", "flash_fwd", "flash_bwd", "flashattn",
-    "_mi4x", "_mi16x", "_mi32x", "mfma", "xdl", "conv1x1", "conv2d_c1_k1", "direct_group", "dgrad_1x1_stride_2x2",
-    "first_layer_wgrad_kernel",
+    "s884", "h884", "d884", "s1688", "h1688", "c1688", "i8816", "16816", "16832", "161616", "hmma", "imma", "wmma",
+    "gmma", "tensorop", "tensor16x8", "tensor8x8", "tensor32x32", "nvjet", "xmma", "flash_fwd", "flash_bwd",
+    "flashattn", "_mi4x", "_mi16x", "_mi32x", "mfma", "xdl", "conv1x1", "conv2d_c1_k1", "direct_group",
+    "dgrad_1x1_stride_2x2", "first_layer_wgrad_kernel",
 ];
 #[rustfmt::skip]
 const ELEMENTS: &[(&str, Element)] = &[

@@ -33,7 +33,8 @@ fn call(module: &str, op: &str, args: &[String], kernels: &[&str]) -> String {
     let marker = format!("{{'mod': '{module}', 'op': '{op}', 'args': [{}]}}", args.join(", "));
     let line = |(sub, name)| {
         format!(
-            "{{'kShortName': '{name}', 'kDuration': 10, 'marker': [\"{marker}\"], 'subSeqId': {sub}, 'op': ['{op}'], 'seqId': [1]}}\n"
+            "{{'kShortName': '{name}', 'kDuration': 10, 'marker': [\"{marker}\"], 'subSeqId': {sub}, \
+             'op': ['{op}'], 'seqId': [1]}}\n"
         )
     };
     kernels.iter().enumerate().map(line).collect()
