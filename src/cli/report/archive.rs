@@ -137,7 +137,7 @@ impl Archive {
         };
         match kernsmith_gpu::export(problem, device, config, "tuned") {
             Ok(export) => {
-                let note = format!("The download builds and checks itself with: {} && ./check", export.build);
+                let note = format!("The download builds and checks itself with `{} && ./check`.", export.build);
                 Detail { source: export.files.into_iter().map(file).collect(), ..noted(&note) }
             }
             Err(failure) => noted(&failure.detail),

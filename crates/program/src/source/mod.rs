@@ -43,7 +43,7 @@ pub fn units(path: &Path, options: &Options) -> Result<Vec<Unit>, Error> {
     if std::fs::metadata(path).map_err(|error| Error::in_file(path, error))?.is_dir() {
         return Err(Error::in_file(path, "expected a file, found a folder"));
     }
-    if path.file_name().is_some_and(|name| name == database::FILE_NAME) {
+    if path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(database::FILE_NAME)) {
         return database::read(path);
     }
     if Language::of(path).is_none() && job::is_job(path) {

@@ -33,6 +33,8 @@ const FIRST_VIEW_SHARE = 0.15;
 const FIRST_VIEW_BOXES = 28;
 /** Exporters leave dozens of ops that only work out sizes and masks. They are folded into a module of this name. */
 const BOOKKEEPING = "shapes and masks";
+/** Modules that lie deeper than this get no box. */
+const MAX_DEPTH = 64;
 
 export class Hierarchy {
   /** @param {Model} model */
@@ -87,8 +89,10 @@ export class Hierarchy {
   #parts(ops, depth) {
     const { nodes } = this.model;
     const isMixed = ops.some((op) => !this.isBookkeeping[op]);
-    const moduleOf = (/** @type {number} */ op) =>
-      nodes[op].module[depth] ?? (isMixed && this.isBookkeeping[op] ? BOOKKEEPING : undefined);
+    const moduleOf = (/** @type {number} */ op) => {
+      if (depth >= MAX_DEPTH) return undefined;
+      return nodes[op].module[depth] ?? (isMixed && this.isBookkeeping[op] ? BOOKKEEPING : undefined);
+    };
     // A module that is called twice, such as a shared activation, becomes two parts: as one it would form a cycle.
     const calls = this.#merge(
       ops.map((index) => [index]),
@@ -133,6 +137,8 @@ export class Hierarchy {
   #merge(units, keyOf, chained) {
     /** @typedef {{ members: number[], readers: Set<Group> }} Group */
     const { nodes, tensors } = this.model;
+    const keys = units.map((_, unit) => keyOf(unit));
+    if (keys.every((key) => key === undefined)) return units.map((_, unit) => [unit]);
     /** @type {Group[]} */
     const groups = units.map((_, unit) => ({ members: [unit], readers: new Set() }));
     const unitOf = new Map(units.flatMap((ops, unit) => ops.map((op) => [op, unit])));
@@ -141,7 +147,7 @@ export class Hierarchy {
     for (const [unit, ops] of units.entries()) {
       const producers = ops.flatMap((op) => nodes[op].inputs.map((tensor) => tensors[tensor].producer ?? -1));
       const sources = new Set(producers.flatMap((op) => groups[unitOf.get(op) ?? -1] ?? []));
-      const key = keyOf(unit);
+      const key = keys[unit];
       const host = key === undefined ? undefined : latest.get(key);
       if (host && (!chained || sources.has(host)) && !leadsTo(host, sources)) {
         for (const reader of groups[unit].readers) host.readers.add(reader);

@@ -24,7 +24,7 @@ const CAPTION_HEIGHT = 16;
 const PORT_GAP = 22;
 const ORDER_SWEEPS = 4;
 /** Past this many lanes, the longest nets are drawn directly. */
-const MAX_LANES = 60_000;
+const MAX_LANES = 30_000;
 
 /**
  * @param {Size[]} sizes

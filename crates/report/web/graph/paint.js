@@ -12,6 +12,8 @@ import { svg } from "#web/ui/dom.js";
 const LEGIBLE_SCALE = 0.33;
 /** Stroking one path of many wires costs more than linear time, so they go in batches. */
 const WIRES_PER_PATH = 32;
+/** Of the wires that are wider than the window, about this many are drawn. */
+const MAX_LONG_WIRES = 200;
 const ARROW = 6;
 
 /**
@@ -26,14 +28,7 @@ export function paint(pen, { scene, tint, selected, hovered }, window, scale) {
   const boxes = scene.boxes.filter(
     (box) => box.y < bottom && box.y + box.height + 20 > window.y && box.x < right && box.x + box.width + 90 > window.x,
   );
-  const wires = scene.wires.filter(
-    ({ x1, y1, x2, y2 }) =>
-      Math.abs(y2 - y1) * scale > 1.5 &&
-      Math.min(y1, y2) < bottom &&
-      Math.max(y1, y2) > window.y &&
-      Math.min(x1, x2) < right &&
-      Math.max(x1, x2) > window.x,
-  );
+  const wires = wiresIn(scene, window, scale);
   const modules = boxes.filter((box) => box.item.open);
   for (const box of modules) {
     const ink = { fill: box.depth % 2 ? "var(--module)" : "var(--module-inner)", stroke: "var(--line-strong)" };
@@ -56,6 +51,28 @@ export function paint(pen, { scene, tint, selected, hovered }, window, scale) {
   }
   if (hovered) pen.rect(hovered, radius(hovered), { stroke: "var(--muted)", thickness: 1.5 / Math.min(scale, 1) });
   if (selected) pen.rect(selected, radius(selected), { stroke: "var(--accent)", thickness: 2.5 / Math.min(scale, 1) });
+}
+
+/**
+ * The wires that cross a window. Where hundreds of long ones would only form a smear, an even sample stands for them.
+ * @param {Scene} scene
+ * @param {Rect} window
+ * @param {number} scale
+ */
+function wiresIn({ wires }, { x, y, width, height }, scale) {
+  const crosses = (/** @type {Wire} */ { x1, y1, x2, y2 }) =>
+    Math.abs(y2 - y1) * scale > 1.5 &&
+    Math.min(y1, y2) < y + height &&
+    Math.max(y1, y2) > y &&
+    Math.min(x1, x2) < x + width &&
+    Math.max(x1, x2) > x;
+  const isLong = (/** @type {Wire} */ wire) => Math.abs(wire.x2 - wire.x1) > width;
+  const crossing = wires.filter(crosses);
+  const excess = crossing.filter(isLong).length / MAX_LONG_WIRES;
+  if (excess <= 1) return crossing;
+  // A power of two keeps the sample the same from frame to frame.
+  const stride = 2 ** Math.ceil(Math.log2(excess));
+  return wires.filter((wire, index) => crosses(wire) && (index % stride === 0 || !isLong(wire)));
 }
 
 /** @param {Box} box */

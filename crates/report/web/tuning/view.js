@@ -5,9 +5,12 @@ import { comparison, configuration, miniature } from "#web/tuning/result.js";
 import { sourceViewer } from "#web/tuning/source.js";
 import { fill, h, responsive } from "#web/ui/dom.js";
 import { count, counted, flopRate, percent, ratio, UNKNOWN, us } from "#web/ui/format.js";
-import { sum } from "#web/ui/numbers.js";
+import { smallest, sum } from "#web/ui/numbers.js";
 import { filled, Table } from "#web/ui/table.js";
 import { card, codeName, facts, legend, searchField, tiles } from "#web/ui/widgets.js";
+
+/** A winner's time and the search's best that differ by more than this share call for a word. */
+const DRIFT = 0.03;
 
 /** @param {Tuned} result */
 function verdict({ status, served, vendor, speedup }) {
@@ -40,20 +43,39 @@ function columns(results) {
   ];
 }
 
+/**
+ * One mean for each device, since a mean across rivals as unlike as cuBLAS and CLBlast says nothing.
+ * @param {Tuned[]} results
+ */
+function means(results) {
+  const devices = [...new Set(results.map((result) => result.hardware))];
+  return devices.flatMap((device) => {
+    const own = results.filter((result) => result.hardware === device && result.speedup !== null);
+    const raced = own.filter((result) => result.vendor);
+    const speedups = (raced.length > 0 ? raced : own).flatMap((result) => result.speedup ?? []);
+    if (speedups.length === 0) return [];
+    const rivals = new Set(raced.map((result) => result.vendor?.name));
+    const rival = rivals.size > 1 ? "the fastest vendor" : ([...rivals][0] ?? "our default");
+    const label = `Geometric mean over ${rival}${devices.length > 1 ? ` on ${device}` : ""}`;
+    return [/** @type {[string, string]} */ ([label, ratio(Math.exp(sum(speedups.map(Math.log)) / speedups.length))])];
+  });
+}
+
 /** @param {Tuned[]} results */
 function figures(results) {
   const raced = results.filter((result) => result.vendor);
-  const speedups = (raced.length > 0 ? raced : results).flatMap((result) => result.speedup ?? []);
-  const mean = Math.exp(sum(speedups.map(Math.log)) / speedups.length);
   const wins = raced.filter((result) => result.served === "generated").length;
   const untimed = results.filter((result) => result.time_us === null).length;
   return tiles([
     ["Problems", count(results.length)],
-    speedups.length > 0 && [`Geometric mean over ${raced.length > 0 ? "the vendor" : "our default"}`, ratio(mean)],
+    ...means(results),
     raced.length > 0 && ["Ours wins beyond noise", `${count(wins)} of ${count(raced.length)}`],
     untimed > 0 && ["Without a result", count(untimed)],
   ]);
 }
+
+/** @param {string} text With commands between backticks. */
+const prose = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", {}, part) : part));
 
 /**
  * @param {Tuned} result
@@ -75,13 +97,22 @@ function describe(result, { search, source, source_note }) {
       configuration(result.config),
     ],
   );
-  const progress = search && h("div", {}, responsive((width) => progressChart(search, marks, width)).element);
+  const searched = smallest((search?.points ?? []).map(([, time]) => time));
+  const hasDrifted = Number.isFinite(searched) && Math.abs(searched / (result.time_us ?? searched) - 1) > DRIFT;
+  const progress =
+    search &&
+    h(
+      "div",
+      {},
+      responsive((width) => progressChart(search, marks, width)).element,
+      hasDrifted && h("p", { class: "muted" }, `Timed again after the search, the winner took ${us(result.time_us)}.`),
+    );
   return card(
     { title: codeName(result.problem), note: result.hardware },
     result.detail && h("p", { class: "notice" }, result.detail),
     result.time_us !== null && h("div", { class: "halves" }, timing, progress),
     source.length > 0 && [h("h3", {}, "Source"), ...sourceViewer(result.problem, source)],
-    source_note && h("p", { class: "muted" }, source_note),
+    source_note && h("p", { class: "muted" }, prose(source_note)),
   );
 }
 
