@@ -27,7 +27,7 @@ pub struct Archive {
 /// A device in words. No two keys have the same.
 pub fn hardware(key: &DeviceKey) -> String {
     let model = output::model(&key.model, key.threads);
-    if key.kind == DeviceKind::OpenCl { format!("{model} (OpenCL)") } else { model }
+    if key.kind == DeviceKind::OpenCl { format!("OpenCL on {model}") } else { model }
 }
 
 impl Archive {

@@ -49,15 +49,18 @@ function columns(results) {
  */
 function means(results) {
   const devices = [...new Set(results.map((result) => result.hardware))];
-  return devices.flatMap((device) => {
+  const all = devices.flatMap((device) => {
     const own = results.filter((result) => result.hardware === device && result.speedup !== null);
     const raced = own.filter((result) => result.vendor);
     const speedups = (raced.length > 0 ? raced : own).flatMap((result) => result.speedup ?? []);
     if (speedups.length === 0) return [];
     const rivals = new Set(raced.map((result) => result.vendor?.name));
     const rival = rivals.size > 1 ? "the fastest vendor" : ([...rivals][0] ?? "our default");
-    const label = `Geometric mean over ${rival}${devices.length > 1 ? ` on ${device}` : ""}`;
-    return [/** @type {[string, string]} */ ([label, ratio(Math.exp(sum(speedups.map(Math.log)) / speedups.length))])];
+    return [{ device, rival, mean: Math.exp(sum(speedups.map(Math.log)) / speedups.length) }];
+  });
+  return all.map(({ device, rival, mean }) => {
+    const place = all.some((other) => other.rival === rival && other.device !== device) ? ` on ${device}` : "";
+    return /** @type {[string, string]} */ ([`Geometric mean over ${rival}${place}`, ratio(mean)]);
   });
 }
 
