@@ -1,4 +1,4 @@
-//! The reference for formulas: on the host, in f64, one point at a time, and sharing no code with any kernel.
+//! The reference for formulas: on the host, in f64, and sharing no code with any kernel.
 
 use std::num::NonZero;
 use std::ops::Range;
@@ -12,6 +12,8 @@ use crate::{DType, Problem, host};
 
 /// The points that are worth a thread.
 const GRAIN: usize = 1 << 16;
+/// The points that go through each step together.
+const RUN: usize = 512;
 
 /// The least and greatest right values of an operand that is written, laid out and encoded as it is.
 ///
@@ -57,6 +59,12 @@ struct Reference<'a> {
     gap: [u8; 2],
 }
 
+/// A row and a column.
+type Point = [usize; 2];
+
+/// Room for each step's values over one run of points.
+type Steps = Vec<Vec<Interval>>;
+
 /// Maps pieces of `0..count` in order, on as many threads as `points` of work in all deserve.
 fn in_pieces<T: Send>(count: usize, points: usize, work: impl Fn(Range<usize>) -> T + Sync) -> Vec<T> {
     if points < 2 * GRAIN {
@@ -76,19 +84,27 @@ impl Reference<'_> {
         let (layout, span) = (operand.layout, operand.layout.span());
         // A few long reductions share out their terms instead.
         let is_few = self.fused.formula.reduction().is_some() && layout.lines * layout.length < 16;
+        let is_element =
+            |offset: &usize| layout.lines == 1 || layout.ld == layout.length || offset % layout.ld < layout.length;
         let pieces = in_pieces(span, if is_few { 0 } else { self.fused.points() }, |offsets| {
-            let (mut piece, mut values) = (Bounds::default(), Vec::new());
-            for offset in offsets {
-                let point =
-                    (layout.lines == 1 || offset % layout.ld < layout.length).then(|| self.point_of(array, offset));
-                let interval = point.map(|point| match &self.fused.formula.action {
+            let size = operand.element.bytes();
+            let blank = || self.gap.repeat(offsets.len() * size / 2);
+            let (mut piece, mut steps) = (Bounds { low: blank(), high: blank() }, Steps::new());
+            for start in offsets.clone().step_by(RUN) {
+                let run: Vec<_> = (start..offsets.end.min(start + RUN)).filter(is_element).collect();
+                let points: Vec<_> = run.iter().map(|&offset| self.point_of(array, offset)).collect();
+                let values = match &self.fused.formula.action {
                     Action::Store(stores) => {
                         let store = stores.iter().find(|store| store.array == array).expect("the array is written");
-                        self.evaluate(point, store.node, &mut values)
+                        self.evaluate(&points, store.node, &mut steps)
                     }
-                    Action::Reduce(reduction) => self.reduce(reduction, point, is_few),
-                });
-                self.append(&mut piece, operand.element, interval);
+                    Action::Reduce(reduction) => {
+                        &points.iter().map(|&point| self.reduce(reduction, point, is_few)).collect::<Vec<_>>()
+                    }
+                };
+                for (offset, &value) in run.iter().zip(values) {
+                    self.put(&mut piece, offset - offsets.start, operand.element, value);
+                }
             }
             piece
         });
@@ -101,7 +117,7 @@ impl Reference<'_> {
     }
 
     /// The point of the grid that an element of a written array belongs to.
-    fn point_of(&self, array: usize, offset: usize) -> [usize; 2] {
+    fn point_of(&self, array: usize, offset: usize) -> Point {
         let distance = offset.abs_diff(self.inputs[array].origin);
         match self.inputs[array].steps.map(isize::unsigned_abs) {
             [0, 0] => [0, 0],
@@ -112,54 +128,60 @@ impl Reference<'_> {
         }
     }
 
-    fn append(&self, bounds: &mut Bounds, element: Element, interval: Option<Interval>) {
-        let Some(interval) = interval else {
-            let gap = || self.gap.into_iter().cycle().take(element.bytes());
-            bounds.low.extend(gap());
-            return bounds.high.extend(gap());
-        };
+    #[inline]
+    fn put(&self, bounds: &mut Bounds, index: usize, element: Element, interval: Interval) {
+        fn put<const N: usize>(bytes: &mut [u8], index: usize, value: [u8; N]) {
+            bytes.as_chunks_mut().0[index] = value;
+        }
         let extra = (self.slack - 1.0) * (interval.high - interval.low) / 2.0;
         let Interval { low, high } =
             if extra.is_finite() && element != Element::Index { interval.widened(extra, 0.0) } else { interval };
         for (bytes, value) in [(&mut bounds.low, low), (&mut bounds.high, high)] {
             match element {
-                Element::Index => bytes.extend((value as u64).to_ne_bytes()),
-                Element::Float(DType::F64) => bytes.extend(value.to_ne_bytes()),
-                Element::Float(DType::F32) => bytes.extend((value as f32).to_ne_bytes()),
+                Element::Index => put(bytes, index, (value as u64).to_ne_bytes()),
+                Element::Float(DType::F64) => put(bytes, index, value.to_ne_bytes()),
+                Element::Float(DType::F32) => put(bytes, index, (value as f32).to_ne_bytes()),
                 // Kernels round to f32 first, and so must this, or a value half way could go the other way.
-                Element::Float(DType::F16) => bytes.extend(half::f16::from_f32(value as f32).to_ne_bytes()),
-                Element::Float(DType::Bf16) => bytes.extend(half::bf16::from_f32(value as f32).to_ne_bytes()),
+                Element::Float(DType::F16) => put(bytes, index, half::f16::from_f32(value as f32).to_ne_bytes()),
+                Element::Float(DType::Bf16) => put(bytes, index, half::bf16::from_f32(value as f32).to_ne_bytes()),
             }
         }
     }
 
     #[inline]
-    fn load(&self, array: usize, [row, column]: [usize; 2]) -> Interval {
+    fn load(&self, array: usize, [row, column]: Point) -> Interval {
         let Input { pattern, origin, steps } = &self.inputs[array];
         let offset = origin.wrapping_add_signed(row as isize * steps[0] + column as isize * steps[1]);
         Interval::point(pattern.map_or(f64::NAN, |pattern| pattern.stored(offset, self.fused.dtype)))
     }
 
-    /// One step's value at one point. `values` is room for the steps.
-    fn evaluate(&self, point: [usize; 2], step: usize, values: &mut Vec<Interval>) -> Interval {
-        values.clear();
-        for node in &self.fused.formula.nodes[..=step] {
-            values.push(match *node {
-                Node::Load(array) => self.load(array, point),
-                Node::Scalar(index) => Interval::point(self.scalars[index]),
+    /// One step's values at some points.
+    fn evaluate<'a>(&self, points: &[Point], step: usize, steps: &'a mut Steps) -> &'a [Interval] {
+        steps.resize_with(step + 1, Vec::new);
+        for (index, node) in self.fused.formula.nodes[..=step].iter().enumerate() {
+            let (earlier, [own, ..]) = steps.split_at_mut(index) else { unreachable!("each step has room") };
+            own.clear();
+            match *node {
+                Node::Load(array) => own.extend(points.iter().map(|&point| self.load(array, point))),
+                Node::Scalar(index) => own.resize(points.len(), Interval::point(self.scalars[index])),
                 Node::Constant(bits) => {
-                    Interval::point(host::round(self.fused.dtype.accumulator(), f64::from_bits(bits)))
+                    let value = host::round(self.fused.dtype.accumulator(), f64::from_bits(bits));
+                    own.resize(points.len(), Interval::point(value));
                 }
-                Node::Unary(op, x) => self.arithmetic.unary(op, values[x]),
-                Node::Binary(op, x, y) => self.arithmetic.binary(op, values[x], values[y]),
-                Node::Select(condition, x, y) => values[condition].select(values[x], values[y]),
-            });
+                Node::Unary(op, x) => own.extend(earlier[x].iter().map(|&x| self.arithmetic.unary(op, x))),
+                Node::Binary(op, x, y) => self.arithmetic.binary_each(op, &earlier[x], &earlier[y], own),
+                Node::Select(condition, x, y) => {
+                    own.extend(
+                        (0..points.len()).map(|at| earlier[condition][at].select(earlier[x][at], earlier[y][at])),
+                    );
+                }
+            }
         }
-        values[step]
+        &steps[step]
     }
 
     /// The result that belongs to a point.
-    fn reduce(&self, reduction: &Reduction, point: [usize; 2], is_shared: bool) -> Interval {
+    fn reduce(&self, reduction: &Reduction, point: Point, is_shared: bool) -> Interval {
         let terms = Terms { reference: self, reduction, point, is_shared };
         let value = match reduction.reducer {
             Reducer::Sum => terms.sum(),
@@ -183,7 +205,7 @@ impl Reference<'_> {
 struct Terms<'a> {
     reference: &'a Reference<'a>,
     reduction: &'a Reduction,
-    point: [usize; 2],
+    point: Point,
     is_shared: bool,
 }
 
@@ -192,27 +214,25 @@ impl Terms<'_> {
         self.reference.fused.results_and_terms(self.reduction.over).1
     }
 
-    /// Merges what `lift` makes of each term and its position, in order, and in blocks so that f64 sums stay accurate.
+    /// Merges what `lift` makes of each term and its position, in order, and in runs so that f64 sums stay accurate.
     fn fold<T>(&self, empty: T, lift: impl Fn(usize, Interval) -> T + Sync, merge: impl Fn(T, T) -> T + Sync) -> T
     where
         T: Copy + Send + Sync,
     {
-        const BLOCK: usize = 512;
         let (count, Fused { rows, columns, .. }) = (self.count(), self.reference.fused);
+        let point = |position: usize| match self.reduction.over {
+            Over::All if *rows > 1 => [position / columns, position % columns],
+            Over::All | Over::Columns => [self.point[0], position],
+            Over::Rows => [position, self.point[1]],
+        };
         let pieces = in_pieces(count, if self.is_shared { count } else { 0 }, |positions| {
-            let mut values = Vec::new();
-            let mut term = |position: usize| {
-                let point = match self.reduction.over {
-                    Over::All if *rows > 1 => [position / columns, position % columns],
-                    Over::All | Over::Columns => [self.point[0], position],
-                    Over::Rows => [position, self.point[1]],
-                };
-                lift(position, self.reference.evaluate(point, self.reduction.term, &mut values))
+            let mut steps = Steps::new();
+            let run = |start: usize| {
+                let points: Vec<_> = (start..positions.end.min(start + RUN)).map(point).collect();
+                let terms = self.reference.evaluate(&points, self.reduction.term, &mut steps);
+                (start..).zip(terms).map(|(position, &term)| lift(position, term)).fold(empty, &merge)
             };
-            let starts = positions.clone().step_by(BLOCK);
-            starts
-                .map(|start| (start..positions.end.min(start + BLOCK)).map(&mut term).fold(empty, &merge))
-                .fold(empty, &merge)
+            positions.clone().step_by(RUN).map(run).fold(empty, &merge)
         });
         pieces.into_iter().fold(empty, &merge)
     }
@@ -224,11 +244,8 @@ impl Terms<'_> {
 
     fn sum(&self) -> Interval {
         let lift = |_, term: Interval| {
-            let size = [term.low, term.high]
-                .into_iter()
-                .filter(|end| end.is_finite())
-                .fold(0.0, |size, end| end.abs().max(size));
-            [term.low, term.high, size, f64::from(!term.is_whole_number())]
+            let [low, high] = [term.low, term.high].map(|end| if end.is_finite() { end.abs() } else { 0.0 });
+            [term.low, term.high, low.max(high), f64::from(!term.is_whole_number())]
         };
         let [low, high, size, fractions] =
             self.fold([0.0; 4], lift, |x, y| std::array::from_fn(|index| x[index] + y[index]));

@@ -10,6 +10,8 @@ use crate::problem::fused::{Binary, Unary};
 const BASIC_ERROR: f64 = 2.0;
 const QUOTIENT_ERROR: f64 = 8.0;
 const FUNCTION_ERROR: f64 = 32.0;
+/// No sum or product of two numbers under this size overflows an f32.
+const MODERATE: f64 = 1e18;
 
 /// From `low` to `high`. If both are NaN the value is NaN; if they are both infinities it is anything, even NaN.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,7 +58,9 @@ impl Interval {
 
     #[inline]
     pub fn is_whole_number(self) -> bool {
-        self.low == self.high && f64::from(self.low as i16) == self.low
+        // Adding this rounds to an integer, with neither a branch nor a call.
+        const ROUNDER: f64 = (3u64 << 51) as f64;
+        (self.low == self.high) & (self.low + ROUNDER - ROUNDER == self.low) & (self.low.abs() < 32_768.0)
     }
 
     #[inline]
@@ -159,6 +163,54 @@ impl Arithmetic {
             Binary::Divide => self.rounded(corners, QUOTIENT_ERROR),
             _ if corners.is_whole_number() && x.is_whole_number() && y.is_whole_number() => corners,
             _ => self.rounded(corners, BASIC_ERROR),
+        }
+    }
+
+    /// Appends [`Arithmetic::binary`] of each pair. Where nothing can overflow, sums and products need none of its
+    /// branches, which random values would defeat.
+    pub fn binary_each(&self, op: Binary, x: &[Interval], y: &[Interval], results: &mut Vec<Interval>) {
+        let is_moderate = |all: bool, it: &Interval| all & (it.low.abs() < MODERATE) & (it.high.abs() < MODERATE);
+        let are_moderate = x.iter().fold(true, is_moderate) & y.iter().fold(true, is_moderate);
+        let pairs = x.iter().zip(y);
+        let plain = |x: &Interval, y: &Interval, low: f64, high: f64| {
+            let is_exact = Interval { low, high }.is_whole_number() & x.is_whole_number() & y.is_whole_number();
+            let error = |end: f64| f64::from(!is_exact) * (self.tiny + BASIC_ERROR * self.roundoff * end.abs());
+            Interval { low: low - error(low), high: high + error(high) }
+        };
+        match op {
+            Binary::Add if are_moderate => {
+                results.extend(pairs.map(|(x, y)| plain(x, y, x.low + y.low, x.high + y.high)))
+            }
+            Binary::Subtract if are_moderate => {
+                results.extend(pairs.map(|(x, y)| plain(x, y, x.low - y.high, x.high - y.low)));
+            }
+            Binary::Multiply if are_moderate => results.extend(pairs.map(|(x, y)| {
+                let [a, b, c, d] = [x.low * y.low, x.low * y.high, x.high * y.low, x.high * y.high];
+                plain(x, y, a.min(b).min(c.min(d)), a.max(b).max(c.max(d)))
+            })),
+            _ => results.extend(pairs.map(|(&x, &y)| self.binary(op, x, y))),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn runs_of_sums_and_products_get_the_intervals_of_single_ones() {
+        let ends = [f64::NEG_INFINITY, -1e30, -40_000.0, -3.0, -0.3, 0.0, 1e-42, 0.7, 2.0, 9e17, 3e38, f64::NAN];
+        let intervals: Vec<_> = ends.iter().flat_map(|&x| ends.map(|y| Interval::between(x, y))).collect();
+        let pairs = || intervals.iter().flat_map(|&x| intervals.iter().map(move |&y| (x, y)));
+        for arithmetic in [DType::F32, DType::F64].map(Arithmetic::of) {
+            for (op, (x, y)) in [Binary::Add, Binary::Subtract, Binary::Multiply]
+                .into_iter()
+                .flat_map(|op| pairs().map(move |pair| (op, pair)))
+            {
+                let (single, mut run) = (arithmetic.binary(op, x, y), Vec::new());
+                arithmetic.binary_each(op, &[x], &[y], &mut run);
+                assert!(run[0] == single || (run[0].is_nan() && single.is_nan()), "{op:?} of {x:?} and {y:?}");
+            }
         }
     }
 }

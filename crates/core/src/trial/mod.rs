@@ -89,8 +89,8 @@ impl Pattern {
         let is_chosen = (bits >> 2) as u32 % Self::WHOLE < self.share;
         let digits = dtype.accumulator().digits();
         match (self.integers, is_chosen) {
-            (true, true) => sign,
-            (true, false) => 0.0,
+            // Adding zero turns -0 into 0.
+            (true, _) => sign * f64::from(is_chosen) + 0.0,
             (false, true) if bits & 2 != 0 => f64::NAN,
             (false, true) => sign * f64::INFINITY,
             (false, false) => sign * (bits >> (64 - digits)) as i64 as f64 / (1i64 << digits) as f64,
