@@ -1,4 +1,4 @@
-//! The common routines of BLAS 1 on contiguous f32 or f64, each as one loop.
+//! The common routines of BLAS 1, and ger, on contiguous f32 or f64, each as one loop.
 
 use std::ptr;
 
@@ -17,16 +17,15 @@ const RUN: usize = 16_384;
 const SHARE_UNIT: usize = 64;
 
 pub(super) fn can_compute(blas: &Blas) -> bool {
-    use Routine::{Asum, Axpy, Copy, Dot, Nrm2, Scal};
-    matches!(blas.routine, Axpy | Scal | Copy | Dot | Asum | Nrm2)
+    use Routine::{Asum, Axpy, Copy, Dot, Ger, Nrm2, Scal};
+    matches!(blas.routine, Axpy | Scal | Copy | Dot | Asum | Nrm2 | Ger)
         && (blas.incx, blas.incy) == (1, 1)
         && blas.dtype.bytes() > 2
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct Direct<T> {
-    pub routine: Routine,
-    pub length: usize,
+    pub blas: Blas,
     pub threads: usize,
     pub loops: Loops<T>,
 }
@@ -49,51 +48,73 @@ impl<T: Real> Direct<T> {
     #[inline]
     pub unsafe fn run(&self, arguments: &Arguments) {
         let (arrays, alpha) = (arguments.arrays, T::of(arguments.scalars.first().copied().unwrap_or(1.0)));
+        if self.blas.routine == Routine::Ger {
+            // SAFETY: the caller's contract.
+            return unsafe { self.ger(alpha, [0, 1, 2].map(|index| Shared(arrays[index].cast()))) };
+        }
         // The last array is the one written; for a routine of one vector it stands in for y.
         let [x, y, result] =
             [0, 1.min(arrays.len() - 1), arrays.len() - 1].map(|index| Shared(arrays[index].cast::<T>()));
         let value = if self.threads == 1 {
             // SAFETY: the caller's contract.
-            unsafe { self.share(alpha, x.0, y.0, self.length) }
+            unsafe { self.share(alpha, x.0, y.0, self.blas.n) }
         } else {
-            let size = self.length.div_ceil(self.threads).next_multiple_of(SHARE_UNIT);
-            let mut values = vec![0.0; self.threads];
-            let to = Shared(values.as_mut_ptr());
-            fork_join(self.threads, move |share| {
-                let start = self.length.min(share * size);
-                // SAFETY: the shares do not overlap, and each has a place of its own for its value.
-                unsafe { *to.at(share) = self.share(alpha, x.at(start), y.at(start), size.min(self.length - start)) };
-            });
-            self.total(values.into_iter())
+            // SAFETY: the caller's contract.
+            unsafe { self.share_out(alpha, x, y) }
         };
-        if matches!(self.routine, Routine::Dot | Routine::Asum | Routine::Nrm2) {
+        if matches!(self.blas.routine, Routine::Dot | Routine::Asum | Routine::Nrm2) {
             // SAFETY: the caller's contract.
             unsafe { *result.0 = T::of(value) };
         }
     }
 
-    #[inline]
+    #[inline(never)]
+    unsafe fn share_out(&self, alpha: T, x: Shared<T>, y: Shared<T>) -> f64 {
+        let size = self.blas.n.div_ceil(self.threads).next_multiple_of(SHARE_UNIT);
+        let mut values = vec![0.0; self.threads];
+        let to = Shared(values.as_mut_ptr());
+        fork_join(self.threads, move |share| {
+            let start = self.blas.n.min(share * size);
+            // SAFETY: the shares do not overlap, and each has a place of its own for its value.
+            unsafe { *to.at(share) = self.share(alpha, x.at(start), y.at(start), size.min(self.blas.n - start)) };
+        });
+        self.total(values.into_iter())
+    }
+
+    #[inline(never)]
+    unsafe fn ger(&self, alpha: T, [a, x, y]: [Shared<T>; 3]) {
+        let Blas { m, n, lda, .. } = self.blas;
+        let rows = if alpha == T::of(0.0) { 0 } else { m.div_ceil(self.threads) };
+        fork_join(self.threads, move |share| {
+            for row in share * rows..m.min((share + 1) * rows) {
+                // SAFETY: the caller passes the three arrays, and each row belongs to one share.
+                unsafe { (self.loops.axpy)(alpha * *x.at(row), y.at(0), a.at(row * lda), n) };
+            }
+        });
+    }
+
+    #[inline(never)]
     fn total(&self, values: impl Iterator<Item = f64>) -> f64 {
-        let reducer = if self.routine == Routine::Nrm2 { Reducer::Norm } else { Reducer::Sum };
+        let reducer = if self.blas.routine == Routine::Nrm2 { Reducer::Norm } else { Reducer::Sum };
         let mut state = State::empty(reducer, 0);
         values.for_each(|value| state.merge(reducer, State { value, position: 0 }));
         state.value
     }
 
     /// Returns the share's sum or norm, if the routine has one.
-    #[inline]
+    #[inline(always)]
     unsafe fn share(&self, alpha: T, x: *mut T, y: *mut T, count: usize) -> f64 {
         // SAFETY: the caller passes `count` elements of each vector that the routine has.
         unsafe {
             let run = |start: usize| {
                 let (x, count) = (x.add(start), RUN.min(count - start));
-                match self.routine {
+                match self.blas.routine {
                     Routine::Dot => self.loops.fold[Fold::Products as usize](x, y.add(start), count).into(),
                     Routine::Asum => self.loops.fold[Fold::Sizes as usize](x, x, count).into(),
                     _ => self.loops.norm(x, count),
                 }
             };
-            match self.routine {
+            match self.blas.routine {
                 // As in BLAS, not even a NaN in x then reaches y.
                 Routine::Axpy if alpha == T::of(0.0) => {}
                 Routine::Axpy => (self.loops.axpy)(alpha, x, y, count),

@@ -4,6 +4,7 @@
 //! written, so a result may take an argument's place. Closures would not inherit the instruction set, hence the macros.
 
 use std::f64::consts::{LOG2_E, LOG10_E};
+use std::hint::black_box;
 
 use kernsmith_core::problem::fused::{Binary, Unary};
 use kernsmith_tiles::Isa;
@@ -51,12 +52,20 @@ pub(super) struct Loops<T> {
     pub scal: unsafe fn(T, *mut T, usize),
 }
 
+/// Keeps the compiler from vectorising the loop that calls this. It would put one element of each of several chunks in a
+/// vector, by gathering them, which is ten times slower than taking a chunk at a time.
+#[inline(always)]
+fn one_chunk_at_a_time() {
+    black_box(());
+}
+
 #[inline(always)]
 unsafe fn apply<T: Real, const FMA: bool>(op: Op, to: *mut T, from: [*const T; 3], count: usize) {
     let (zero, one) = (T::of(0.0), T::of(1.0));
     macro_rules! each {
         (|$($name:ident @ $index:literal),+| $value:expr) => {
             for start in (0..count).step_by(CHUNK) {
+                one_chunk_at_a_time();
                 // SAFETY: the caller passes `count` elements of each array.
                 unsafe {
                     $(let $name = from[$index].add(start).cast::<[T; CHUNK]>().read();)+
@@ -138,7 +147,7 @@ pub(super) fn beats<T: Real>(term: T, leader: T, is_least: bool) -> bool {
 fn merge<T: Real, const FOLD: u8>(x: T, y: T) -> T {
     match FOLD {
         _ if FOLD < Fold::Min as u8 => x + y,
-        _ if beats(y, x, FOLD == Fold::Min as u8) => y,
+        _ if (if FOLD == Fold::Min as u8 { y < x } else { y > x }) | y.is_nan() => y,
         _ => x,
     }
 }
@@ -162,45 +171,60 @@ unsafe fn fold<T: Real, const FMA: bool, const LANES: usize, const FOLD: u8>(
 ) -> T {
     let empty = T::of([0.0, 0.0, 0.0, 0.0, f64::INFINITY, f64::NEG_INFINITY][usize::from(FOLD)]);
     let y = if FOLD == Fold::Products as u8 { y } else { x };
-    let (mut totals, mut at) = ([[empty; LANES]; 4], 0);
-    macro_rules! absorb {
-        ($lines:literal, $lanes:expr) => {
-            while at + $lines * $lanes <= count {
-                for line in 0..$lines {
-                    for lane in 0..$lanes {
-                        let index = at + line * LANES + lane;
-                        // SAFETY: the caller passes `count` elements of each array.
-                        let sum = unsafe { absorb::<T, FMA, FOLD>(totals[line][lane], *x.add(index), *y.add(index)) };
-                        totals[line][lane] = sum;
-                    }
-                }
-                at += $lines * $lanes;
-            }
-        };
-    }
-    absorb!(4, LANES);
-    totals[0] = std::array::from_fn(|lane| {
-        let [a, b, c, d] = totals.each_ref().map(|line| line[lane]);
-        merge::<T, FOLD>(merge::<T, FOLD>(a, b), merge::<T, FOLD>(c, d))
-    });
-    absorb!(1, LANES);
-    // Without this the compiler lets the shape of the last additions decide how the loops above are vectorised.
-    let mut totals = std::hint::black_box(totals[0]);
-    let mut width = LANES / 2;
-    while width > 0 {
-        for lane in 0..width {
-            totals[lane] = merge::<T, FOLD>(totals[lane], totals[lane + width]);
+    // SAFETY: the caller passes `count` elements of each array, and every line that is read lies within them.
+    unsafe {
+        if count < LANES {
+            return (0..count).fold(empty, |total, at| absorb::<T, FMA, FOLD>(total, *x.add(at), *y.add(at)));
         }
-        if at + width <= count {
-            for (lane, total) in totals[..width].iter_mut().enumerate() {
-                // SAFETY: as above.
-                *total = unsafe { absorb::<T, FMA, FOLD>(*total, *x.add(at + lane), *y.add(at + lane)) };
+        let (mut totals, mut at) = ([[empty; LANES]; 4], 0);
+        while at + 4 * LANES <= count {
+            for (line, totals) in totals.iter_mut().enumerate() {
+                absorb_line::<T, FMA, LANES, FOLD>(totals, x.add(at + line * LANES), y.add(at + line * LANES));
             }
-            at += width;
+            at += 4 * LANES;
         }
-        width /= 2;
+        for totals in &mut totals[..3] {
+            if at + LANES <= count {
+                absorb_line::<T, FMA, LANES, FOLD>(totals, x.add(at), y.add(at));
+                at += LANES;
+            }
+        }
+        if at < count {
+            // The last line overlaps the one before, and only its new lanes count.
+            let (mut with_all, seen) = (totals[3], (LANES - (count - at)) as u32);
+            absorb_line::<T, FMA, LANES, FOLD>(&mut with_all, x.add(count - LANES), y.add(count - LANES));
+            for lane in 0..LANES {
+                totals[3][lane] = if lane as u32 >= seen { with_all[lane] } else { totals[3][lane] };
+            }
+        }
+        let mut line = totals[0];
+        for (lane, total) in line.iter_mut().enumerate() {
+            let (first, second) = (merge::<T, FOLD>(*total, totals[1][lane]), totals[2][lane]);
+            *total = merge::<T, FOLD>(first, merge::<T, FOLD>(second, totals[3][lane]));
+        }
+        // Without this the compiler lets the shape of the last additions decide how the loops above are vectorised.
+        let (mut line, mut width) = (black_box(line), LANES / 2);
+        while width > 0 {
+            for lane in 0..width {
+                line[lane] = merge::<T, FOLD>(line[lane], line[lane + width]);
+            }
+            width /= 2;
+        }
+        line[0]
     }
-    totals[0]
+}
+
+#[inline(always)]
+unsafe fn absorb_line<T: Real, const FMA: bool, const LANES: usize, const FOLD: u8>(
+    totals: &mut [T; LANES],
+    x: *const T,
+    y: *const T,
+) {
+    one_chunk_at_a_time();
+    for (lane, total) in totals.iter_mut().enumerate() {
+        // SAFETY: the caller passes a line of each array.
+        *total = unsafe { absorb::<T, FMA, FOLD>(*total, *x.add(lane), *y.add(lane)) };
+    }
 }
 
 macro_rules! loops {
@@ -225,7 +249,10 @@ macro_rules! loops {
             unsafe fn fold<T: Real, const FOLD: u8>(x: *const T, y: *const T, count: usize) -> T {
                 // SAFETY: the caller's contract.
                 unsafe {
-                    if T::IS_DOUBLE { super::fold::<T, $fma, 8, FOLD>(x, y, count) } else { super::fold::<T, $fma, 16, FOLD>(x, y, count) }
+                    match T::IS_DOUBLE {
+                        true => super::fold::<T, $fma, 8, FOLD>(x, y, count),
+                        false => super::fold::<T, $fma, 16, FOLD>(x, y, count),
+                    }
                 }
             }
 

@@ -101,7 +101,7 @@ impl<T: Real> Typed<T> {
         let threads = config.size("threads").filter(|threads| (1..=processor.threads).contains(threads))?;
         match (config.family(), problem) {
             (family::DIRECT, Problem::Blas(blas)) if direct::can_compute(blas) => {
-                Some(Self::Direct(Direct { routine: blas.routine, length: blas.n, threads, loops }))
+                Some(Self::Direct(Direct { blas: *blas, threads, loops }))
             }
             (family::BLOCKS, _) => {
                 let block = config.size("block").filter(|block| family::BLOCK_SIZES.contains(block))?;
