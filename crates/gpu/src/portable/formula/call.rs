@@ -72,12 +72,10 @@ fn add_reduction<'a>(source: &'a mut Source, fused: &Fused, reduction: &Reductio
         }
     }
     if reduction.reducer == Reducer::Norm {
-        let (limit, scale) = if fused.dtype == DType::F64 { ("0x1p400", "0x1p600") } else { ("0x1p40f", "0x1p86f") };
-        source.define("NORM_LIMIT", limit, "past this, or its inverse, a term is scaled").define(
-            "NORM_SCALE",
-            scale,
-            "",
-        );
+        let (least, scale) =
+            if fused.dtype == DType::F64 { ("0x1p-600", "0x1p600") } else { ("0x1p-60f", "0x1p86f") };
+        source.define("NORM_LEAST", least, "a sum of squares under this may have lost some to underflow");
+        source.define("NORM_SCALE", scale, "");
     }
     source.file(match reduction.reducer {
         Reducer::Sum => include_str!("../../../kernels/portable/reducer_sum.cl"),
