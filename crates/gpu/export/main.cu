@@ -54,9 +54,10 @@ int main(int argc, char** argv) {
     require(cudaEventCreate(&start), "creating an event");
     require(cudaEventCreate(&stop), "creating an event");
 
-    // A first replay in each sample keeps the queue ahead of the GPU. The first sample tells how many fill 2 ms.
-    double times_us[12];
-    for (int sample = 0, replays = 1; sample < 12; sample++) {
+    // A first replay in each sample keeps the queue ahead of the GPU, and each sample tells how many fill 2 ms. Those
+    // of the first half second are dropped: a GPU that was idle runs faster until it reaches its power limit.
+    double times_us[11], busy_ms = 0;
+    for (int sample = 0, replays = 1; sample < 11; sample += busy_ms > 500) {
         require(cudaGraphLaunch(replay, stream), "replaying");
         require(cudaEventRecord(start, stream), "timing");
         for (int i = 0; i < replays; i++) require(cudaGraphLaunch(replay, stream), "replaying");
@@ -66,7 +67,8 @@ int main(int argc, char** argv) {
         require(cudaEventElapsedTime(&elapsed_ms, start, stop), "timing");
         times_us[sample] = 1e3 * elapsed_ms / replays / calls;
         replays = 1 + int(2000 / (times_us[sample] * calls + 1));
+        busy_ms += elapsed_ms;
     }
-    print_median(times_us + 1, 11);
+    print_median(times_us, 11);
     return 0;
 }
