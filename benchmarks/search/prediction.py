@@ -20,7 +20,8 @@ STORES = {"empty": "default", "level": "predicted", "few": f"{FEW} measurements"
 
 
 def served_speedup(row: Row) -> float:
-    return row["speedup"] if row["served"] == "generated" else 1.0
+    """Beside a vendor, a program is never served the default kernel."""
+    return float(row["speedup"]) if row["served"] == "generated" and row["origin"] != "default" else 1.0
 
 
 def report(races: dict[str, list[Row]]) -> None:

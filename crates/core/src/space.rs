@@ -38,7 +38,7 @@ pub struct Estimate {
     pub bytes_moved: f64,
 }
 
-/// A family's knowledge of one problem on one device. Both functions are pure and take microseconds.
+/// A family's knowledge of one problem on one device. Its functions are pure and take microseconds.
 pub trait Rules: Send + Sync {
     /// Whether a configuration, whose values all come from the family's parameters, can compute the problem.
     fn is_legal(&self, config: &Config) -> bool;
@@ -46,6 +46,11 @@ pub trait Rules: Send + Sync {
     /// The cost of a legal configuration, if the family has a model.
     fn estimate(&self, _config: &Config) -> Option<Estimate> {
         None
+    }
+
+    /// The keys of the compiled kernels that a legal configuration runs, where serving needs them from the plan file.
+    fn binaries(&self, _config: &Config) -> Vec<String> {
+        Vec::new()
     }
 }
 

@@ -82,9 +82,10 @@ impl Predictor {
 
     /// Chooses for a canonical problem. `rules` is asked about configurations of every family.
     ///
-    /// `None` means that nothing like the problem was tuned, or nothing verified is legal: use the default.
+    /// `None` means that nothing like the problem was tuned, or nothing verified can compute it: use the default.
     pub fn choose(&self, problem: &Problem, rules: &dyn Rules) -> Option<Prediction<'_>> {
         let shape = Shape::of(problem)?;
-        self.model(&shape)?.choose(&shape, rules)
+        let model = self.model(&shape)?;
+        model.choose(&shape, rules, |config| rules.binaries(config).iter().all(|key| model.binaries.contains(key)))
     }
 }

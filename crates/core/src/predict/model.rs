@@ -23,8 +23,6 @@ pub struct Member {
     pub encoding: Vec<f32>,
     /// The variants for which it passed on edge shapes.
     pub variants: Vec<Variant>,
-    /// The keys of the kernels that it ran there, which a plan file carries.
-    pub binaries: BTreeSet<String>,
 }
 
 /// A tuned shape.
@@ -54,6 +52,8 @@ pub struct Model {
     pub kind: Kind,
     /// The portfolio.
     pub members: Vec<Member>,
+    /// The keys of the kernels that its members ran on edge shapes, which a plan file carries.
+    pub binaries: BTreeSet<String>,
     /// The shapes that it was trained on.
     pub anchors: Vec<Anchor>,
     /// Further than this from every anchor, the analytic default is the better guess.
@@ -97,10 +97,17 @@ impl Model {
         !self.neighbours(shape).is_empty()
     }
 
-    /// The best of the shortlist, and its verdict against the vendor.
-    pub fn choose(&self, shape: &Shape, rules: &dyn Rules) -> Option<Prediction<'_>> {
+    /// The best of the shortlist that is at hand, and its verdict against the vendor.
+    pub fn choose(
+        &self,
+        shape: &Shape,
+        rules: &dyn Rules,
+        is_at_hand: impl Fn(&Config) -> bool,
+    ) -> Option<Prediction<'_>> {
         let neighbours = self.neighbours(shape);
-        let Ranked { member, estimate, .. } = *self.rank_among(&neighbours, shape, rules).first()?;
+        let shortlist = self.rank_among(&neighbours, shape, rules);
+        let Ranked { member, estimate, score } = *shortlist.iter().find(|it| is_at_hand(&it.member.config))?;
+        let handicap = score - shortlist[0].score;
         let inferred = self.verdict.as_ref().map_or(0.0, |verdict| {
             let row: Vec<_> = Ranker::row(shape, estimate, &[]).map(|value| [value]).collect();
             verdict.forest.predict(&row)[0] - verdict.margin
@@ -109,7 +116,7 @@ impl Model {
         let closeness = neighbours[0].closeness();
         let beside = neighbours.iter().take(2).filter(|it| it.squared_distance <= neighbours[0].squared_distance + 1.0);
         let seen = beside.map(|it| it.anchor.advantage.unwrap_or(inferred)).fold(f32::INFINITY, f32::min);
-        let beats_vendor = closeness * seen + (1.0 - closeness) * inferred > LEAST_ADVANTAGE;
+        let beats_vendor = closeness * seen + (1.0 - closeness) * inferred - handicap > LEAST_ADVANTAGE;
         Some(Prediction { config: &member.config, family_version: member.family_version, beats_vendor })
     }
 

@@ -118,6 +118,10 @@ impl Rules for Informed {
         self.rules.is_legal(config)
     }
 
+    fn binaries(&self, config: &Config) -> Vec<String> {
+        self.rules.binaries(config)
+    }
+
     fn estimate(&self, config: &Config) -> Option<Estimate> {
         let estimate = self.rules.estimate(config);
         let time_us = f64::from(self.ranker.score(&self.shape, config, estimate)).exp();

@@ -3,12 +3,15 @@
 //! A tuned configuration is verified on its own problem. A member serves problems that nobody will ever check, so it
 //! must first pass wherever kernels go wrong: one element, sizes next to a tile, each size past a block, padding,
 //! batches, misaligned addresses and a C that is read.
+//!
+//! A CUDA kernel is compiled for its operands' alignments and for whether C is read, and every mix would be too many
+//! binaries. There all members are checked on aligned operands, and each lesson's best also on operands like its own.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kernsmith_core::predict::{Predictor, Shape};
+use kernsmith_core::predict::{Member, Model, Predictor, Shape, Variant};
 use kernsmith_core::problem::{Blas, Routine};
-use kernsmith_core::{Config, DeviceKind, Gemm, Problem, Rules, Space};
+use kernsmith_core::{Config, DType, DeviceKind, Gemm, Layout, Problem, Rules, Space};
 
 use super::lesson::{Lesson, SpaceRules};
 
@@ -23,6 +26,10 @@ const EDGES: [[usize; 4]; 8] = [
     [257, 271, 3, 1],
     [263, 287, 521, 1],
 ];
+/// The edges from here on have no size of 1, which would hide an operand's alignment.
+const FIRST_WITH_LINES: usize = 2;
+/// How many of a lesson's best members get the binaries that it needs.
+const BEST_PER_LESSON: usize = 3;
 
 /// Configurations that must pass on one problem.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,58 +40,151 @@ pub struct EdgeCheck {
     pub configs: Vec<Config>,
 }
 
-/// The checks for a predictor that was trained on these lessons, without those that `verified` has already passed.
+/// The checks for a predictor that was trained on these lessons, without those that `verified` has already passed. The
+/// predictor takes over the binaries of those.
 pub fn edge_checks(
-    predictor: &Predictor,
+    predictor: &mut Predictor,
     verified: &Predictor,
     lessons: &[Lesson],
     device: DeviceKind,
     space_of: &dyn Fn(&Problem) -> Space,
 ) -> Vec<EdgeCheck> {
-    let mut variants = BTreeMap::<_, Vec<&Lesson>>::new();
-    lessons.iter().for_each(|it| variants.entry((&it.shape.kind, it.shape.variant)).or_default().push(it));
-    let mut checks = BTreeMap::<Problem, BTreeSet<&Config>>::new();
-    for lessons in variants.values() {
-        let Lesson { problem: example, shape, .. } = lessons[0];
-        let with_spaces = |problems: Vec<Problem>| -> Vec<_> {
-            let canonical = problems.into_iter().map(|problem| problem.canonical(device));
-            let alike = canonical.filter(|problem| Shape::of(problem).is_some_and(|it| it.variant == shape.variant));
-            alike.map(|problem| (space_of(&problem), problem)).collect()
-        };
-        let edges: Vec<_> =
-            EDGES.iter().enumerate().map(|(index, &sizes)| with_spaces(forms(example, sizes, index))).collect();
-
-        let is_new = |member: &_| !serving(verified, shape).any(|known| known == *member);
-        for (config, _) in serving(predictor, shape).filter(is_new) {
-            let legal =
-                edges.iter().filter_map(|forms| forms.iter().find(|(space, _)| SpaceRules(space).is_legal(config)));
-            let mut problems: Vec<_> = legal.map(|(_, problem)| problem.clone()).collect();
-            // A member that is legal only for large problems is also checked on the least that it is known to take.
-            if problems.len() < 2 {
-                let own = lessons
-                    .iter()
-                    .filter(|lesson| SpaceRules(&lesson.space).is_legal(config))
-                    .map(|lesson| &lesson.problem);
-                problems.extend(own.min_by(|a, b| a.flops().total_cmp(&b.flops())).cloned());
-            }
-            for problem in problems {
-                checks.entry(problem).or_default().insert(config);
+    let mut checks = BTreeMap::<Problem, BTreeSet<Config>>::new();
+    for model in &mut predictor.models {
+        let old = verified.models.iter().find(|old| old.kind == model.kind);
+        let mut kept = BTreeSet::new();
+        for (key, group) in groups(model, lessons, device) {
+            let edges = edges(&key, &group.lessons, device, space_of);
+            for member in group.members.iter().map(|&index| &model.members[index]) {
+                let is_same = |other: &Member| {
+                    (&other.config, other.family_version) == (&member.config, member.family_version)
+                        && other.variants.contains(&key.variant)
+                };
+                let passed = old.filter(|old| old.members.iter().any(is_same));
+                for (space, problem) in legal_edges(&member.config, &edges, &group.lessons) {
+                    let binaries = SpaceRules(space).binaries(&member.config);
+                    if passed.is_some_and(|old| binaries.iter().all(|key| old.binaries.contains(key))) {
+                        kept.extend(binaries);
+                    } else {
+                        checks.entry(problem.clone()).or_default().insert(member.config.clone());
+                    }
+                }
             }
         }
+        model.binaries.extend(kept);
     }
-    let check = |(problem, configs): (_, BTreeSet<&Config>)| EdgeCheck {
-        problem,
-        configs: configs.into_iter().cloned().collect(),
-    };
-    checks.into_iter().map(check).collect()
+    checks.into_iter().map(|(problem, configs)| EdgeCheck { problem, configs: configs.into_iter().collect() }).collect()
 }
 
-/// The members that serve a shape's variant, with their families' versions.
-fn serving<'a>(predictor: &'a Predictor, shape: &'a Shape) -> impl Iterator<Item = (&'a Config, u32)> {
-    let members = predictor.model(shape).into_iter().flat_map(|model| &model.members);
-    members
-        .filter(|member| member.variants.contains(&shape.variant))
-        .map(|member| (&member.config, member.family_version))
+/// Problems that run the same code.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Key {
+    variant: Variant,
+    /// `None` stands for all the operands that every member of the variant serves.
+    operands: Option<Operands>,
+}
+
+/// What a CUDA kernel is compiled for, beside the variant.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Operands {
+    /// The elements that divide the leading dimensions of A, B and C, as far as they are within the full alignment.
+    units: [usize; 3],
+    align: usize,
+    beta_zero: bool,
+}
+
+impl Operands {
+    const ALIGNED: Self = Self { units: [Self::WHOLE; 3], align: Gemm::FULL_ALIGN, beta_zero: true };
+    /// This many elements of any type are fully aligned.
+    const WHOLE: usize = 8;
+
+    fn of(gemm: &Gemm) -> Self {
+        let unit = |layout: Layout, dtype: DType| {
+            let unit = 1 << (layout.ld | layout.stride | Self::WHOLE).trailing_zeros();
+            if layout.lines * layout.batch == 1 || unit * dtype.bytes() >= Gemm::FULL_ALIGN {
+                Self::WHOLE
+            } else {
+                unit
+            }
+        };
+        let units = [unit(gemm.a(), gemm.dtype), unit(gemm.b(), gemm.dtype), unit(gemm.c(), gemm.out)];
+        Self { units, align: gemm.align, beta_zero: gemm.beta_zero }
+    }
+
+    /// A tight product, padded to have these alignments.
+    fn applied(self, gemm: Gemm) -> Gemm {
+        let lds = [gemm.lda, gemm.ldb, gemm.ldc];
+        let [lda, ldb, ldc] = std::array::from_fn(|side| lds[side].next_multiple_of(Self::WHOLE) + self.units[side]);
+        Gemm { lda, ldb, ldc, align: self.align, beta_zero: self.beta_zero, ..gemm }.with_tight_strides()
+    }
+}
+
+/// The members that are to be checked for one key, and the lessons that they would serve.
+#[derive(Default)]
+struct Group<'a> {
+    lessons: Vec<&'a Lesson>,
+    members: BTreeSet<usize>,
+}
+
+fn groups<'a>(model: &Model, lessons: &'a [Lesson], device: DeviceKind) -> BTreeMap<Key, Group<'a>> {
+    let mut groups = BTreeMap::<_, Group>::new();
+    for lesson in lessons.iter().filter(|lesson| lesson.shape.kind == model.kind) {
+        let variant = lesson.shape.variant;
+        let mut join = |operands, is_wanted: &dyn Fn(&Member) -> bool| {
+            let group = groups.entry(Key { variant, operands }).or_default();
+            group.lessons.push(lesson);
+            group.members.extend((0..model.members.len()).filter(|&index| is_wanted(&model.members[index])));
+        };
+        join(None, &|member| member.variants.contains(&variant));
+        let operands = lesson.problem.as_gemm().filter(|_| device == DeviceKind::Cuda).map(Operands::of);
+        if operands.is_some_and(|operands| operands != Operands::ALIGNED) {
+            let ranked = model.rank(&lesson.shape, &SpaceRules(&lesson.space));
+            join(operands, &|member| ranked.iter().take(BEST_PER_LESSON).any(|it| it.member == member));
+        }
+    }
+    groups
+}
+
+/// Each edge in forms that ask less and less of a kernel, with their spaces.
+fn edges(
+    key: &Key,
+    lessons: &[&Lesson],
+    device: DeviceKind,
+    space_of: &dyn Fn(&Problem) -> Space,
+) -> Vec<Vec<(Space, Problem)>> {
+    let example = &lessons[0].problem;
+    let with_spaces = |(index, &sizes): (usize, &[usize; 4])| {
+        let problems = match example.as_gemm().filter(|_| device == DeviceKind::Cuda) {
+            Some(gemm) => {
+                let operands = key.operands.unwrap_or(Operands::ALIGNED);
+                [1, 8, 64].map(|unit| operands.applied(sized(gemm, sizes, unit)).into()).to_vec()
+            }
+            None => forms(example, sizes, index),
+        };
+        let canonical = problems.into_iter().map(|problem| problem.canonical(device));
+        let alike = canonical.filter(|problem| Shape::of(problem).is_some_and(|it| it.variant == key.variant));
+        alike.map(|problem| (space_of(&problem), problem)).collect()
+    };
+    let first = if key.operands.is_some() { FIRST_WITH_LINES } else { 0 };
+    EDGES.iter().enumerate().skip(first).map(with_spaces).collect()
+}
+
+/// The first legal form of each edge. A member that is legal only for large problems is also checked on the least that
+/// it is known to take.
+fn legal_edges<'a>(
+    config: &Config,
+    edges: &'a [Vec<(Space, Problem)>],
+    lessons: &[&'a Lesson],
+) -> Vec<(&'a Space, &'a Problem)> {
+    let is_legal = |space: &Space| SpaceRules(space).is_legal(config);
+    let first_legal = edges.iter().filter_map(|forms| forms.iter().find(|(space, _)| is_legal(space)));
+    let mut legal: Vec<_> = first_legal.map(|(space, problem)| (space, problem)).collect();
+    if legal.len() < 2 {
+        let own = lessons.iter().filter(|lesson| is_legal(&lesson.space));
+        let least = own.min_by(|a, b| a.problem.flops().total_cmp(&b.problem.flops()));
+        legal.extend(least.map(|lesson| (&lesson.space, &lesson.problem)));
+    }
+    legal
 }
 
 /// Takes each member out of service for the variants in which it did not pass all its checks.
@@ -124,11 +224,14 @@ fn routine_forms(example: &Blas, [m, n, k, _]: [usize; 4], beta_zero: bool) -> [
     [Blas { align: dtype.bytes(), incx: backwards, ..padded(1) }, sized(n), padded(8), sized(n.next_multiple_of(8))]
 }
 
-fn product_forms(example: &Gemm, [m, n, k, batch]: [usize; 4], beta_zero: bool) -> [Gemm; 5] {
-    let sized = |unit: usize| {
-        let [m, n, k] = [m, n, k].map(|size| if size == 1 { 1 } else { size.next_multiple_of(unit) });
-        Gemm { m, n, k, batch, beta_zero, align: Gemm::FULL_ALIGN, ..*example }.tight()
-    };
+/// A tight product like the example, with each size but 1 rounded up to a unit.
+fn sized(example: &Gemm, [m, n, k, batch]: [usize; 4], unit: usize) -> Gemm {
+    let [m, n, k] = [m, n, k].map(|size| if size == 1 { 1 } else { size.next_multiple_of(unit) });
+    Gemm { m, n, k, batch, align: Gemm::FULL_ALIGN, ..*example }.tight()
+}
+
+fn product_forms(example: &Gemm, sizes: [usize; 4], beta_zero: bool) -> [Gemm; 5] {
+    let sized = |unit| Gemm { beta_zero, ..sized(example, sizes, unit) };
     let padded = |gemm: Gemm, unit: usize| {
         let [lda, ldb, ldc] = [gemm.lda, gemm.ldb, gemm.ldc].map(|ld| (ld + 2).next_multiple_of(unit));
         Gemm { lda, ldb, ldc, ..gemm }.with_tight_strides()

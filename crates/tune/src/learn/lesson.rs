@@ -114,4 +114,8 @@ impl Rules for SpaceRules<'_> {
     fn estimate(&self, config: &Config) -> Option<Estimate> {
         self.0.family_of(config)?.rules.estimate(config)
     }
+
+    fn binaries(&self, config: &Config) -> Vec<String> {
+        self.0.family_of(config).map_or(Vec::new(), |family| family.rules.binaries(config))
+    }
 }

@@ -88,6 +88,8 @@ impl Levels {
         for (class, level) in Class::ALL.into_iter().zip(self.0) {
             let Some(level) = level else { continue };
             let (count, most) = extent(class, level);
+            // A GPU's evaluations each wait for a compile, and its families' estimates leave less to find.
+            let most = if device.id.kind() == DeviceKind::Cpu { most } else { (3 * most).div_ceil(5) };
             for (index, problem) in Curriculum::new(class, device.id.kind()).take(count).enumerate() {
                 let costs = Costs::of(&problem, device);
                 // Large problems teach no more than small ones, so they get fewer of their dearer evaluations.

@@ -70,7 +70,8 @@ fn train_model(lessons: &[&Lesson]) -> Model {
         });
     }
     let kind = lessons[0].shape.kind.clone();
-    let mut model = Model { kind, members, reach: reach(&anchors), anchors, ranker, verdict: None };
+    let mut model =
+        Model { kind, members, binaries: BTreeSet::new(), reach: reach(&anchors), anchors, ranker, verdict: None };
     verdict::train(&mut model, &lessons);
     model
 }
@@ -90,7 +91,6 @@ fn nominees(lessons: &[&Lesson], ranker: &Ranker) -> Vec<Member> {
         family_version,
         encoding: ranker.vocabulary.encode(config),
         variants: Vec::new(),
-        binaries: BTreeSet::new(),
     };
     versions.into_iter().map(member).collect()
 }

@@ -67,7 +67,7 @@ fn predict(model: &Model, lesson: &Lesson) -> HeldOut {
             .filter_map(|config| rules.nearest(config))
             .chain(lesson.space.default_config().cloned())
             .collect(),
-        beats_vendor: model.choose(&lesson.shape, &rules).is_some_and(|prediction| prediction.beats_vendor),
+        beats_vendor: model.choose(&lesson.shape, &rules, |_| true).is_some_and(|prediction| prediction.beats_vendor),
     }
 }
 

@@ -118,7 +118,7 @@ impl Session<'_> {
         if stored.software != trained.software {
             stored = Predictor { software: trained.software.clone(), models: Vec::new() };
         }
-        let mut checks = learn::edge_checks(&trained, &stored, lessons, self.key.kind, space_of);
+        let mut checks = learn::edge_checks(&mut trained, &stored, lessons, self.key.kind, space_of);
         let mut binaries = BTreeMap::new();
         self.clock.cut_off_at(Some(deadline));
         let ended = self.run_checks(&mut checks, &mut trained, &mut binaries);
@@ -131,18 +131,13 @@ impl Session<'_> {
         learn::keep_verified(&mut trained, &checks);
 
         let served = |model: &Model| model.members.iter().map(|member| member.variants.len()).sum::<usize>();
-        for mut model in trained.models {
+        for model in trained.models {
             let old = stored.models.extract_if(.., |old| old.kind == model.kind).next();
-            for member in &mut model.members {
-                let same = old.iter().flat_map(|old| &old.members).filter(|old| old.config == member.config);
-                member.binaries.extend(same.flat_map(|old| old.binaries.iter().cloned()));
-            }
             // A portfolio with holes would choose worse than the whole one that it is to replace.
             stored.models.push(old.filter(|old| was_cut_short && served(old) > served(&model)).unwrap_or(model));
         }
-        let members = stored.models.iter().flat_map(|model| &model.members).filter(|it| !it.variants.is_empty());
         let mut needed = Vec::new();
-        for key in members.flat_map(|member| &member.binaries).collect::<BTreeSet<_>>() {
+        for key in stored.models.iter().flat_map(|model| &model.binaries).collect::<BTreeSet<_>>() {
             let code = binaries.remove(key).map_or_else(|| self.store.binary(key), |code| Ok(Some(code)))?;
             needed.extend(code.map(|code| Binary { key: key.clone(), code }));
         }
@@ -162,7 +157,7 @@ impl Session<'_> {
         for EdgeCheck { problem, configs } in checks {
             let Some(Shape { kind, variant, .. }) = Shape::of(problem) else { continue };
             let Some(model) = predictor.models.iter_mut().find(|it| it.kind == kind) else { continue };
-            for member in &mut model.members {
+            for member in &model.members {
                 let Some(position) = configs.iter().position(|config| *config == member.config) else { continue };
                 if faulty.contains(&(variant, member.config.clone())) {
                     continue;
@@ -171,7 +166,7 @@ impl Session<'_> {
                 match self.crew.turn(Side::Ours).verify(problem, &candidate, Terms::default(), self.rig.patience)? {
                     Ok(artefact) => {
                         configs.remove(position);
-                        member.binaries.extend(artefact.binaries.iter().map(|binary| binary.key.clone()));
+                        model.binaries.extend(artefact.binaries.iter().map(|binary| binary.key.clone()));
                         binaries.extend(artefact.binaries.into_iter().map(|binary| (binary.key, binary.code)));
                     }
                     Err(failure) if matches!(failure.kind, FailureKind::Surroundings | FailureKind::Unrepeatable) => {}

@@ -1,4 +1,4 @@
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use kernsmith_core::predict::{Memo, Predictor, PredictorError, Shape};
 use kernsmith_core::{Config, DeviceKind, FailureKind, Problem, Rules};
@@ -91,7 +91,8 @@ fn it_chooses_only_what_is_legal_verified_and_like_what_it_knows() {
 #[test]
 fn every_member_is_checked_on_edges_of_each_variant_that_it_serves_but_only_once() {
     let space_of = |problem: &Problem| Simulated::of(problem).space();
-    let checks = learn::edge_checks(&PREDICTOR, &Predictor::default(), &LESSONS, DeviceKind::Cuda, &space_of);
+    let checks =
+        learn::edge_checks(&mut PREDICTOR.clone(), &Predictor::default(), &LESSONS, DeviceKind::Cpu, &space_of);
     for member in &PREDICTOR.models[0].members {
         for variant in &member.variants {
             let own = checks.iter().filter(|check| check.configs.contains(&member.config));
@@ -101,7 +102,41 @@ fn every_member_is_checked_on_edges_of_each_variant_that_it_serves_but_only_once
             assert!(gemms().all(|&gemm| gemm.validate().is_ok() && Simulated(gemm).is_legal(&member.config)));
         }
     }
-    assert_eq!(learn::edge_checks(&PREDICTOR, &PREDICTOR, &LESSONS, DeviceKind::Cuda, &space_of), []);
+    assert_eq!(learn::edge_checks(&mut PREDICTOR.clone(), &PREDICTOR, &LESSONS, DeviceKind::Cpu, &space_of), []);
+}
+
+#[test]
+fn a_compiled_kernel_is_chosen_only_for_the_alignments_that_it_was_checked_with() {
+    /// Like a CUDA kernel, it has a binary for each alignment of A.
+    struct Compiled(Simulated);
+    impl Rules for Compiled {
+        fn is_legal(&self, config: &Config) -> bool {
+            self.0.is_legal(config)
+        }
+        fn binaries(&self, config: &Config) -> Vec<String> {
+            vec![format!("{config} {}", self.0.0.lda.trailing_zeros().min(2))]
+        }
+    }
+    let space_of = |problem: &Problem| {
+        let mut space = Simulated::of(problem).space();
+        space.families.iter_mut().for_each(|family| family.rules = Arc::new(Compiled(Simulated::of(problem))));
+        space
+    };
+    let lessons = lessons(&["gemm:512x512x511", "gemm:600x512x511"].map(parse));
+    let mut predictor = learn::train(&lessons, "driver");
+    for check in learn::edge_checks(&mut predictor, &Predictor::default(), &lessons, DeviceKind::Cuda, &space_of) {
+        let rules = Compiled(Simulated::of(&check.problem));
+        predictor.models[0].binaries.extend(check.configs.iter().flat_map(|config| rules.binaries(config)));
+    }
+    let is_served = |k: usize| {
+        let problem = parse(&format!("gemm:550x512x{k},lda={k}"));
+        predictor.choose(&problem, &Compiled(Simulated::of(&problem))).is_some()
+    };
+    assert_eq!([509, 511, 510].map(is_served), [true, true, false]);
+
+    let mut again = learn::train(&lessons, "driver");
+    assert_eq!(learn::edge_checks(&mut again, &predictor, &lessons, DeviceKind::Cuda, &space_of), []);
+    assert_eq!(again, predictor);
 }
 
 #[test]

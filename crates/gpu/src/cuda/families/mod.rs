@@ -11,7 +11,7 @@ use std::sync::Arc;
 use kernsmith_core::device::CudaSpec;
 use kernsmith_core::{Config, Device, Estimate, Family, Gemm, Hardware, Order, Param, Problem, Rules, Space};
 
-use super::Source;
+use super::{Plan, Source};
 pub use hopper::with_wgmma;
 pub use schedule::{Schedule, line_alignment};
 
@@ -97,6 +97,11 @@ impl Rules for ProblemRules {
 
     fn estimate(&self, config: &Config) -> Option<Estimate> {
         self.apply(config).map(|applied| applied.estimate())
+    }
+
+    fn binaries(&self, config: &Config) -> Vec<String> {
+        let sources = Plan::new(&self.gemm, config, &self.spec).map(|plan| plan.sources());
+        sources.iter().flatten().map(Source::key).collect()
     }
 }
 
