@@ -75,6 +75,13 @@ impl Config {
         self
     }
 
+    /// Replaces a size that the configuration has.
+    pub fn set_size(&mut self, name: &str, size: usize) {
+        if let Some(index) = self.position(name) {
+            self.values[index].1 = Value::Int(size as i64);
+        }
+    }
+
     /// The family's name.
     pub fn family(&self) -> &str {
         &self.family
@@ -86,11 +93,20 @@ impl Config {
     }
 
     /// A value.
+    #[inline]
     pub fn get(&self, name: &str) -> Option<&Value> {
-        self.values().find(|(known, _)| *known == name).map(|(_, value)| value)
+        self.position(name).map(|index| &self.values[index].1)
+    }
+
+    /// A prediction asks this a thousand times. Names are too short for a call of `memcmp` to pay.
+    #[inline]
+    fn position(&self, name: &str) -> Option<usize> {
+        let is_it = |known: &str| known.len() == name.len() && known.bytes().zip(name.bytes()).all(|(x, y)| x == y);
+        self.values.iter().position(|(known, _)| is_it(known))
     }
 
     /// A value that is a size, count or switch.
+    #[inline]
     pub fn size(&self, name: &str) -> Option<usize> {
         match self.get(name)? {
             Value::Int(value) => usize::try_from(*value).ok(),
@@ -99,6 +115,7 @@ impl Config {
     }
 
     /// A value that is a named choice.
+    #[inline]
     pub fn text(&self, name: &str) -> Option<&str> {
         match self.get(name)? {
             Value::Text(text) => Some(text),

@@ -27,5 +27,5 @@ pub use dtype::DType;
 pub use outcome::{Failure, FailureKind, Outcome, Timing};
 pub use problem::{Epilogue, Gemm, Layout, Math, Order, Problem, ProblemError, Trans};
 pub use routed::{Closable, Routed};
-pub use space::{Estimate, Family, Param, Rules, Space};
+pub use space::{Estimate, Family, Fitted, Param, Rules, Space};
 pub use trial::Trial;

@@ -1,8 +1,9 @@
 //! The configurations that can compute one problem on one device. A space is described, never listed.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use crate::{Config, ConfigError, Value};
+use crate::{Config, ConfigError, Problem, Value};
 
 /// A parameter and the values that it may take, in their natural order.
 #[derive(Clone, Debug)]
@@ -38,6 +39,15 @@ pub struct Estimate {
     pub bytes_moved: f64,
 }
 
+/// A legal configuration with its cost.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fitted<'a> {
+    /// The configuration.
+    pub config: Cow<'a, Config>,
+    /// Its [estimate](Rules::estimate).
+    pub estimate: Option<Estimate>,
+}
+
 /// A family's knowledge of one problem on one device. Its functions are pure and take microseconds.
 pub trait Rules: Send + Sync {
     /// Whether a configuration, whose values all come from the family's parameters, can compute the problem.
@@ -45,6 +55,17 @@ pub trait Rules: Send + Sync {
 
     /// The cost of a legal configuration, if the family has a model.
     fn estimate(&self, _config: &Config) -> Option<Estimate> {
+        None
+    }
+
+    /// A configuration from another problem, with whatever is not compiled into its kernel set to suit this one. `None`
+    /// if that is not legal.
+    fn fit<'a>(&self, config: &'a Config) -> Option<Fitted<'a>> {
+        self.is_legal(config).then(|| Fitted { config: Cow::Borrowed(config), estimate: self.estimate(config) })
+    }
+
+    /// The rules of all the device's families for another problem, where that is much cheaper than its whole space.
+    fn of_other(&self, _problem: &Problem) -> Option<Box<dyn Rules>> {
         None
     }
 

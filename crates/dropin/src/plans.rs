@@ -1,5 +1,6 @@
 //! Deciding from the plan file who computes a problem: one of our kernels, or the host's library.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 
 use kernsmith_core::plan::{DevicePlan, Entry, Location, Plan, PlanError, Rival};
@@ -131,7 +132,7 @@ impl Plans {
         }
         let predictor = predictor.get_or_init(|| Predictor::from_bytes(&nearest.predictor).unwrap_or_default().into());
         predicted(nearest, predictor, question)
-            .and_then(prepare)
+            .and_then(|config| prepare(&config))
             .map(|it| (it, Origin::Predicted))
             .ok_or(Reason::Untuned)
     }
@@ -194,7 +195,7 @@ fn beaten_rival<'a>(entry: &'a Entry, host: &Host) -> Result<&'a Rival, Reason> 
     }
 }
 
-fn predicted<'a>(section: &DevicePlan, predictor: &'a Predictor, question: &Question) -> Option<&'a Config> {
+fn predicted<'a>(section: &DevicePlan, predictor: &'a Predictor, question: &Question) -> Option<Cow<'a, Config>> {
     let rules = question.rules?;
     // What was learned about the vendor holds only for that vendor, at that many threads.
     let was_raced = |host: &Host| {

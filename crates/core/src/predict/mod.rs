@@ -10,6 +10,8 @@ mod model;
 mod ranker;
 mod shape;
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 pub use forest::{Forest, Split};
@@ -44,10 +46,10 @@ pub struct Predictor {
 }
 
 /// The choice for one problem.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Prediction<'a> {
     /// A configuration that the caller's rules found legal.
-    pub config: &'a Config,
+    pub config: Cow<'a, Config>,
     /// The version of its family when it was verified. Check that it is this build's.
     pub family_version: u32,
     /// Whether it is expected to beat every vendor library that was raced, by more than the model's own error.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::{Forest, Kind, Place, Prediction, Ranker, Shape, Variant};
-use crate::{Config, Estimate, Rules};
+use crate::{Config, Fitted, Rules};
 
 /// How many tuned shapes vote on the shortlist.
 const VOTERS: usize = 8;
@@ -19,8 +19,6 @@ pub struct Member {
     pub config: Config,
     /// The version of its family.
     pub family_version: u32,
-    /// Its encoding in the ranker's vocabulary.
-    pub encoding: Vec<f32>,
     /// The variants for which it passed on edge shapes.
     pub variants: Vec<Variant>,
 }
@@ -65,13 +63,14 @@ pub struct Model {
 }
 
 /// A legal member with its score; lower is faster.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Ranked<'a> {
     /// The member.
     pub member: &'a Member,
-    /// What its family expects of it.
-    pub estimate: Option<Estimate>,
-    score: f32,
+    /// The member as it would be launched.
+    pub fitted: Fitted<'a>,
+    /// The log of its expected time, up to a constant.
+    pub score: f32,
 }
 
 struct Neighbour<'a> {
@@ -106,10 +105,11 @@ impl Model {
     ) -> Option<Prediction<'_>> {
         let neighbours = self.neighbours(shape);
         let shortlist = self.rank_among(&neighbours, shape, rules);
-        let Ranked { member, estimate, score } = *shortlist.iter().find(|it| is_at_hand(&it.member.config))?;
-        let handicap = score - shortlist[0].score;
+        let best = shortlist.first()?.score;
+        let Ranked { member, fitted, score, .. } = shortlist.into_iter().find(|it| is_at_hand(&it.fitted.config))?;
+        let handicap = score - best;
         let inferred = self.verdict.as_ref().map_or(0.0, |verdict| {
-            let row: Vec<_> = Ranker::row(shape, estimate, &[]).map(|value| [value]).collect();
+            let row: Vec<_> = Ranker::row(shape, fitted.estimate, []).map(|value| [value]).collect();
             verdict.forest.predict(&row)[0] - verdict.margin
         });
         // Between tuned shapes, as in a range, the worse of the two on either side is better evidence than any tree.
@@ -117,7 +117,7 @@ impl Model {
         let beside = neighbours.iter().take(2).filter(|it| it.squared_distance <= neighbours[0].squared_distance + 1.0);
         let seen = beside.map(|it| it.anchor.advantage.unwrap_or(inferred)).fold(f32::INFINITY, f32::min);
         let beats_vendor = closeness * seen + (1.0 - closeness) * inferred - handicap > LEAST_ADVANTAGE;
-        Some(Prediction { config: &member.config, family_version: member.family_version, beats_vendor })
+        Some(Prediction { config: fitted.config, family_version: member.family_version, beats_vendor })
     }
 
     /// The nearest anchors, nearest first; none if even that is out of reach.
@@ -138,7 +138,7 @@ impl Model {
         }
     }
 
-    fn rank_among(&self, neighbours: &[Neighbour], shape: &Shape, rules: &dyn Rules) -> Vec<Ranked<'_>> {
+    fn rank_among<'a>(&'a self, neighbours: &[Neighbour], shape: &Shape, rules: &dyn Rules) -> Vec<Ranked<'a>> {
         let Some(nearest) = neighbours.first() else {
             return Vec::new();
         };
@@ -150,13 +150,13 @@ impl Model {
             votes.iter_mut().zip(&neighbour.anchor.regrets).for_each(|(vote, &it)| vote.0 += weight * f32::from(it));
         }
         votes.retain(|(_, member)| member.variants.contains(&shape.variant));
-        votes.sort_by(|a, b| a.0.total_cmp(&b.0));
+        votes.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
 
-        let legal = votes.into_iter().filter(|(_, member)| rules.is_legal(&member.config)).take(Ranker::BATCH);
-        let mut shortlist: Vec<_> =
-            legal.map(|(score, member)| Ranked { member, estimate: rules.estimate(&member.config), score }).collect();
-        let scores = self.ranker.score_batch(shape, shortlist.iter().map(|it| (it.estimate, &it.member.encoding[..])));
-        let say_of_votes = 0.2 + 0.5 * nearest.closeness();
+        let fit =
+            |(score, member): (f32, &'a Member)| Some(Ranked { member, fitted: rules.fit(&member.config)?, score });
+        let mut shortlist: Vec<_> = votes.into_iter().filter_map(fit).take(Ranker::BATCH).collect();
+        let scores = self.ranker.score_batch(shape, shortlist.iter().map(|it| &it.fitted));
+        let say_of_votes = 0.7 * nearest.closeness();
         for (ranked, score) in shortlist.iter_mut().zip(scores) {
             ranked.score = say_of_votes * ranked.score + (1.0 - say_of_votes) * score;
         }
@@ -167,8 +167,7 @@ impl Model {
     /// Whether evaluating it stays within every bound.
     pub(super) fn is_consistent(&self) -> bool {
         let width = self.ranker.vocabulary.width();
-        self.members.iter().all(|member| member.encoding.len() == width)
-            && self.ranker.forest.is_consistent(Ranker::CONFIG + width)
+        self.ranker.forest.is_consistent(Ranker::CONFIG + width)
             && self.verdict.as_ref().is_none_or(|verdict| verdict.forest.is_consistent(Ranker::CONFIG))
     }
 }

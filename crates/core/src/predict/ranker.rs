@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Forest, Shape};
-use crate::{Config, Estimate, Value};
+use crate::{Config, Estimate, Fitted, Value};
 
 /// Turns the configurations of several families into rows of one width.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -16,19 +16,24 @@ pub struct Vocabulary {
 
 impl Vocabulary {
     /// The log of each number, then 1 or 0 for each choice.
-    pub fn encode(&self, config: &Config) -> Vec<f32> {
+    pub fn encode(&self, config: &Config) -> impl Iterator<Item = f32> {
         let numbers = self.numbers.iter().map(|name| match config.get(name) {
-            Some(&Value::Int(value)) => (value as f32).max(0.5).log2(),
+            Some(&Value::Int(value)) => log2(value),
             _ => -2.0,
         });
         let choice = |name: &str| if name == Config::FAMILY_KEY { Some(config.family()) } else { config.text(name) };
-        numbers.chain(self.choices.iter().map(|(name, value)| f32::from(choice(name) == Some(value)))).collect()
+        numbers.chain(self.choices.iter().map(move |(name, value)| f32::from(choice(name) == Some(value))))
     }
 
     /// The length of an encoding.
     pub fn width(&self) -> usize {
         self.numbers.len() + self.choices.len()
     }
+}
+
+/// The logarithm at powers of two, and a straight line between them. Trees need no more, and it takes two instructions.
+fn log2(value: i64) -> f32 {
+    ((value as f32).max(0.5).to_bits() as i32 - 1f32.to_bits() as i32) as f32 / (1 << 23) as f32
 }
 
 /// Predicts the log of a time, up to a constant per shape: a family's own estimate, corrected by trees.
@@ -53,7 +58,11 @@ impl Ranker {
     pub const CONFIG: usize = Self::PHYSICAL + 7;
 
     /// One row of features: a zero, the shape, the physical terms and the encoded configuration.
-    pub fn row(shape: &Shape, estimate: Option<Estimate>, encoding: &[f32]) -> impl Iterator<Item = f32> {
+    pub fn row(
+        shape: &Shape,
+        estimate: Option<Estimate>,
+        encoding: impl IntoIterator<Item = f32>,
+    ) -> impl Iterator<Item = f32> {
         let physical = estimate.map_or([0.0; 7], |Estimate { time_us, padding, waves, bytes_moved }| {
             let [time, padding, log_waves, moved] = [time_us, padding, waves, bytes_moved].map(|x| (x as f32).log2());
             let fill = (waves / waves.ceil()) as f32;
@@ -61,18 +70,14 @@ impl Ranker {
             [time * std::f32::consts::LN_2, per_flop, per_byte, padding, log_waves, fill, moved - shape.log_bytes]
         });
         let physical = physical.map(|term| if term.is_finite() { term } else { 0.0 });
-        [0.0].into_iter().chain(shape.features).chain(physical).chain(encoding.iter().copied())
+        [0.0].into_iter().chain(shape.features).chain(physical).chain(encoding)
     }
 
-    /// The scores of up to [`Ranker::BATCH`] configurations, each given by its estimate and its encoding.
-    pub fn score_batch<'a>(
-        &self,
-        shape: &Shape,
-        configs: impl Iterator<Item = (Option<Estimate>, &'a [f32])>,
-    ) -> [f32; Self::BATCH] {
+    /// The scores of up to [`Ranker::BATCH`] configurations.
+    pub fn score_batch<'a>(&self, shape: &Shape, configs: impl Iterator<Item = &'a Fitted<'a>>) -> [f32; Self::BATCH] {
         let mut features = vec![[0.0; Self::BATCH]; Self::CONFIG + self.vocabulary.width()];
-        for (lane, (estimate, encoding)) in configs.enumerate() {
-            Self::row(shape, estimate, encoding)
+        for (lane, fitted) in configs.enumerate() {
+            Self::row(shape, fitted.estimate, self.vocabulary.encode(&fitted.config))
                 .enumerate()
                 .for_each(|(feature, value)| features[feature][lane] = value);
         }
@@ -86,7 +91,7 @@ impl Ranker {
 
     /// The score of any configuration.
     pub fn score(&self, shape: &Shape, config: &Config, estimate: Option<Estimate>) -> f32 {
-        let row: Vec<_> = Self::row(shape, estimate, &self.vocabulary.encode(config)).map(|value| [value]).collect();
+        let row: Vec<_> = Self::row(shape, estimate, self.vocabulary.encode(config)).map(|value| [value]).collect();
         self.scores(&row)[0]
     }
 }

@@ -12,16 +12,16 @@ use crate::{DType, Gemm, Layout, Math, Problem};
 pub struct Kind {
     /// The operation.
     pub op: Cow<'static, str>,
-    /// The type of the inputs.
+    /// The type of the inputs. bf16 stands for f16 too, since their kernels differ in an instruction or two.
     pub dtype: DType,
     /// The arithmetic allowed.
     pub math: Math,
 }
 
-/// What, within a kind, selects different code in a kernel: transposes, increments, the output type and the epilogue.
+/// What, within a kind, selects different code in a kernel: transposes, increments, the types and the epilogue.
 /// A configuration is verified for each variant apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Variant([u8; 4]);
+pub struct Variant([u8; 5]);
 
 /// A position among shapes, where a distance of 1 is about a doubling of one small size.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,7 +75,7 @@ impl Outline {
         Self {
             sizes: [blas.m, blas.n, 1, 1],
             alignments: [lines, base, base],
-            variant: Variant([blas.trans as u8, u8::from(blas.incx != 1 || blas.incy != 1), 0, 0]),
+            variant: Variant([blas.trans as u8, u8::from(blas.incx != 1 || blas.incy != 1), 0, blas.dtype as u8, 0]),
             reads_output: !blas.beta_zero,
         }
     }
@@ -86,7 +86,13 @@ impl Outline {
         Self {
             sizes: [gemm.m, gemm.n, gemm.k, gemm.batch],
             alignments: operands.map(|(layout, dtype)| alignment(layout, dtype, gemm.align)),
-            variant: Variant([gemm.trans_a as u8, gemm.trans_b as u8, gemm.out as u8, gemm.epilogue as u8]),
+            variant: Variant([
+                gemm.trans_a as u8,
+                gemm.trans_b as u8,
+                gemm.epilogue as u8,
+                gemm.dtype as u8,
+                gemm.out as u8,
+            ]),
             reads_output: !gemm.beta_zero,
         }
     }
@@ -111,7 +117,7 @@ impl Shape {
         let [m, n, k, batch] = sizes.map(|size| (size as f32).log2());
         let [round_m, round_n, round_k, _] = sizes.map(|size| size.trailing_zeros().min(7) as f32);
         let [align_a, align_b, align_c] = alignments.map(|bits| bits as f32);
-        let [trans_a, trans_b, _, epilogue] = variant.0.map(f32::from);
+        let [trans_a, trans_b, epilogue, ..] = variant.0.map(f32::from);
         let (log_flops, log_bytes) = (problem.flops().max(1.0).log2() as f32, problem.bytes().max(1.0).log2() as f32);
         #[rustfmt::skip]
         let features = [
@@ -125,7 +131,8 @@ impl Shape {
         let is_ragged = |bits: f32| f32::from(bits < Gemm::FULL_ALIGN.ilog2() as f32);
         let (ragged_inputs, ragged_output) = (is_ragged(align_a.min(align_b)), is_ragged(align_c));
         let place = Place([m, n, k, batch, 1.5 * trans_a, 1.5 * trans_b, 1.5 * ragged_inputs, 0.7 * ragged_output]);
-        let kind = Kind { op: problem.op().into(), dtype: problem.dtype(), math: problem.math() };
+        let dtype = if problem.dtype() == DType::F16 { DType::Bf16 } else { problem.dtype() };
+        let kind = Kind { op: problem.op().into(), dtype, math: problem.math() };
         Some(Self { kind, variant, place, features, log_flops, log_bytes })
     }
 }

@@ -33,18 +33,23 @@ pub struct Source {
 impl Source {
     /// A unit that so far defines the element types.
     pub(super) fn new(entry: &'static CStr, (input, output): (DType, DType), spec: &CudaSpec) -> Self {
-        let files = vec![kernel_file!("elements.cuh")];
-        Self { entry, shared_bytes: 0, registers: None, capability: spec.capability, prefix: String::new(), files }
+        let (files, prefix) = (vec![kernel_file!("elements.cuh")], String::with_capacity(2048));
+        Self { entry, shared_bytes: 0, registers: None, capability: spec.capability, prefix, files }
             .define("IN_TYPE", input)
             .define("OUT_TYPE", output)
             .define("SUM_TYPE", input.accumulator())
     }
 
-    /// A unit that so far defines how a product's results reach C.
+    /// A unit that so far defines how a product's results reach C, for a kernel that stores whole chunks where C's
+    /// alignment allows, and else single results.
     pub(super) fn for_call(entry: &'static CStr, gemm: &Gemm, spec: &CudaSpec) -> Self {
-        // Kernels tell apart only whole chunks, pairs of results, and single results.
-        let align = super::families::line_alignment(&gemm.c(), gemm.out, gemm.align);
-        let align = [16, 2 * gemm.out.bytes()].into_iter().find(|&bytes| bytes <= align).unwrap_or(gemm.out.bytes());
+        Self::for_stores(entry, gemm, spec, 1)
+    }
+
+    /// Like [`Source::for_call`], for a kernel that can also store this many results at once.
+    pub(super) fn for_stores(entry: &'static CStr, gemm: &Gemm, spec: &CudaSpec, results: usize) -> Self {
+        let (align, one) = (super::families::line_alignment(&gemm.c(), gemm.out, gemm.align), gemm.out.bytes());
+        let align = [16, results * one].into_iter().find(|&bytes| bytes <= align).unwrap_or(one);
         Self::new(entry, (gemm.dtype, gemm.out), spec)
             .define("READS_C", u8::from(!gemm.beta_zero))
             .define("EPILOGUE", gemm.epilogue as u8)
@@ -86,12 +91,12 @@ impl Source {
     /// The name of the binary in the cache and in a plan file.
     pub fn key(&self) -> String {
         // A program's first call with a new shape waits for this, so each file is hashed only once, by its address.
-        static DIGESTS: Mutex<BTreeMap<(usize, usize), blake3::Hash>> = Mutex::new(BTreeMap::new());
+        static DIGESTS: Mutex<BTreeMap<(usize, usize), String>> = Mutex::new(BTreeMap::new());
         let mut digests = DIGESTS.lock().unwrap_or_else(PoisonError::into_inner);
         let mut outline = self.prefix.clone();
         for file in &self.files {
             let digest = digests.entry((file.as_ptr().addr(), file.len()));
-            outline += &digest.or_insert_with(|| blake3::hash(file.as_bytes())).to_hex();
+            outline += digest.or_insert_with(|| blake3::hash(file.as_bytes()).to_hex()[..32].to_owned());
         }
         key(&outline, self.capability)
     }

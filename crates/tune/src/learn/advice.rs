@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kernsmith_core::predict::{Predictor, Ranker, Shape};
-use kernsmith_core::{Config, Estimate, Problem, Rules, Space};
+use kernsmith_core::{Config, Estimate, Fitted, Problem, Rules, Space};
 
 use super::lesson::SpaceRules;
 use super::portfolio::LESSONS_TO_GENERALISE;
@@ -55,8 +55,8 @@ impl Adviser {
     /// What the predictor would serve.
     pub fn choose(&self, problem: &Problem, space: &Space) -> Option<Choice> {
         let prediction = self.predictor.choose(problem, &SpaceRules(space))?;
-        let is_current = space.family_of(prediction.config)?.version == prediction.family_version;
-        let config = SpaceRules(space).nearest(prediction.config).filter(|_| is_current)?;
+        let is_current = space.family_of(&prediction.config)?.version == prediction.family_version;
+        let config = SpaceRules(space).nearest(&prediction.config).filter(|_| is_current)?;
         Some(Choice { config, beats_vendor: prediction.beats_vendor })
     }
 
@@ -65,7 +65,7 @@ impl Adviser {
         let Some(shape) = Shape::of(problem) else { return Vec::new() };
         let ranked = self.predictor.model(&shape).map_or(Vec::new(), |model| model.rank(&shape, &SpaceRules(space)));
         let predicted =
-            ranked.iter().take(PREDICTED).filter_map(|ranked| SpaceRules(space).nearest(&ranked.member.config));
+            ranked.iter().take(PREDICTED).filter_map(|ranked| SpaceRules(space).nearest(&ranked.fitted.config));
         let nearest = nearest_winners(&self.winners, &shape, space).take(NEAREST);
         let foreign = nearest_winners(&self.foreign_winners, &shape, space).take(FOREIGN);
         let mut suggestions = Vec::new();
@@ -104,7 +104,7 @@ fn nearest_winners<'a>(
     let mut near: Vec<_> =
         related.map(|(other, config)| (distance(other), config)).filter(|it| it.0 <= FURTHEST_WINNER).collect();
     near.sort_by(|a, b| a.0.total_cmp(&b.0));
-    near.into_iter().filter_map(|(_, config)| SpaceRules(space).nearest(config))
+    near.into_iter().filter_map(move |(_, config)| SpaceRules(space).nearest(config))
 }
 
 struct Informed {
@@ -116,6 +116,10 @@ struct Informed {
 impl Rules for Informed {
     fn is_legal(&self, config: &Config) -> bool {
         self.rules.is_legal(config)
+    }
+
+    fn fit<'a>(&self, config: &'a Config) -> Option<Fitted<'a>> {
+        self.rules.fit(config)
     }
 
     fn binaries(&self, config: &Config) -> Vec<String> {

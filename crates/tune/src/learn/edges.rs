@@ -4,8 +4,9 @@
 //! must first pass wherever kernels go wrong: one element, sizes next to a tile, each size past a block, padding,
 //! batches, misaligned addresses and a C that is read.
 //!
-//! A CUDA kernel is compiled for its operands' alignments and for whether C is read, and every mix would be too many
-//! binaries. There all members are checked on aligned operands, and each lesson's best also on operands like its own.
+//! A CUDA kernel is compiled for its operands' alignments and for whether C is read, and every mix of those for every
+//! member would be too many binaries. So all members are checked on aligned operands, and only those that did best on
+//! other operands are checked on more.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,9 +15,10 @@ use kernsmith_core::problem::{Blas, Routine};
 use kernsmith_core::{Config, DType, DeviceKind, Gemm, Layout, Problem, Rules, Space};
 
 use super::lesson::{Lesson, SpaceRules};
+use super::portfolio::LESSONS_TO_GENERALISE;
 
 /// m, n, k and the batch. Small, so that hundreds of members are checked in seconds.
-const EDGES: [[usize; 4]; 8] = [
+const EDGES: [[usize; 4]; 9] = [
     [1, 1, 1, 1],
     [1, 263, 1031, 1],
     [7, 4133, 67, 1],
@@ -25,19 +27,22 @@ const EDGES: [[usize; 4]; 8] = [
     [17, 33, 65, 3],
     [257, 271, 3, 1],
     [263, 287, 521, 1],
+    [135, 141, 2053, 1],
 ];
-/// The edges from here on have no size of 1, which would hide an operand's alignment.
-const FIRST_WITH_LINES: usize = 2;
+/// A member that has passed on aligned operands is checked on others at the edges from here on.
+const FIRST_OF_OTHERS: usize = 4;
 /// How many of a lesson's best members get the binaries that it needs.
-const BEST_PER_LESSON: usize = 3;
+const BEST_PER_LESSON: usize = 2;
 
-/// Configurations that must pass on one problem.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// A member that must pass on one problem.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct EdgeCheck {
     /// In canonical form.
     pub problem: Problem,
-    /// Legal members.
-    pub configs: Vec<Config>,
+    /// The member's own configuration.
+    pub member: Config,
+    /// The member as it is fitted to the problem.
+    pub config: Config,
 }
 
 /// The checks for a predictor that was trained on these lessons, without those that `verified` has already passed. The
@@ -49,31 +54,61 @@ pub fn edge_checks(
     device: DeviceKind,
     space_of: &dyn Fn(&Problem) -> Space,
 ) -> Vec<EdgeCheck> {
-    let mut checks = BTreeMap::<Problem, BTreeSet<Config>>::new();
+    let mut checks = BTreeSet::new();
     for model in &mut predictor.models {
         let old = verified.models.iter().find(|old| old.kind == model.kind);
-        let mut kept = BTreeSet::new();
+        let (mut kept, mut covered) = (BTreeSet::new(), BTreeSet::new());
         for (key, group) in groups(model, lessons, device) {
-            let edges = edges(&key, &group.lessons, device, space_of);
+            let edges = edges(&key, group.lessons[0], device, space_of);
             for member in group.members.iter().map(|&index| &model.members[index]) {
+                let own = checks_of(&member.config, &edges, &group.lessons);
+                let binaries = || own.iter().flat_map(|(_, binaries)| binaries);
+                // Many a kernel is the same for several alignments.
+                if key.operands.is_some() && binaries().all(|key| covered.contains(key)) {
+                    continue;
+                }
+                covered.extend(binaries().cloned());
                 let is_same = |other: &Member| {
                     (&other.config, other.family_version) == (&member.config, member.family_version)
                         && other.variants.contains(&key.variant)
                 };
                 let passed = old.filter(|old| old.members.iter().any(is_same));
-                for (space, problem) in legal_edges(&member.config, &edges, &group.lessons) {
-                    let binaries = SpaceRules(space).binaries(&member.config);
+                for (check, binaries) in own {
                     if passed.is_some_and(|old| binaries.iter().all(|key| old.binaries.contains(key))) {
                         kept.extend(binaries);
                     } else {
-                        checks.entry(problem.clone()).or_default().insert(member.config.clone());
+                        checks.insert(check);
                     }
                 }
             }
         }
         model.binaries.extend(kept);
     }
-    checks.into_iter().map(|(problem, configs)| EdgeCheck { problem, configs: configs.into_iter().collect() }).collect()
+    checks.into_iter().collect()
+}
+
+/// One form of an edge.
+struct Form {
+    problem: Problem,
+    rules: Box<dyn Rules>,
+}
+
+/// A member's checks on the first legal form of each edge, with the binaries that each runs. A member that is legal
+/// only for large problems is also checked on the least that it is known to take.
+fn checks_of(member: &Config, edges: &[Vec<Form>], lessons: &[&Lesson]) -> Vec<(EdgeCheck, Vec<String>)> {
+    let check = |problem: &Problem, rules: &dyn Rules| {
+        let config = rules.fit(member)?.config.into_owned();
+        let binaries = rules.binaries(&config);
+        Some((EdgeCheck { problem: problem.clone(), member: member.clone(), config }, binaries))
+    };
+    let on_form = |form: &Form| check(&form.problem, &*form.rules);
+    let mut checks: Vec<_> = edges.iter().filter_map(|forms| forms.iter().find_map(on_form)).collect();
+    if checks.len() < 2 {
+        let mut by_size = lessons.to_vec();
+        by_size.sort_by(|a, b| a.problem.flops().total_cmp(&b.problem.flops()));
+        checks.extend(by_size.into_iter().find_map(|lesson| check(&lesson.problem, &SpaceRules(&lesson.space))));
+    }
+    checks
 }
 
 /// Problems that run the same code.
@@ -99,16 +134,27 @@ impl Operands {
     const WHOLE: usize = 8;
 
     fn of(gemm: &Gemm) -> Self {
-        let unit = |layout: Layout, dtype: DType| {
-            let unit = 1 << (layout.ld | layout.stride | Self::WHOLE).trailing_zeros();
-            if layout.lines * layout.batch == 1 || unit * dtype.bytes() >= Gemm::FULL_ALIGN {
-                Self::WHOLE
-            } else {
-                unit
+        let unit = |layout: Layout, dtype: DType| match 1 << (layout.ld | layout.stride | Self::WHOLE).trailing_zeros()
+        {
+            unit if layout.lines * layout.batch == 1 || unit * dtype.bytes() >= Gemm::FULL_ALIGN => Self::WHOLE,
+            // Kernels tell apart no other alignments.
+            unit => {
+                if gemm.dtype.bytes() == 2 {
+                    unit.min(2)
+                } else {
+                    1
+                }
             }
         };
         let units = [unit(gemm.a(), gemm.dtype), unit(gemm.b(), gemm.dtype), unit(gemm.c(), gemm.out)];
         Self { units, align: gemm.align, beta_zero: gemm.beta_zero }
+    }
+
+    /// Those of every tight product with these transposes and types that does not read C.
+    fn of_tight(example: &Gemm) -> BTreeSet<Self> {
+        let sizes = [16, 18, 17];
+        let all = sizes.into_iter().flat_map(|m| sizes.into_iter().flat_map(move |n| sizes.map(|k| [m, n, k, 1])));
+        all.map(|sizes| Self::of(&Gemm { beta_zero: true, ..sized(example, sizes, 1) })).collect()
     }
 
     /// A tight product, padded to have these alignments.
@@ -136,24 +182,28 @@ fn groups<'a>(model: &Model, lessons: &'a [Lesson], device: DeviceKind) -> BTree
             group.members.extend((0..model.members.len()).filter(|&index| is_wanted(&model.members[index])));
         };
         join(None, &|member| member.variants.contains(&variant));
-        let operands = lesson.problem.as_gemm().filter(|_| device == DeviceKind::Cuda).map(Operands::of);
-        if operands.is_some_and(|operands| operands != Operands::ALIGNED) {
-            let ranked = model.rank(&lesson.shape, &SpaceRules(&lesson.space));
-            join(operands, &|member| ranked.iter().take(BEST_PER_LESSON).any(|it| it.member == member));
+        let Some(gemm) = lesson.problem.as_gemm().filter(|_| device == DeviceKind::Cuda) else { continue };
+        let mut mixes = BTreeSet::from([Operands::of(gemm)]);
+        // A model that speaks for all shapes will meet every mix of ragged sizes.
+        if model.anchors.len() >= LESSONS_TO_GENERALISE && Operands::of(gemm).units != Operands::ALIGNED.units {
+            mixes.extend(Operands::of_tight(gemm));
         }
+        mixes.remove(&Operands::ALIGNED);
+        let ranked = if mixes.is_empty() { Vec::new() } else { model.rank(&lesson.shape, &SpaceRules(&lesson.space)) };
+        let is_among_best = |member: &Member| ranked.iter().take(BEST_PER_LESSON).any(|it| it.member == member);
+        mixes.into_iter().for_each(|operands| join(Some(operands), &is_among_best));
     }
     groups
 }
 
-/// Each edge in forms that ask less and less of a kernel, with their spaces.
-fn edges(
-    key: &Key,
-    lessons: &[&Lesson],
-    device: DeviceKind,
-    space_of: &dyn Fn(&Problem) -> Space,
-) -> Vec<Vec<(Space, Problem)>> {
-    let example = &lessons[0].problem;
-    let with_spaces = |(index, &sizes): (usize, &[usize; 4])| {
+/// Each edge in forms that ask less and less of a kernel.
+fn edges(key: &Key, lesson: &Lesson, device: DeviceKind, space_of: &dyn Fn(&Problem) -> Space) -> Vec<Vec<Form>> {
+    let example = &lesson.problem;
+    let rules_of = |problem: &Problem| {
+        let cheap = lesson.space.families.first().and_then(|family| family.rules.of_other(problem));
+        cheap.unwrap_or_else(|| Box::new(SpaceRules(space_of(problem))))
+    };
+    let in_forms = |(index, &sizes): (usize, &[usize; 4])| {
         let problems = match example.as_gemm().filter(|_| device == DeviceKind::Cuda) {
             Some(gemm) => {
                 let operands = key.operands.unwrap_or(Operands::ALIGNED);
@@ -163,28 +213,10 @@ fn edges(
         };
         let canonical = problems.into_iter().map(|problem| problem.canonical(device));
         let alike = canonical.filter(|problem| Shape::of(problem).is_some_and(|it| it.variant == key.variant));
-        alike.map(|problem| (space_of(&problem), problem)).collect()
+        alike.map(|problem| Form { rules: rules_of(&problem), problem }).collect()
     };
-    let first = if key.operands.is_some() { FIRST_WITH_LINES } else { 0 };
-    EDGES.iter().enumerate().skip(first).map(with_spaces).collect()
-}
-
-/// The first legal form of each edge. A member that is legal only for large problems is also checked on the least that
-/// it is known to take.
-fn legal_edges<'a>(
-    config: &Config,
-    edges: &'a [Vec<(Space, Problem)>],
-    lessons: &[&'a Lesson],
-) -> Vec<(&'a Space, &'a Problem)> {
-    let is_legal = |space: &Space| SpaceRules(space).is_legal(config);
-    let first_legal = edges.iter().filter_map(|forms| forms.iter().find(|(space, _)| is_legal(space)));
-    let mut legal: Vec<_> = first_legal.map(|(space, problem)| (space, problem)).collect();
-    if legal.len() < 2 {
-        let own = lessons.iter().filter(|lesson| is_legal(&lesson.space));
-        let least = own.min_by(|a, b| a.problem.flops().total_cmp(&b.problem.flops()));
-        legal.extend(least.map(|lesson| (&lesson.space, &lesson.problem)));
-    }
-    legal
+    let first = if key.operands.is_some() { FIRST_OF_OTHERS } else { 0 };
+    EDGES.iter().enumerate().skip(first).map(in_forms).collect()
 }
 
 /// Takes each member out of service for the variants in which it did not pass all its checks.
@@ -192,9 +224,7 @@ pub fn keep_verified(predictor: &mut Predictor, not_passed: &[EdgeCheck]) {
     for check in not_passed {
         let Some(shape) = Shape::of(&check.problem) else { continue };
         let models = predictor.models.iter_mut().filter(|model| model.kind == shape.kind);
-        for member in
-            models.flat_map(|model| &mut model.members).filter(|member| check.configs.contains(&member.config))
-        {
+        for member in models.flat_map(|model| &mut model.members).filter(|member| check.member == member.config) {
             member.variants.retain(|&variant| variant != shape.variant);
         }
     }

@@ -1,9 +1,10 @@
 //! What one tuned problem teaches.
 
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
 
 use kernsmith_core::predict::{Kind, Shape};
-use kernsmith_core::{Config, Estimate, FailureKind, Outcome, Param, Problem, Rules, Space, Value};
+use kernsmith_core::{Config, Estimate, FailureKind, Fitted, Outcome, Param, Problem, Rules, Space, Value};
 
 /// A problem with all that was measured of it on one device.
 #[derive(Clone)]
@@ -74,15 +75,15 @@ pub(super) fn by_kind(lessons: &[Lesson]) -> BTreeMap<&Kind, Vec<&Lesson>> {
 }
 
 /// The rules of all of a space's families at once, as serving applies them.
-pub(super) struct SpaceRules<'a>(pub &'a Space);
+pub(super) struct SpaceRules<S>(pub S);
 
-impl SpaceRules<'_> {
+impl<S: Borrow<Space> + Send + Sync> SpaceRules<S> {
     /// The member of the space that does what this configuration does.
     ///
     /// A space may list only the block sizes that make a difference to its problem. A larger one, from the winner of a
     /// larger problem, is still legal and served: it is another spelling of the largest listed.
     pub fn spelling(&self, config: &Config) -> Option<Config> {
-        let family = self.0.family_of(config).filter(|family| family.rules.is_legal(config))?;
+        let family = self.0.borrow().family_of(config).filter(|family| family.rules.is_legal(config))?;
         if family.indices_of(config).is_some() {
             return Some(config.clone());
         }
@@ -92,7 +93,7 @@ impl SpaceRules<'_> {
 
     /// The configuration with each number moved to the nearest that the space lists, if that is legal.
     pub fn nearest(&self, config: &Config) -> Option<Config> {
-        let family = self.0.family_of(config)?;
+        let family = self.0.borrow().family_of(config)?;
         let nearest = |param: &Param| {
             let wanted = config.get(&param.name).or_else(|| family.starts.first()?.get(&param.name))?;
             let gap = |value: &Value| match (value, wanted) {
@@ -106,16 +107,20 @@ impl SpaceRules<'_> {
     }
 }
 
-impl Rules for SpaceRules<'_> {
+impl<S: Borrow<Space> + Send + Sync> Rules for SpaceRules<S> {
     fn is_legal(&self, config: &Config) -> bool {
-        self.0.family_of(config).is_some_and(|family| family.rules.is_legal(config))
+        self.0.borrow().family_of(config).is_some_and(|family| family.rules.is_legal(config))
     }
 
     fn estimate(&self, config: &Config) -> Option<Estimate> {
-        self.0.family_of(config)?.rules.estimate(config)
+        self.0.borrow().family_of(config)?.rules.estimate(config)
+    }
+
+    fn fit<'a>(&self, config: &'a Config) -> Option<Fitted<'a>> {
+        self.0.borrow().family_of(config)?.rules.fit(config)
     }
 
     fn binaries(&self, config: &Config) -> Vec<String> {
-        self.0.family_of(config).map_or(Vec::new(), |family| family.rules.binaries(config))
+        self.0.borrow().family_of(config).map_or(Vec::new(), |family| family.rules.binaries(config))
     }
 }

@@ -11,11 +11,11 @@ use super::ranking::{WORST_REGRET, train_ranker};
 use super::verdict;
 
 /// Every member is verified and, on a GPU, compiled and shipped, once for each variant that uses it.
-const MOST_MEMBERS: usize = 128;
+const MOST_MEMBERS: usize = 96;
 /// Each lesson nominates this many of its fastest configurations.
-const NOMINEES: usize = 3;
+const NOMINEES: usize = 8;
 /// A variant gets the members that are among this many best for one of its lessons.
-const MEMBERS_PER_LESSON: usize = 6;
+const MEMBERS_PER_LESSON: usize = 3;
 /// Choosing scans every anchor, so their number is bounded.
 const MOST_LESSONS: usize = 1024;
 /// With fewer lessons than this, a model speaks only for shapes next to them.
@@ -25,6 +25,8 @@ const LEAST_REACH: f32 = 1.5;
 const ILLEGAL_REGRET: f32 = 0.35;
 /// The regret added to a prediction, so that a measured member wins a tie.
 const UNMEASURED_REGRET: f32 = 0.03;
+/// Many a measurement is a single sample, and the fastest of several are partly lucky. So the trees have the most say.
+const SAY_OF_MEASURED: f32 = 0.3;
 /// A configuration with this parameter set to 1 has sizes compiled in, and serves only its own problem.
 const EXACT: &str = "exact";
 
@@ -47,7 +49,7 @@ pub fn train_models(sets: &[Vec<&Lesson>]) -> Vec<Model> {
 fn train_model(lessons: &[&Lesson]) -> Model {
     let lessons: Vec<_> = lessons.iter().copied().step_by(lessons.len().div_ceil(MOST_LESSONS)).collect();
     let ranker = train_ranker(&lessons);
-    let nominees = nominees(&lessons, &ranker);
+    let nominees = nominees(&lessons);
     let regrets: Vec<_> = lessons.iter().map(|lesson| regrets_of(&nominees, lesson, &ranker)).collect();
     let chosen = cover(&regrets, nominees.len());
 
@@ -76,7 +78,7 @@ fn train_model(lessons: &[&Lesson]) -> Model {
     model
 }
 
-fn nominees(lessons: &[&Lesson], ranker: &Ranker) -> Vec<Member> {
+fn nominees(lessons: &[&Lesson]) -> Vec<Member> {
     let failures = lessons.iter().flat_map(|lesson| &lesson.regrets).filter(|(_, regret)| regret.is_infinite());
     let failed: BTreeSet<_> = failures.map(|(config, _)| config).collect();
     let is_eligible = |config: &Config| !failed.contains(config) && config.get(EXACT) != Some(&Value::Int(1));
@@ -89,14 +91,13 @@ fn nominees(lessons: &[&Lesson], ranker: &Ranker) -> Vec<Member> {
     let member = |(config, family_version): (&Config, u32)| Member {
         config: config.clone(),
         family_version,
-        encoding: ranker.vocabulary.encode(config),
         variants: Vec::new(),
     };
     versions.into_iter().map(member).collect()
 }
 
 /// Each nominee's regret on a lesson's problem: predicted and, if it can be, measured; `None` where it is illegal.
-fn regrets_of(nominees: &[Member], lesson: &Lesson, ranker: &Ranker) -> Vec<Option<f32>> {
+fn regrets_of<'a>(nominees: &'a [Member], lesson: &Lesson, ranker: &Ranker) -> Vec<Option<f32>> {
     let rules = SpaceRules(&lesson.space);
     let fastest: Vec<_> = lesson.ranking().into_iter().filter(|(_, regret)| regret.is_finite()).take(8).collect();
     let excess =
@@ -104,14 +105,16 @@ fn regrets_of(nominees: &[Member], lesson: &Lesson, ranker: &Ranker) -> Vec<Opti
     let score_of_best = fastest.iter().map(excess).sum::<f32>() / fastest.len() as f32;
 
     let mut regrets = vec![None; nominees.len()];
-    let legal: Vec<_> = (0..nominees.len()).filter(|&index| rules.is_legal(&nominees[index].config)).collect();
+    let fit = |(index, nominee): (usize, &'a Member)| Some((index, rules.fit(&nominee.config)?));
+    let legal: Vec<_> = nominees.iter().enumerate().filter_map(fit).collect();
     for batch in legal.chunks(Ranker::BATCH) {
-        let rows = batch.iter().map(|&index| (rules.estimate(&nominees[index].config), &nominees[index].encoding[..]));
-        for (&index, score) in batch.iter().zip(ranker.score_batch(&lesson.shape, rows)) {
+        let scores = ranker.score_batch(&lesson.shape, batch.iter().map(|(_, fitted)| fitted));
+        for ((index, fitted), score) in batch.iter().zip(scores) {
             let predicted = (score - score_of_best).max(0.0) + UNMEASURED_REGRET;
-            // Many a measurement is a single sample, and the fastest of several are partly lucky.
-            let measured = lesson.regret(&nominees[index].config);
-            regrets[index] = Some(measured.map_or(predicted, |measured| measured.midpoint(predicted)));
+            let measured = [&nominees[*index].config, &fitted.config].map(|config| lesson.regret(config));
+            let measured = measured.into_iter().flatten().reduce(f32::min);
+            regrets[*index] =
+                Some(measured.map_or(predicted, |measured| predicted + SAY_OF_MEASURED * (measured - predicted)));
         }
     }
     regrets

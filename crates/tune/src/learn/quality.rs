@@ -60,11 +60,12 @@ pub fn hold_out(lessons: &[Lesson]) -> Vec<HeldOut> {
 
 fn predict(model: &Model, lesson: &Lesson) -> HeldOut {
     let rules = SpaceRules(&lesson.space);
-    let ranked = model.rank(&lesson.shape, &rules).into_iter().map(|it| &it.member.config);
+    let ranked = model.rank(&lesson.shape, &rules);
     HeldOut {
         problem: lesson.problem.clone(),
         configs: ranked
-            .filter_map(|config| rules.nearest(config))
+            .iter()
+            .filter_map(|it| rules.nearest(&it.fitted.config))
             .chain(lesson.space.default_config().cloned())
             .collect(),
         beats_vendor: model.choose(&lesson.shape, &rules, |_| true).is_some_and(|prediction| prediction.beats_vendor),
@@ -90,8 +91,13 @@ pub fn quality(held_out: &[HeldOut], lessons: &[Lesson]) -> Vec<Quality> {
         let mean =
             |logs: &[f32]| (!logs.is_empty()).then(|| f64::from(logs.iter().sum::<f32>() / logs.len() as f32).exp());
         let Some((mean_predicted, mean_default)) = mean(&predicted).zip(mean(&default)) else { continue };
+        let precision = match (kind.math, kind.dtype.bytes()) {
+            (Math::Tf32, _) => "tf32",
+            (_, 2) => "16-bit",
+            _ => kind.dtype.name(),
+        };
         qualities.push(Quality {
-            kind: format!("{} {}", kind.op, if kind.math == Math::Tf32 { "tf32" } else { kind.dtype.name() }),
+            kind: format!("{} {precision}", kind.op),
             shapes,
             unmeasured: shapes - predicted.len(),
             predicted: mean_predicted,

@@ -32,7 +32,7 @@ pub fn train_ranker(lessons: &[&Lesson]) -> Ranker {
         for (config, regret) in fastest.iter().chain(rest.iter().step_by(rest.len().div_ceil(MOST_ROWS / 2).max(1))) {
             let estimate = SpaceRules(&lesson.space).estimate(config);
             rows.push(
-                Ranker::row(&lesson.shape, estimate, &vocabulary.encode(&respelled(config, lesson, &values, &mut rng)))
+                Ranker::row(&lesson.shape, estimate, vocabulary.encode(&respelled(config, lesson, &values, &mut rng)))
                     .collect::<Vec<_>>(),
             );
             regrets.push(regret.min(WORST_REGRET));
@@ -49,11 +49,11 @@ pub fn train_ranker(lessons: &[&Lesson]) -> Ranker {
     let trust = trust(&estimates, &regrets, &spans);
     let mut scores: Vec<_> = estimates.iter().map(|estimate| trust * estimate).collect();
     let recipe = Recipe {
-        trees: (rows.len() / 8).min(400),
+        trees: (rows.len() / 8).min(512),
         depth: (rows.len() / 16).clamp(4, 64).ilog2() as usize,
-        rate: 0.12,
-        columns_per_split: 20,
-        shrinkage: 5.0,
+        rate: 0.08,
+        columns_per_split: 30,
+        shrinkage: 10.0,
     };
     let forest = boost(&columns, recipe, &mut scores, |scores| {
         spans.iter().flat_map(|span| pulls(&scores[span.clone()], &regrets[span.clone()])).collect()

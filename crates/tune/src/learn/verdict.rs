@@ -28,13 +28,13 @@ pub fn train(model: &mut Model, lessons: &[&Lesson]) {
     let (mut rows, mut advantages) = (Vec::new(), Vec::new());
     for (anchor, lesson) in lessons.iter().enumerate() {
         let ranked = model.rank(&lesson.shape, &SpaceRules(&lesson.space));
-        let measured = ranked.iter().take(LIKELY_CHOICES).filter_map(|it| lesson.regret(&it.member.config));
+        let measured = ranked.iter().take(LIKELY_CHOICES).filter_map(|it| lesson.regret(&it.fitted.config));
         let regrets: Vec<_> = measured.collect();
         let Some(advantage) = lesson.advantage.filter(|_| !regrets.is_empty()) else { continue };
         // The first choice counts for half.
         let regret = regrets[0].midpoint(regrets.iter().copied().sum::<f32>() / regrets.len() as f32);
         let advantage = (advantage - regret).clamp(LEAST, MOST);
-        rows.push(Ranker::row(&lesson.shape, ranked[0].estimate, &[]).collect());
+        rows.push(Ranker::row(&lesson.shape, ranked[0].fitted.estimate, []).collect());
         advantages.push(advantage);
         model.anchors[anchor].advantage = Some(advantage);
     }

@@ -144,41 +144,47 @@ impl Session<'_> {
         Ok(self.store.save_predictor(&self.key, stored.to_bytes(), &needed)?)
     }
 
-    /// Removes from each check the configurations that pass it, and notes the binaries that they ran.
+    /// Removes the checks that pass, and notes the binaries that they ran.
     fn run_checks(
         &mut self,
-        checks: &mut [EdgeCheck],
+        checks: &mut Vec<EdgeCheck>,
         predictor: &mut Predictor,
         binaries: &mut BTreeMap<String, Vec<u8>>,
     ) -> Result<(), Halt> {
-        let wanted = checks.iter().flat_map(|check| check.configs.iter().map(|it| (check.problem.clone(), it.clone())));
+        let wanted = checks.iter().map(|check| (check.problem.clone(), check.config.clone()));
         self.crew.turn(Side::Ours).compile_ahead(wanted.collect())?;
-        let mut faulty = BTreeSet::new();
-        for EdgeCheck { problem, configs } in checks {
-            let Some(Shape { kind, variant, .. }) = Shape::of(problem) else { continue };
-            let Some(model) = predictor.models.iter_mut().find(|it| it.kind == kind) else { continue };
-            for member in &model.members {
-                let Some(position) = configs.iter().position(|config| *config == member.config) else { continue };
-                if faulty.contains(&(variant, member.config.clone())) {
-                    continue;
-                }
-                let candidate = Candidate::Generated(member.config.clone());
-                match self.crew.turn(Side::Ours).verify(problem, &candidate, Terms::default(), self.rig.patience)? {
-                    Ok(artefact) => {
-                        configs.remove(position);
-                        model.binaries.extend(artefact.binaries.iter().map(|binary| binary.key.clone()));
-                        binaries.extend(artefact.binaries.into_iter().map(|binary| (binary.key, binary.code)));
-                    }
-                    Err(failure) if matches!(failure.kind, FailureKind::Surroundings | FailureKind::Unrepeatable) => {}
-                    Err(failure) => {
-                        let warning = format!("{candidate} is left out of the predictor: on {problem}, {failure}");
-                        self.tell(Event::Warning(&warning));
-                        faulty.insert((variant, member.config.clone()));
-                    }
-                }
+        let (mut faulty, mut has_passed) = (BTreeSet::new(), Vec::new());
+        let ended = checks.iter().try_for_each(|check| {
+            let shape = Shape::of(&check.problem).expect("an edge has sizes");
+            let suspect = (shape.variant, &check.member);
+            let ran = if faulty.contains(&suspect) { None } else { self.run_check(check)? };
+            has_passed.push(ran.is_some());
+            faulty.extend(ran.is_none().then_some(suspect));
+            for binary in ran.into_iter().flatten() {
+                let models = predictor.models.iter_mut().filter(|model| model.kind == shape.kind);
+                models.for_each(|model| _ = model.binaries.insert(binary.key.clone()));
+                binaries.insert(binary.key, binary.code);
+            }
+            Ok(())
+        });
+        let mut has_passed = has_passed.into_iter();
+        checks.retain(|_| has_passed.next() != Some(true));
+        ended
+    }
+
+    /// The binaries that a check ran, if it passes.
+    fn run_check(&mut self, EdgeCheck { problem, config, .. }: &EdgeCheck) -> Result<Option<Vec<Binary>>, Halt> {
+        let candidate = Candidate::Generated(config.clone());
+        match self.crew.turn(Side::Ours).verify(problem, &candidate, Terms::default(), self.rig.patience)? {
+            Ok(artefact) => return Ok(Some(artefact.binaries)),
+            Err(failure) if matches!(failure.kind, FailureKind::Surroundings | FailureKind::Unrepeatable) => {}
+            Err(failure) => {
+                self.tell(Event::Warning(&format!(
+                    "{candidate} is left out of the predictor: on {problem}, {failure}"
+                )));
             }
         }
-        Ok(())
+        Ok(None)
     }
 }
 

@@ -39,8 +39,8 @@ fn unseen_shapes_get_nearly_tuned_speed_and_keep_clear_of_the_vendor() {
     for problem in problems(60, 4) {
         let device = Simulated::of(&problem);
         let prediction = PREDICTOR.choose(&problem, &device).unwrap();
-        assert!(device.is_legal(prediction.config));
-        let (time_us, optimum_us) = (device.time_us(prediction.config), device.optimum_us());
+        assert!(device.is_legal(&prediction.config));
+        let (time_us, optimum_us) = (device.time_us(&prediction.config), device.optimum_us());
         predicted.push(optimum_us / time_us);
         default.push(optimum_us / device.time_us(device.space().default_config().unwrap()));
         served.push(if prediction.beats_vendor { device.vendor_us() / time_us } else { 1.0 });
@@ -76,7 +76,7 @@ fn it_chooses_only_what_is_legal_verified_and_like_what_it_knows() {
     let problem = parse("gemm:500x600x700");
     let device = Simulated::of(&problem);
     let first = PREDICTOR.choose(&problem, &device).unwrap().config;
-    let all_but_first = |config: &Config| config != first && device.is_legal(config);
+    let all_but_first = |config: &Config| *config != *first && device.is_legal(config);
     assert_ne!(PREDICTOR.choose(&problem, &all_but_first).unwrap().config, first);
     assert_eq!(PREDICTOR.choose(&problem, &|_: &Config| false), None);
     for other in ["gemm:500x600x700,dtype=f64", "gemm:500x600x700,trans=NT", "gemm:0x600x700", "dot:1000"] {
@@ -84,7 +84,10 @@ fn it_chooses_only_what_is_legal_verified_and_like_what_it_knows() {
     }
 
     let mut doubted = PREDICTOR.clone();
-    learn::keep_verified(&mut doubted, &[EdgeCheck { problem: parse("gemm:1x5x9"), configs: vec![first.clone()] }]);
+    learn::keep_verified(
+        &mut doubted,
+        &[EdgeCheck { problem: parse("gemm:1x5x9"), member: (*first).clone(), config: (*first).clone() }],
+    );
     assert_ne!(doubted.choose(&problem, &device).unwrap().config, first);
 }
 
@@ -95,7 +98,7 @@ fn every_member_is_checked_on_edges_of_each_variant_that_it_serves_but_only_once
         learn::edge_checks(&mut PREDICTOR.clone(), &Predictor::default(), &LESSONS, DeviceKind::Cpu, &space_of);
     for member in &PREDICTOR.models[0].members {
         for variant in &member.variants {
-            let own = checks.iter().filter(|check| check.configs.contains(&member.config));
+            let own = checks.iter().filter(|check| check.member == member.config);
             let edges: Vec<_> = own.filter(|check| Shape::of(&check.problem).unwrap().variant == *variant).collect();
             let gemms = || edges.iter().map(|check| check.problem.as_gemm().unwrap());
             assert!(gemms().any(|gemm| gemm.beta_zero) && gemms().any(|gemm| gemm.align < 16), "{}", member.config);
@@ -126,7 +129,7 @@ fn a_compiled_kernel_is_chosen_only_for_the_alignments_that_it_was_checked_with(
     let mut predictor = learn::train(&lessons, "driver");
     for check in learn::edge_checks(&mut predictor, &Predictor::default(), &lessons, DeviceKind::Cuda, &space_of) {
         let rules = Compiled(Simulated::of(&check.problem));
-        predictor.models[0].binaries.extend(check.configs.iter().flat_map(|config| rules.binaries(config)));
+        predictor.models[0].binaries.extend(rules.binaries(&check.config));
     }
     let is_served = |k: usize| {
         let problem = parse(&format!("gemm:550x512x{k},lda={k}"));
@@ -147,7 +150,7 @@ fn a_range_is_predicted_between_its_points_and_not_far_from_them() {
         let device = Simulated::of(&problem);
         let prediction = predictor.choose(&problem, &device).unwrap();
         assert!(prediction.beats_vendor || m > 100, "{problem}");
-        device.optimum_us() / device.time_us(prediction.config)
+        device.optimum_us() / device.time_us(&prediction.config)
     }));
     assert!(fraction > 0.93, "{fraction}");
     let far = parse("gemm:4096x16x16");
@@ -164,7 +167,7 @@ fn a_configuration_that_ever_failed_is_never_a_member() {
     let lessons = [lesson("gemm:64x64x64", timed(1.0)), lesson("gemm:65x64x64", Err(FailureKind::Wrong.because("")))];
     let (predictor, problem) = (learn::train(&lessons, "driver"), parse("gemm:64x64x64"));
     let prediction = predictor.choose(&problem, &Simulated::of(&problem)).unwrap();
-    assert_eq!((prediction.config, prediction.beats_vendor), (&config(32), false));
+    assert_eq!((&*prediction.config, prediction.beats_vendor), (&config(32), false));
 }
 
 #[test]

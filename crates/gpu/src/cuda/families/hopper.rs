@@ -335,6 +335,10 @@ impl Applied for HopperKernel {
         &self.schedule
     }
 
+    fn steps(&self) -> usize {
+        self.gemm.k.div_ceil(BK)
+    }
+
     fn estimate(&self) -> Estimate {
         let [a_bytes, b_bytes] = self.stage_bytes().map(|bytes| bytes as f64);
         // One wgmma takes bn / 2 cycles on the tensor cores, and reads both its operands from shared memory.
@@ -370,7 +374,7 @@ impl Applied for HopperKernel {
             true if self.shifted => (72, 216),
             true => (40, 232),
         };
-        let source = Source::for_call(c"gemm", &self.gemm, &self.spec);
+        let source = Source::for_stores(c"gemm", &self.gemm, &self.spec, if self.store == Store::Rows { 2 } else { 1 });
         #[rustfmt::skip]
         let mut source = with_wgmma(source, self.bn, self.along_k).define_all(&[
             ("BM", self.bm), ("CONSUMERS", self.consumers), ("TEAMS", self.teams), ("STAGES", self.stages), ("THREADS", self.threads()),

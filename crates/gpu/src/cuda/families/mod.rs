@@ -2,6 +2,7 @@
 
 mod cost;
 mod hopper;
+mod launches;
 mod schedule;
 mod stream;
 mod tiled;
@@ -9,7 +10,7 @@ mod tiled;
 use std::sync::Arc;
 
 use kernsmith_core::device::CudaSpec;
-use kernsmith_core::{Config, Device, Estimate, Family, Gemm, Hardware, Order, Param, Problem, Rules, Space};
+use kernsmith_core::{Config, Device, Estimate, Family, Fitted, Gemm, Hardware, Order, Param, Problem, Rules, Space};
 
 use super::{Plan, Source};
 pub use hopper::with_wgmma;
@@ -39,6 +40,8 @@ trait Design: Sync {
 /// A legal configuration of some design, for one problem.
 trait Applied {
     fn schedule(&self) -> &Schedule;
+    /// The steps that K takes.
+    fn steps(&self) -> usize;
     fn estimate(&self) -> Estimate;
     fn source(&self) -> Source;
 }
@@ -97,6 +100,14 @@ impl Rules for ProblemRules {
 
     fn estimate(&self, config: &Config) -> Option<Estimate> {
         self.apply(config).map(|applied| applied.estimate())
+    }
+
+    fn fit<'a>(&self, config: &'a Config) -> Option<Fitted<'a>> {
+        self.fitted(config)
+    }
+
+    fn of_other(&self, problem: &Problem) -> Option<Box<dyn Rules>> {
+        Some(Box::new(Self { gemm: *problem.as_gemm()?, ..*self }))
     }
 
     fn binaries(&self, config: &Config) -> Vec<String> {

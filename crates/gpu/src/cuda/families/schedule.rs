@@ -121,7 +121,8 @@ pub fn slice_counts(spec: &CudaSpec) -> Vec<usize> {
         3 * sms,
         4 * sms,
     ]);
-    let mut counts: Vec<_> = (1..=8).chain(filling.filter(|&count| count > 8)).collect();
+    let mut counts = Vec::with_capacity(24);
+    counts.extend((1..=8).chain(filling.filter(|&count| count > 8)));
     counts.sort_unstable();
     counts.dedup();
     counts

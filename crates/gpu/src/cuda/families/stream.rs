@@ -82,6 +82,10 @@ impl Applied for StreamKernel {
         &self.schedule
     }
 
+    fn steps(&self) -> usize {
+        1
+    }
+
     fn estimate(&self) -> Estimate {
         let (rows, width, bytes) = (self.rows(), self.columns * self.warps_n, self.gemm.dtype.bytes());
         let depth = self.warps_k * 32 * 16 / bytes;

@@ -270,6 +270,10 @@ impl Applied for TiledKernel {
         &self.schedule
     }
 
+    fn steps(&self) -> usize {
+        self.gemm.k.div_ceil(self.bk)
+    }
+
     fn estimate(&self) -> Estimate {
         let (bytes, warps) = (self.gemm.dtype.bytes() as f64, (self.schedule.threads / 32) as f64);
         let panels = self.panels();

@@ -72,8 +72,7 @@ fn add_reduction<'a>(source: &'a mut Source, fused: &Fused, reduction: &Reductio
         }
     }
     if reduction.reducer == Reducer::Norm {
-        let (least, scale) =
-            if fused.dtype == DType::F64 { ("0x1p-600", "0x1p600") } else { ("0x1p-60f", "0x1p86f") };
+        let (least, scale) = if fused.dtype == DType::F64 { ("0x1p-600", "0x1p600") } else { ("0x1p-60f", "0x1p86f") };
         source.define("NORM_LEAST", least, "a sum of squares under this may have lost some to underflow");
         source.define("NORM_SCALE", scale, "");
     }
