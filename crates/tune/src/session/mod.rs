@@ -2,6 +2,7 @@
 
 mod crew;
 mod event;
+mod pace;
 mod race;
 mod rounds;
 mod schedule;

@@ -3,6 +3,7 @@
 use kernsmith_core::{DeviceKind, Failure, FailureKind, Outcome, Timing};
 
 use super::crew::Side;
+use super::pace::levelled;
 use super::race::Entrant;
 use super::task::Task;
 use super::{Session, SessionError};
@@ -13,7 +14,7 @@ const CHEAP_ROUND_US: f64 = 30_000.0;
 const MAX_ROUNDS: usize = 31;
 /// A race ends early once the medians of its leaders are known to this share.
 const PRECISION: f64 = 0.005;
-/// A race in which we lead, but not beyond the noise, may take this many times its rounds to reach a verdict.
+/// A race in which one side leads, but not beyond the noise, may take this many times its rounds to reach a verdict.
 const OVERTIME_RATIO: usize = 3;
 
 type Samples = Result<Vec<f64>, Failure>;
@@ -50,16 +51,20 @@ impl Session<'_> {
         }
 
         let floor_us = self.floor_us(&task.problem);
-        let outcome = |(entrant, samples): (&Entrant, Samples)| {
-            let timing = Timing::from_samples(&samples?).expect("a race has rounds");
+        let outcome = |((entrant, timing), samples): ((&Entrant, Option<Timing>), Samples)| {
+            let timing = samples.map(|_| timing.expect("a race has rounds"))?;
             if entrant.side == Side::Ours && timing.time_us < floor_us / 2.0 {
                 let detail = format!("{:.3} us in a race, with a floor of {floor_us:.3} us", timing.time_us);
                 return Err(FailureKind::TooFast.because(detail));
             }
             Ok(timing)
         };
-        Ok(entrants.iter().zip(samples).map(outcome).collect())
+        Ok(entrants.iter().zip(timings(&samples)).zip(samples).map(outcome).collect())
     }
+}
+
+fn timings(samples: &[Samples]) -> Vec<Option<Timing>> {
+    levelled(&samples.iter().map(|samples| samples.as_deref().unwrap_or_default()).collect::<Vec<_>>())
 }
 
 /// The leaders of the two sides so far.
@@ -70,10 +75,10 @@ struct Standings {
 
 impl Standings {
     fn of(entrants: &[Entrant], samples: &[Samples]) -> Self {
+        let timings = timings(samples);
         let leader = |is_ours: bool| {
-            let side = entrants.iter().zip(samples).filter(|(entrant, _)| (entrant.side == Side::Ours) == is_ours);
-            let timings = side.filter_map(|(_, samples)| Timing::from_samples(samples.as_ref().ok()?));
-            timings.min_by(|a, b| a.time_us.total_cmp(&b.time_us))
+            let side = entrants.iter().zip(&timings).filter(|(entrant, _)| (entrant.side == Side::Ours) == is_ours);
+            side.filter_map(|(_, timing)| *timing).min_by(|a, b| a.time_us.total_cmp(&b.time_us))
         };
         Self { ours: leader(true), theirs: leader(false) }
     }
@@ -82,11 +87,12 @@ impl Standings {
         self.ours.iter().chain(&self.theirs).all(|timing| timing.spread <= PRECISION * f64::from(timing.samples).sqrt())
     }
 
-    /// Whether only noise stands between our kernel and a win.
+    /// Whether only noise stands between the leader and a win.
     fn are_open(&self) -> bool {
         let steady = |timing: Timing| Timing { spread: 0.0, ..timing };
+        let is_held_back = |one: Timing, other: Timing| steady(one).beats(&steady(other)) && !one.beats(&other);
         self.ours
             .zip(self.theirs)
-            .is_some_and(|(ours, theirs)| steady(ours).beats(&steady(theirs)) && !ours.beats(&theirs))
+            .is_some_and(|(ours, theirs)| is_held_back(ours, theirs) || is_held_back(theirs, ours))
     }
 }

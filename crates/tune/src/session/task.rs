@@ -6,6 +6,7 @@ use std::time::Duration;
 use kernsmith_core::{Config, Device, DeviceKind, Failure, FailureKind, Outcome, Problem, Space, Timing};
 
 use super::crew::build_of;
+use super::pace::Pace;
 use super::race::Entrant;
 use super::{Assignment, Session, Shortfall};
 use crate::search::Search;
@@ -41,6 +42,7 @@ pub(super) struct Task {
     pub wants_search: bool,
     pub shortfall: Option<Shortfall>,
     pub costs: Costs,
+    pub pace: Option<Pace>,
 }
 
 /// What work on a problem has cost.
@@ -88,6 +90,7 @@ impl Task {
             wants_search: false,
             shortfall: None,
             costs: Costs::default(),
+            pace: None,
         }
     }
 
@@ -188,6 +191,8 @@ impl Session<'_> {
 
         if task.wants_search && self.key.kind != DeviceKind::Cpu {
             task.open_with_all_starts();
+            // Of a few evaluations, the last are better spent next to the best so far.
+            task.openers.truncate(self.options.max_evaluations.map_or(usize::MAX, |most| OPENERS.max(most / 2)));
         }
         if self.options.retune {
             task.openers.splice(..0, incumbent.map(|winner| winner.config));

@@ -65,13 +65,17 @@ impl Session<'_> {
     /// Checks and times one of our configurations, and lets the task learn from it.
     pub(super) fn evaluate(&mut self, task: &mut Task, config: &Config) -> Result<(), SessionError> {
         let start = self.clock.elapsed();
-        let mut outcome = self.outcome_of(task, config)?;
+        let slowness = self.slowness(task)?;
+        let mut outcome = self.outcome_of(task, config, slowness)?;
         // The limits may have been measured while the device was busy or cold.
         if outcome.as_ref().is_err_and(|failure| failure.kind == FailureKind::TooFast)
             && self.limit_measurements < MAX_LIMIT_MEASUREMENTS
         {
             self.measure_limits()?;
-            outcome = self.outcome_of(task, config)?;
+            outcome = self.outcome_of(task, config, slowness)?;
+        }
+        if let Ok(timing) = &mut outcome {
+            timing.time_us = self.corrected(task, config, timing.time_us, slowness)?;
         }
         task.costs.evaluation = self.clock.elapsed().saturating_sub(start);
         task.learn(config, &outcome);
@@ -79,8 +83,9 @@ impl Session<'_> {
         self.record(task, slice::from_ref(&measurement))
     }
 
-    fn outcome_of(&mut self, task: &mut Task, config: &Config) -> Result<Outcome, Halt> {
-        let (terms, deadline) = (self.terms(task), self.deadline(task, Side::Ours));
+    fn outcome_of(&mut self, task: &mut Task, config: &Config, slowness: f64) -> Result<Outcome, Halt> {
+        let terms = Terms { best_us: task.best_us().map(|best_us| slowness * best_us), ..self.terms(task) };
+        let deadline = self.deadline(task, Side::Ours);
         let candidate = Candidate::Generated(config.clone());
         let worker = self.crew.turn(Side::Ours);
         if let Err(failure) = worker.load(&task.problem, &candidate)? {

@@ -48,6 +48,7 @@ pub struct Planted {
     /// Runs and timings since this process started.
     runs: usize,
     timings: usize,
+    all_timings: usize,
 }
 
 impl Planted {
@@ -56,7 +57,14 @@ impl Planted {
             return Err(FailureKind::Build.because("it has no symbols"));
         }
         println!("libraries print to standard output when they like");
-        Ok(Box::new(Self { setup: setup.clone(), operands: None, candidate: None, runs: 0, timings: 0 }))
+        Ok(Box::new(Self {
+            setup: setup.clone(),
+            operands: None,
+            candidate: None,
+            runs: 0,
+            timings: 0,
+            all_timings: 0,
+        }))
     }
 
     fn config(&self) -> &Config {
@@ -154,11 +162,20 @@ impl Backend for Planted {
     }
 
     fn time(&mut self, _calls: usize) -> Result<f64, Failure> {
-        self.timings += 1;
+        (self.timings, self.all_timings) = (self.timings + 1, self.all_timings + 1);
         thread::sleep(Duration::from_micros(500));
         Ok(match (self.config().get("extra"), self.fault()) {
             (Some(Value::Int(extra)), _) => VENDOR_US + *extra as f64,
             (_, "instant") => 0.001,
+            // Such a machine takes half as long again, after its first 150 timings.
+            (_, "none") if self.setup.device.model == "unsteady" => {
+                (SLOWEST_US - self.config().size("speed").unwrap() as f64)
+                    * [1.0, 1.5][usize::from(self.all_timings > 150)]
+            }
+            // On such a machine, a few of the timings are interrupted.
+            (_, "none") if self.setup.device.model == "interrupted" && self.all_timings.is_multiple_of(7) => {
+                3.0 * SLOWEST_US
+            }
             // Every fault pays, so that a faulty kernel would win if it were not caught.
             (_, fault) => {
                 SLOWEST_US - self.config().size("speed").unwrap() as f64 - if fault == "none" { 0.0 } else { 50.0 }

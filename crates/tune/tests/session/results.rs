@@ -3,6 +3,7 @@
 use kernsmith_core::plan::{Location, Plan};
 use kernsmith_core::{DeviceId, Value};
 use kernsmith_tune::session::{Assignment, Observer, Session};
+use kernsmith_tune::store::Measurement;
 
 use crate::bench::{Bench, SMALL, assignment};
 use crate::planted::{SLOWEST_US, VENDOR_US, space};
@@ -16,7 +17,29 @@ crate::tests![
     a_restricted_search_does_not_displace_a_better_winner,
     a_check_retires_a_winner_that_has_gone_wrong,
     a_bench_stores_no_result,
+    a_machine_that_slows_down_does_not_make_candidates_look_slow,
+    interruptions_do_not_make_candidates_look_fast,
 ];
+
+fn interruptions_do_not_make_candidates_look_fast() {
+    let mut bench = Bench::new();
+    (bench.rig.device.model, bench.options.max_evaluations) = ("interrupted".to_owned(), Some(100));
+    bench.tune(SMALL, space(&["none"], 100)).result.unwrap();
+    for Measurement { config, outcome, .. } in bench.evaluations(SMALL) {
+        assert!(outcome.unwrap().time_us > SLOWEST_US - config.size("speed").unwrap() as f64 - 0.1, "{config}");
+    }
+}
+
+fn a_machine_that_slows_down_does_not_make_candidates_look_slow() {
+    let mut bench = Bench::new();
+    (bench.rig.device.model, bench.options.max_evaluations) = ("unsteady".to_owned(), Some(100));
+    assert!(bench.tune(SMALL, space(&["none"], 100)).result.unwrap().timing.time_us > 150.0);
+    let is_true = |it: &&Measurement| {
+        let true_us = SLOWEST_US - it.config.size("speed").unwrap() as f64;
+        (it.outcome.as_ref().unwrap().time_us - true_us).abs() < 0.1
+    };
+    assert!(bench.evaluations(SMALL).iter().filter(is_true).count() >= 75);
+}
 
 fn tuned_against_a_vendor(speeds: usize) -> Bench {
     let mut bench = Bench::new();
