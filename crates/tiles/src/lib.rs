@@ -22,6 +22,7 @@ pub use isa::Isa;
 pub use outer::{Grid, Offsets, OuterFn, OuterTile};
 pub use pack::{Pack, PackFn};
 pub use probe::PEAK_CHAINS;
+pub use vector::prefetch_far;
 
 /// The file name and text of the outer tile's body, for reports.
 pub const OUTER_SOURCE: (&str, &str) = ("outer.rs", include_str!("outer.rs"));

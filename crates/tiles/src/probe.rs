@@ -30,11 +30,13 @@ pub(crate) unsafe fn stream<V: Vector>(from: *const u8, bytes: usize) -> f64 {
     unsafe {
         let mut chains = [V::zero(); CHAINS];
         let (mut from, one) = (from.cast::<V::Element>(), V::splat(V::Element::ONE));
-        for _ in 0..bytes / size_of_val(&chains) {
-            for chain in &mut chains {
-                *chain = V::load(from).mul_add(one, *chain);
-                from = from.add(V::LANES);
+        // Reading at four places keeps more misses in flight than reading at one.
+        let rounds = bytes / size_of_val(&chains);
+        for _ in 0..rounds {
+            for (index, chain) in chains.iter_mut().enumerate() {
+                *chain = V::load(from.add((index / 2 * 2 * rounds + index % 2) * V::LANES)).mul_add(one, *chain);
             }
+            from = from.add(2 * V::LANES);
         }
         total(&chains)
     }

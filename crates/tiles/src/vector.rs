@@ -87,7 +87,7 @@ pub(crate) fn prefetch<T>(address: *const T) {
 
 /// Asks for a cache line that is not needed soon, so that it need not displace one from the first cache.
 #[inline(always)]
-pub(crate) fn prefetch_far<T>(address: *const T) {
+pub fn prefetch_far<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: as in `prefetch`.
     unsafe {

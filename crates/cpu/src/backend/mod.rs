@@ -152,7 +152,7 @@ impl Backend for Cpu {
         // SAFETY: the operands and the scratch were allocated for the product and the plan that are loaded.
         unsafe {
             match self.loaded()? {
-                Loaded::Generated { plan, scratch } => plan.run_in(&call, plan.threads(), Some(scratch.as_mut_ptr())),
+                Loaded::Generated { plan, scratch } => plan.run_in(&call, Some(scratch.as_mut_ptr())),
                 vendor => vendor.repeat(&call, 1),
             }
         }

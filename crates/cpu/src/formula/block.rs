@@ -5,10 +5,16 @@
 use half::{bf16, f16};
 use kernsmith_core::DType;
 use kernsmith_core::problem::fused::{Fused, Node};
+use kernsmith_tiles::prefetch_far;
 
 use super::Arguments;
 use super::loops::{CHUNK, Loops, Op};
 use super::real::Real;
+use crate::family::blocking::CACHE_LINE;
+
+const PREFETCH_BYTES: usize = 2048;
+/// Arrays of fewer bytes than this in all are likely to be in a cache.
+const LEAST_PREFETCHED_BYTES: f64 = 8e6;
 
 /// A run of one row.
 #[derive(Clone, Copy, Debug)]
@@ -44,6 +50,17 @@ impl View {
     pub fn in_place<T>(&self, block: Block) -> Option<*mut T> {
         let is_plain = self.steps[1] == 1 && self.dtype.bytes() == size_of::<T>() && block.count.is_multiple_of(CHUNK);
         is_plain.then(|| self.at(block.row, block.column))
+    }
+
+    /// Asks for the memory some way past a block. The processor would not, since each array is read in short bursts.
+    #[inline]
+    fn prefetch_past(&self, block: Block) {
+        let size = self.dtype.bytes();
+        if self.steps[1] == 1 {
+            let offset = block.row as isize * self.steps[0] + block.column as isize;
+            let first = self.origin.wrapping_offset(offset * size as isize).wrapping_add(PREFETCH_BYTES);
+            (0..block.count * size).step_by(CACHE_LINE).for_each(|line| prefetch_far(first.wrapping_add(line)));
+        }
     }
 
     /// The block must lie on the grid, whose arrays must be valid.
@@ -127,6 +144,7 @@ pub(super) struct Evaluator<'a, T> {
     values: Vec<*const T>,
     /// Whether loads are copied even where they could be used in place, as they must be if they are to outlive a store.
     copies_loads: bool,
+    prefetches: bool,
 }
 
 impl<'a, T: Real> Evaluator<'a, T> {
@@ -147,7 +165,8 @@ impl<'a, T: Real> Evaluator<'a, T> {
         });
         let views = (0..formula.arrays.len()).map(|array| View::of(fused, arguments, array)).collect();
         let copies_loads = (0..formula.arrays.len()).filter(|&array| formula.writes(array)).count() > 1;
-        Self { nodes: &formula.nodes, loops, views, values: values.collect(), room, size, copies_loads }
+        let prefetches = (fused.points() * fused.dtype.bytes() * formula.arrays.len()) as f64 > LEAST_PREFETCHED_BYTES;
+        Self { nodes: &formula.nodes, loops, views, values: values.collect(), room, size, copies_loads, prefetches }
     }
 
     /// Evaluates every step. If the last is an operation and `last` is given, its values go there.
@@ -155,6 +174,9 @@ impl<'a, T: Real> Evaluator<'a, T> {
     /// The block must lie on the grid, whose arrays must be valid. Past its end, a chunk's lanes hold stale numbers.
     #[inline]
     pub unsafe fn evaluate(&mut self, block: Block, last: Option<*mut T>) {
+        if self.prefetches {
+            self.views.iter().for_each(|view| view.prefetch_past(block));
+        }
         for (index, node) in self.nodes.iter().enumerate() {
             let own = self.room.run(index, self.size);
             let (op, arguments) = match *node {

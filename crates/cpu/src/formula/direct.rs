@@ -6,7 +6,8 @@ use kernsmith_core::problem::fused::Reducer;
 use kernsmith_core::problem::{Blas, Routine};
 
 use super::Arguments;
-use super::loops::{Fold, Loops};
+use super::folds::{Fold, safe_root};
+use super::loops::{CHUNK, Loops, STREAMS};
 use super::real::Real;
 use super::state::State;
 use crate::pool::fork_join;
@@ -27,6 +28,8 @@ pub(super) fn can_compute(blas: &Blas) -> bool {
 pub(super) struct Direct<T> {
     pub blas: Blas,
     pub threads: usize,
+    /// Whether each thread reads at several places at once, which suits vectors that no cache holds.
+    pub has_streams: bool,
     pub loops: Loops<T>,
 }
 
@@ -47,6 +50,20 @@ impl<T: Real> Direct<T> {
     /// The contract is that of [`super::FormulaPlan::run`].
     #[inline]
     pub unsafe fn run(&self, arguments: &Arguments) {
+        // SAFETY: the caller's contract.
+        unsafe {
+            match (self.blas.routine, arguments.arrays) {
+                // A short one takes 40 ns, of which the general way would be a sixth.
+                (Routine::Dot, &[x, y, result]) if self.threads == 1 && self.blas.n <= RUN => {
+                    *result.cast() = self.loops.fold[Fold::Products as usize](x.cast(), y.cast(), self.blas.n);
+                }
+                _ => self.run_any(arguments),
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn run_any(&self, arguments: &Arguments) {
         let (arrays, alpha) = (arguments.arrays, T::of(arguments.scalars.first().copied().unwrap_or(1.0)));
         if self.blas.routine == Routine::Ger {
             // SAFETY: the caller's contract.
@@ -101,6 +118,31 @@ impl<T: Real> Direct<T> {
         state.value
     }
 
+    /// Like [`Direct::share`], for the routines that have loops over streams.
+    #[inline(never)]
+    unsafe fn in_streams(&self, alpha: T, x: *mut T, y: *mut T, count: usize) -> f64 {
+        let (gap, length) = (count / (STREAMS * CHUNK) * CHUNK, RUN / STREAMS);
+        // SAFETY: the streams and the rest after them make up the caller's `count` elements.
+        unsafe {
+            let rest = self.share(alpha, x.add(STREAMS * gap), y.add(STREAMS * gap), count - STREAMS * gap);
+            if self.blas.routine == Routine::Axpy {
+                (self.loops.axpy_apart)(alpha, x, y, gap, gap);
+                return 0.0;
+            }
+            let run = |start: usize| {
+                let (x, y, count) = (x.add(start).cast_const(), y.add(start).cast_const(), length.min(gap - start));
+                let sum = |fold: Fold| self.loops.sum_apart[fold as usize]([x, y], count, gap);
+                let carefully = || self.total((0..STREAMS).map(|stream| self.loops.norm(x.add(stream * gap), count)));
+                match self.blas.routine {
+                    Routine::Dot => sum(Fold::Products).into(),
+                    Routine::Asum => sum(Fold::Sizes).into(),
+                    _ => safe_root(sum(Fold::Squares)).unwrap_or_else(carefully),
+                }
+            };
+            self.total((0..gap).step_by(length).map(run).chain([rest]))
+        }
+    }
+
     /// Returns the share's sum or norm, if the routine has one.
     #[inline(always)]
     unsafe fn share(&self, alpha: T, x: *mut T, y: *mut T, count: usize) -> f64 {
@@ -117,6 +159,9 @@ impl<T: Real> Direct<T> {
             match self.blas.routine {
                 // As in BLAS, not even a NaN in x then reaches y.
                 Routine::Axpy if alpha == T::of(0.0) => {}
+                Routine::Axpy | Routine::Dot | Routine::Asum | Routine::Nrm2 if self.has_streams && count > RUN => {
+                    return self.in_streams(alpha, x, y, count);
+                }
                 Routine::Axpy => (self.loops.axpy)(alpha, x, y, count),
                 Routine::Scal => (self.loops.scal)(alpha, x, count),
                 Routine::Copy => ptr::copy_nonoverlapping(x, y, count),

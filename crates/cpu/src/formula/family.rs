@@ -7,6 +7,7 @@ use kernsmith_core::{Config, Device, Estimate, Family, Gemm, Param, Problem, Rul
 use kernsmith_tiles::Isa;
 
 use super::direct;
+use super::loops::STREAMS;
 use crate::device::Processor;
 
 /// The version of both families.
@@ -77,6 +78,11 @@ fn family(name: &str, model: &Arc<Model>) -> Family {
     if name == BLOCKS {
         params.push(Param::sizes("block", BLOCK_SIZES));
         start = start.with("block", 256);
+    } else {
+        let is_far = model.bytes > (model.processor.threads * model.processor.l2_bytes) as f64;
+        params.push(Param::sizes("streams", [1, STREAMS].into_iter().take(1 + usize::from(is_far))));
+        start = start
+            .with("streams", if model.bytes > model.processor.l3_bytes as f64 && is_far { STREAMS as i64 } else { 1 });
     }
     let mut starts: Vec<_> = counts.into_iter().map(|count| start.clone().with("threads", count as i64)).collect();
     starts.sort_by(|x, y| model.time_us(x).total_cmp(&model.time_us(y)));

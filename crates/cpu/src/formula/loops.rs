@@ -9,10 +9,14 @@ use std::hint::black_box;
 use kernsmith_core::problem::fused::{Binary, Unary};
 use kernsmith_tiles::Isa;
 
+use super::folds::{Fold, fold, safe_root};
 use super::real::{self, Real, SINE_LIMIT, mul_add};
 
 /// The length of every element-wise loop is a multiple of this.
 pub(super) const CHUNK: usize = 16;
+
+/// A core fetches from memory a fifth faster when it reads at this many places than at one.
+pub(super) const STREAMS: usize = 4;
 
 /// An element-wise operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,16 +32,7 @@ pub(super) enum Op {
     },
 }
 
-/// A reduction of one run of numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Fold {
-    Sum,
-    Sizes,
-    Squares,
-    Products,
-    Min,
-    Max,
-}
+type SumApart<T> = unsafe fn([*const T; 2], usize, usize) -> T;
 
 /// The loops of one type and instruction set, which the processor must have.
 #[derive(Clone, Copy, Debug)]
@@ -48,6 +43,10 @@ pub(super) struct Loops<T> {
     pub fold: [unsafe fn(*const T, *const T, usize) -> T; 6],
     /// y += alpha·x, of any length.
     pub axpy: unsafe fn(T, *const T, *mut T, usize),
+    /// The sums among the folds, over [`STREAMS`] runs of a length that is a multiple of [`CHUNK`], a gap apart.
+    pub sum_apart: [SumApart<T>; 4],
+    /// `axpy` over such runs.
+    pub axpy_apart: unsafe fn(T, *const T, *mut T, usize, usize),
     /// x *= alpha, of any length.
     pub scal: unsafe fn(T, *mut T, usize),
 }
@@ -55,7 +54,7 @@ pub(super) struct Loops<T> {
 /// Keeps the compiler from vectorising the loop that calls this. It would put one element of each of several chunks in a
 /// vector, by gathering them, which is ten times slower than taking a chunk at a time.
 #[inline(always)]
-fn one_chunk_at_a_time() {
+pub(super) fn one_chunk_at_a_time() {
     black_box(());
 }
 
@@ -143,100 +142,35 @@ pub(super) fn beats<T: Real>(term: T, leader: T, is_least: bool) -> bool {
     (if is_least { term < leader } else { term > leader }) | (term.is_nan() & !leader.is_nan())
 }
 
-#[inline(always)]
-fn merge<T: Real, const FOLD: u8>(x: T, y: T) -> T {
-    match FOLD {
-        _ if FOLD < Fold::Min as u8 => x + y,
-        _ if (if FOLD == Fold::Min as u8 { y < x } else { y > x }) | y.is_nan() => y,
-        _ => x,
-    }
-}
-
-#[inline(always)]
-fn absorb<T: Real, const FMA: bool, const FOLD: u8>(total: T, x: T, y: T) -> T {
-    match FOLD {
-        _ if FOLD == Fold::Sizes as u8 => total + x.abs(),
-        _ if FOLD == Fold::Squares as u8 => mul_add::<T, FMA>(x, x, total),
-        _ if FOLD == Fold::Products as u8 => mul_add::<T, FMA>(x, y, total),
-        _ => merge::<T, FOLD>(total, x),
-    }
-}
-
-/// `LANES` elements fill a cache line. Four lines are summed apart, to hide the latency of an addition.
-#[inline(always)]
-unsafe fn fold<T: Real, const FMA: bool, const LANES: usize, const FOLD: u8>(
-    x: *const T,
-    y: *const T,
-    count: usize,
-) -> T {
-    let empty = T::of([0.0, 0.0, 0.0, 0.0, f64::INFINITY, f64::NEG_INFINITY][usize::from(FOLD)]);
-    let y = if FOLD == Fold::Products as u8 { y } else { x };
-    // SAFETY: the caller passes `count` elements of each array, and every line that is read lies within them.
-    unsafe {
-        if count < LANES {
-            return (0..count).fold(empty, |total, at| absorb::<T, FMA, FOLD>(total, *x.add(at), *y.add(at)));
-        }
-        let (mut totals, mut at) = ([[empty; LANES]; 4], 0);
-        while at + 4 * LANES <= count {
-            for (line, totals) in totals.iter_mut().enumerate() {
-                absorb_line::<T, FMA, LANES, FOLD>(totals, x.add(at + line * LANES), y.add(at + line * LANES));
-            }
-            at += 4 * LANES;
-        }
-        for totals in &mut totals[..3] {
-            if at + LANES <= count {
-                absorb_line::<T, FMA, LANES, FOLD>(totals, x.add(at), y.add(at));
-                at += LANES;
-            }
-        }
-        if at < count {
-            // The last line overlaps the one before, and only its new lanes count.
-            let (mut with_all, seen) = (totals[3], (LANES - (count - at)) as u32);
-            absorb_line::<T, FMA, LANES, FOLD>(&mut with_all, x.add(count - LANES), y.add(count - LANES));
-            for lane in 0..LANES {
-                totals[3][lane] = if lane as u32 >= seen { with_all[lane] } else { totals[3][lane] };
-            }
-        }
-        let mut line = totals[0];
-        for (lane, total) in line.iter_mut().enumerate() {
-            let (first, second) = (merge::<T, FOLD>(*total, totals[1][lane]), totals[2][lane]);
-            *total = merge::<T, FOLD>(first, merge::<T, FOLD>(second, totals[3][lane]));
-        }
-        // Without this the compiler lets the shape of the last additions decide how the loops above are vectorised.
-        let (mut line, mut width) = (black_box(line), LANES / 2);
-        while width > 0 {
-            for lane in 0..width {
-                line[lane] = merge::<T, FOLD>(line[lane], line[lane + width]);
-            }
-            width /= 2;
-        }
-        line[0]
-    }
-}
-
-#[inline(always)]
-unsafe fn absorb_line<T: Real, const FMA: bool, const LANES: usize, const FOLD: u8>(
-    totals: &mut [T; LANES],
-    x: *const T,
-    y: *const T,
-) {
-    one_chunk_at_a_time();
-    for (lane, total) in totals.iter_mut().enumerate() {
-        // SAFETY: the caller passes a line of each array.
-        *total = unsafe { absorb::<T, FMA, FOLD>(*total, *x.add(lane), *y.add(lane)) };
-    }
-}
-
 macro_rules! loops {
     ($module:ident, $fma:literal $(, #[$features:meta])?) => {
         mod $module {
             use std::slice::{from_raw_parts, from_raw_parts_mut};
 
             use super::{Loops, Op, Real};
+            use crate::formula::folds;
 
             pub(super) fn loops<T: Real>() -> Loops<T> {
                 let fold = [fold::<T, 0>, fold::<T, 1>, fold::<T, 2>, fold::<T, 3>, fold::<T, 4>, fold::<T, 5>];
-                Loops { apply, fold, axpy, scal }
+                let sum_apart = [sum_apart::<T, 0>, sum_apart::<T, 1>, sum_apart::<T, 2>, sum_apart::<T, 3>];
+                Loops { apply, fold, axpy, sum_apart, axpy_apart, scal }
+            }
+
+            $(#[$features])?
+            unsafe fn sum_apart<T: Real, const FOLD: u8>(from: [*const T; 2], count: usize, gap: usize) -> T {
+                // SAFETY: the caller's contract.
+                unsafe {
+                    match T::IS_DOUBLE {
+                        true => folds::sum_apart::<T, $fma, 8, FOLD>(from, count, gap),
+                        false => folds::sum_apart::<T, $fma, 16, FOLD>(from, count, gap),
+                    }
+                }
+            }
+
+            $(#[$features])?
+            unsafe fn axpy_apart<T: Real>(alpha: T, x: *const T, y: *mut T, count: usize, gap: usize) {
+                // SAFETY: the caller's contract.
+                unsafe { super::axpy_apart::<T, $fma>(alpha, x, y, count, gap) }
             }
 
             $(#[$features])?
@@ -250,8 +184,8 @@ macro_rules! loops {
                 // SAFETY: the caller's contract.
                 unsafe {
                     match T::IS_DOUBLE {
-                        true => super::fold::<T, $fma, 8, FOLD>(x, y, count),
-                        false => super::fold::<T, $fma, 16, FOLD>(x, y, count),
+                        true => folds::fold::<T, $fma, 8, FOLD>(x, y, count),
+                        false => folds::fold::<T, $fma, 16, FOLD>(x, y, count),
                     }
                 }
             }
@@ -280,6 +214,22 @@ fn axpy<T: Real, const FMA: bool>(alpha: T, x: &[T], y: &mut [T]) {
     }
 }
 
+#[inline(always)]
+unsafe fn axpy_apart<T: Real, const FMA: bool>(alpha: T, x: *const T, y: *mut T, count: usize, gap: usize) {
+    for at in (0..count).step_by(CHUNK) {
+        for stream in 0..STREAMS {
+            one_chunk_at_a_time();
+            // SAFETY: the caller passes the runs.
+            unsafe {
+                let [x, y] = [x.cast_mut(), y].map(|first| first.add(at + stream * gap).cast::<[T; CHUNK]>());
+                let mut sums = y.read();
+                axpy::<T, FMA>(alpha, &x.read(), &mut sums);
+                y.write(sums);
+            }
+        }
+    }
+}
+
 #[cfg(target_arch = "x86_64")]
 loops!(avx2, true, #[target_feature(enable = "avx2,fma")]);
 #[cfg(target_arch = "x86_64")]
@@ -304,12 +254,10 @@ impl<T: Real> Loops<T> {
     /// The norm of a run that is short enough to be summed in `T`.
     pub unsafe fn norm(&self, x: *const T, count: usize) -> f64 {
         // SAFETY: the caller passes `count` elements.
-        let (squares, terms): (f64, _) =
-            unsafe { (self.fold[Fold::Squares as usize](x, x, count).into(), std::slice::from_raw_parts(x, count)) };
-        // Squares that were lost below the type's range are nothing beside a sum of this size.
-        let safe = T::MIN_POSITIVE.into() * 2f64.powi(72)..f64::INFINITY;
-        if safe.contains(&squares) || squares.is_nan() {
-            return squares.sqrt();
+        let (squares, terms) =
+            unsafe { (self.fold[Fold::Squares as usize](x, x, count), std::slice::from_raw_parts(x, count)) };
+        if let Some(norm) = safe_root(squares) {
+            return norm;
         }
         // SAFETY: as above.
         let [least, greatest]: [f64; 2] =

@@ -6,6 +6,7 @@
 mod block;
 mod direct;
 mod family;
+mod folds;
 mod loops;
 mod real;
 mod state;
@@ -16,7 +17,7 @@ use kernsmith_core::{Config, ConfigError, DType, Device, Problem, Trans};
 
 use self::direct::Direct;
 pub use self::family::{FORMULA_VERSION, family_version, space};
-use self::loops::Loops;
+use self::loops::{Loops, STREAMS};
 use self::real::Real;
 use self::sweep::Sweep;
 use crate::device::Processor;
@@ -101,7 +102,8 @@ impl<T: Real> Typed<T> {
         let threads = config.size("threads").filter(|threads| (1..=processor.threads).contains(threads))?;
         match (config.family(), problem) {
             (family::DIRECT, Problem::Blas(blas)) if direct::can_compute(blas) => {
-                Some(Self::Direct(Direct { blas: *blas, threads, loops }))
+                let has_streams = config.size("streams").filter(|streams| [1, STREAMS].contains(streams))? > 1;
+                Some(Self::Direct(Direct { blas: *blas, threads, has_streams, loops }))
             }
             (family::BLOCKS, _) => {
                 let block = config.size("block").filter(|block| family::BLOCK_SIZES.contains(block))?;

@@ -8,7 +8,8 @@ use kernsmith_core::problem::fused::{Action, Binary, Fused, Over, Reducer, Reduc
 use super::Arguments;
 use super::block::{Block, Evaluator, Lines, View};
 use super::direct::Shared;
-use super::loops::{CHUNK, Fold, Loops, Op, beats};
+use super::folds::Fold;
+use super::loops::{CHUNK, Loops, Op, beats};
 use super::real::Real;
 use super::state::State;
 use crate::pool::fork_join;

@@ -107,35 +107,25 @@ impl Plan {
     #[inline]
     pub unsafe fn run(&self, call: &Call) {
         // SAFETY: the caller's contract.
-        unsafe { self.run_in(call, self.threads(), None) }
+        unsafe { self.run_in(call, None) }
     }
 
-    /// Like [`Plan::run`], and with the same bits, but on the calling thread alone.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Plan::run`].
+    /// Like [`Plan::run`], in the scratch, if one is given, which is [`Plan::scratch_bytes`] long.
     #[inline]
-    pub unsafe fn run_alone(&self, call: &Call) {
-        // SAFETY: the caller's contract.
-        unsafe { self.run_in(call, 1, None) }
-    }
-
-    /// Like [`Plan::run`], on at most [`Plan::threads`] threads. `scratch`, if given, is [`Plan::scratch_bytes`] long.
-    #[inline]
-    pub(crate) unsafe fn run_in(&self, call: &Call, threads: usize, scratch: Option<*mut u8>) {
+    pub(crate) unsafe fn run_in(&self, call: &Call, scratch: Option<*mut u8>) {
         // SAFETY: the caller's contract.
         unsafe {
             match &self.direct {
                 Some(tiles) if call.alpha != 0.0 => {
                     tiles.run(Corners { a: call.a, b: call.b, c: call.c }, call.alpha, call.beta);
                 }
-                _ => self.drive(call, threads, scratch),
+                _ => self.drive(call, scratch),
             }
         }
     }
 
-    unsafe fn drive(&self, call: &Call, threads: usize, scratch: Option<*mut u8>) {
+    unsafe fn drive(&self, call: &Call, scratch: Option<*mut u8>) {
+        let threads = self.threads();
         let Blocking { shape, schedule, .. } = &self.blocking;
         if shape.m == 0 || shape.n == 0 || shape.batch == 0 {
             return;

@@ -44,6 +44,33 @@ fn long_reductions_and_every_vendor_routine_verify() {
     }
 }
 
+#[test]
+fn long_vectors_are_read_in_streams_and_norms_stay_in_range() {
+    for mut device in kernsmith_cpu::instruction_sets(2) {
+        let kernsmith_core::Hardware::Cpu(spec) = &mut device.hardware else { panic!() };
+        (spec.l2_bytes, spec.l3_bytes) = (1 << 10, 1 << 10);
+        let mut backend = kernsmith_cpu::backend(&device, None).unwrap();
+        let default = |problem: &Problem| kernsmith_cpu::space(problem, &device).default_config().unwrap().clone();
+        for text in ["axpy:40077", "dot:40077,dtype=f64", "asum:40077", "nrm2:40077"] {
+            let problem: Problem = text.parse().unwrap();
+            assert_eq!(default(&problem).size("streams"), Some(4));
+            backend.open(&problem).unwrap();
+            measure::verify(&mut *backend, &problem, &Candidate::Generated(default(&problem)), &Default::default())
+                .unwrap();
+        }
+        let problem: Problem = "nrm2:40000".parse().unwrap();
+        let plan = FormulaPlan::new(&problem, &default(&problem), &device).unwrap();
+        for size in [1e30_f32, 1e-30] {
+            let (mut x, mut norm) = (vec![size; 40_000], [0_f32]);
+            // SAFETY: these are the problem's two arrays.
+            unsafe {
+                plan.run(&Arguments { arrays: &[x.as_mut_ptr().cast(), norm.as_mut_ptr().cast()], scalars: &[] })
+            };
+            assert!((norm[0] / size / 200.0 - 1.0).abs() < 1e-6, "{norm:?}");
+        }
+    }
+}
+
 /// The verifier's inputs lie within (-1, 1), so the rest of each function's range is tried here.
 #[test]
 fn functions_are_accurate_over_their_whole_range() {

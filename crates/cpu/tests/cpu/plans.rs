@@ -4,7 +4,7 @@ use kernsmith_core::trial::Data;
 use kernsmith_core::{Config, DType, Gemm};
 use kernsmith_cpu::{PackedPlan, Plan};
 
-use crate::{config, device, gemm, shared_plan, verify, verify_plan};
+use crate::{config, device, gemm, verify, verify_plan};
 
 /// Random configurations reach most tiles; this reaches each, in each of its ways of reading.
 #[test]
@@ -43,15 +43,6 @@ fn sums_staged_in_several_bands_are_exact() {
         let changes = format!("swap={swap},pack_a=1,pack_b=1,kc=8,nc=16");
         verify_plan(&gemm, Data::Integers, &Plan::new(&gemm, &config(&gemm, &device, &changes), &device).unwrap());
     }
-}
-
-#[test]
-fn one_thread_gives_the_bits_of_many() {
-    let gemm = gemm("gemm:40x50x900,trans=TN");
-    let plan = shared_plan(&gemm, 4, "k");
-    // SAFETY: the operands are those of the plan's product.
-    let alone = verify(&gemm, Data::Random, |call| unsafe { plan.run_alone(call) });
-    assert_eq!(alone, verify_plan(&gemm, Data::Random, &plan));
 }
 
 #[test]
