@@ -5,6 +5,7 @@
 mod advice;
 mod boost;
 mod curriculum;
+mod edge_shapes;
 mod edges;
 mod lesson;
 mod levels;
