@@ -26,6 +26,13 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// Like `!=`, but with no branch for each field, which a product of 20 ns would notice.
+    #[inline]
+    pub(super) fn differs_from(self, other: Self) -> bool {
+        let words = |it: Self| [it.rows, it.columns, it.row_stride, it.column_stride, it.matrices, it.matrix_stride];
+        words(self).into_iter().zip(words(other)).fold(0, |bits, (own, other)| bits | (own ^ other)) != 0
+    }
+
     /// Contiguous rows, with no gap between them.
     #[inline]
     pub const fn row_major(rows: usize, columns: usize) -> Self {

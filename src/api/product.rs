@@ -100,9 +100,9 @@ impl<T: Element, O: OutputOf<T>> Prepared<T, O> {
         beta: T::Scalar,
         c: MatMut<'_, O>,
     ) -> Result<(), Error> {
-        expect('A', self.layouts[0], a.layout())?;
-        expect('B', self.layouts[1], b.layout())?;
-        expect('C', self.layouts[2], c.layout())?;
+        expect('A', &self.layouts[0], &a.layout)?;
+        expect('B', &self.layouts[1], &b.layout)?;
+        expect('C', &self.layouts[2], &c.layout)?;
         // SAFETY: the views hold the layouts that the plan is for, and C is borrowed exclusively.
         unsafe { self.plan.run(&in_order(self.gemm.order, call(alpha, a, b.data, beta, c))) };
         Ok(())
@@ -144,8 +144,8 @@ impl<T: Element, O: OutputOf<T>> PackedB<T, O> {
     /// Like [`Prepared::run`], with the B that was packed.
     #[inline]
     pub fn run(&self, alpha: T::Scalar, a: MatRef<'_, T>, beta: T::Scalar, c: MatMut<'_, O>) -> Result<(), Error> {
-        expect('A', self.a, a.layout())?;
-        expect('C', self.c, c.layout())?;
+        expect('A', &self.a, &a.layout)?;
+        expect('C', &self.c, &c.layout)?;
         // SAFETY: the views hold the layouts that the plan is for, C is borrowed exclusively, and `b` is not read.
         unsafe { self.plan.run(&call(alpha, a, &[], beta, c)) };
         Ok(())
@@ -187,8 +187,13 @@ fn describe<T: Element, O: OutputOf<T>>([a, b, c]: [Layout; 3]) -> Result<Gemm, 
 }
 
 #[inline]
-fn expect(operand: char, expected: Layout, found: Layout) -> Result<(), Error> {
-    if found == expected { Ok(()) } else { Err(Error::NotAsPrepared { operand, expected, found }) }
+fn expect(operand: char, expected: &Layout, found: &Layout) -> Result<(), Error> {
+    #[cold]
+    #[inline(never)]
+    fn refusal(operand: char, expected: &Layout, found: &Layout) -> Error {
+        Error::NotAsPrepared { operand, expected: *expected, found: *found }
+    }
+    if found.differs_from(*expected) { Err(refusal(operand, expected, found)) } else { Ok(()) }
 }
 
 #[inline]

@@ -6,14 +6,14 @@ use super::{Error, Layout};
 #[derive(Clone, Copy, Debug)]
 pub struct MatRef<'a, T> {
     pub(super) data: &'a [T],
-    layout: Layout,
+    pub(super) layout: Layout,
 }
 
 /// A matrix, or a batch of them, to write.
 #[derive(Debug)]
 pub struct MatMut<'a, T> {
     pub(super) data: &'a mut [T],
-    layout: Layout,
+    pub(super) layout: Layout,
 }
 
 /// Defines what the two views have in common.
