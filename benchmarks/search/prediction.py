@@ -24,11 +24,16 @@ def served_speedup(row: Row) -> float:
     return float(row["speedup"]) if row["served"] == "generated" and row["origin"] != "default" else 1.0
 
 
+def share_of_speed(row: Row, full: Row) -> float:
+    """The two were timed in different races. The vendor was in both, and shows how the machine's speed changed."""
+    return float(row["speedup"] / full["speedup"] if row["vendor"] else full["time_us"] / row["time_us"])
+
+
 def report(races: dict[str, list[Row]]) -> None:
     has_vendor = all(row["vendor"] for rows in races.values() for row in rows)
     print(f"{'':18}{'of tuned speed':>16}" + (f"{'served/vendor':>15}{'at worst':>10}{'of the gain':>13}" * has_vendor))
     for name, rows in races.items():
-        speed = statistics.geometric_mean(full["time_us"] / row["time_us"] for row, full in zip(rows, races["full"]))
+        speed = statistics.geometric_mean(map(share_of_speed, rows, races["full"]))
         line = f"{STORES[name]:18}{speed:16.1%}"
         if has_vendor:
             served = statistics.geometric_mean(map(served_speedup, rows))

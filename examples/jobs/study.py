@@ -103,7 +103,8 @@ class Program:
                 child = subprocess.Popen([self.folder / name], stdout=subprocess.DEVNULL)
                 _, child.returncode, usage = os.wait4(child.pid, 0)
                 so_far.append(1e3 * (usage.ru_utime + usage.ru_stime))
-        self.save("times", {flags: statistics.median(samples[name]) for flags, name in builds.items()})
+        # The lowest decile, since other work on the machine only ever adds time.
+        self.save("times", {flags: statistics.quantiles(samples[name], n=10)[0] for flags, name in builds.items()})
 
     def gain(self, start: str) -> float:
         times = self.load("times")

@@ -33,7 +33,8 @@ def main() -> None:
     gains: dict[str, list[float]] = defaultdict(list)
     print(f"{'class':8}{'shape':22}{'plain us':>12}{'run us':>12}{'gain':>8}")
     for (kind, shape), ways in times.items():
-        plain, served = map(statistics.median, ways)
+        # Other work on the machine only ever adds time, and may last for a whole round.
+        plain, served = map(min, ways)
         gains[kind].append(plain / served)
         print(f"{kind:8}{shape:22}{plain:12.2f}{served:12.2f}{plain / served:7.2f}x")
     for kind, ratios in gains.items():

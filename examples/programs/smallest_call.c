@@ -9,7 +9,7 @@
 void dgemm_(const char *, const char *, const int *, const int *, const int *, const double *, const double *,
             const int *, const double *, const int *, const double *, double *, const int *);
 
-enum { ROUNDS = 50, CALLS = 100000 };
+enum { ROUNDS = 500, CALLS = 100000 };
 
 static double nanoseconds(void) {
     struct timespec now;
@@ -23,7 +23,9 @@ int main(void) {
     double c = 0, best = 1e9;
     for (int round = 0; round < ROUNDS; round++) {
         double start = nanoseconds();
-        for (int call = 0; call < CALLS; call++) dgemm_("N", "N", &one, &one, &one, &alpha, &a, &one, &b, &one, &beta, &c, &one);
+        for (int call = 0; call < CALLS; call++) {
+            dgemm_("N", "N", &one, &one, &one, &alpha, &a, &one, &b, &one, &beta, &c, &one);
+        }
         double each = (nanoseconds() - start) / CALLS;
         if (each < best) best = each;
     }
