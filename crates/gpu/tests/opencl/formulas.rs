@@ -43,8 +43,9 @@ fn clblast_is_called_rightly() {
 
 #[test]
 fn absurd_sizes_have_no_kernel_and_cause_no_overflow() {
-    let most = isize::MAX;
-    for text in [format!("dot:{most}"), format!("expr:{most}x9,y=x+r,r=row"), format!("gemm:{most}x{most}x9")] {
+    // The largest size that a problem may name.
+    let most = (1_u64 << 40) - 1;
+    for text in [format!("dot:{most}"), format!("expr:{most}x65536,y=x+r,r=row"), format!("gemm:{most}x{most}x9")] {
         assert!(opencl::space(&canonical(&text), &imagined(H100)).families.is_empty(), "{text}");
     }
 }

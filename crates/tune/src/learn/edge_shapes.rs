@@ -36,17 +36,12 @@ impl Operands {
     const WHOLE: usize = 8;
 
     pub fn of(gemm: &Gemm) -> Self {
-        let unit = |layout: Layout, dtype: DType| match 1 << (layout.ld | layout.stride | Self::WHOLE).trailing_zeros()
-        {
-            unit if layout.lines * layout.batch == 1 || unit * dtype.bytes() >= Gemm::FULL_ALIGN => Self::WHOLE,
-            // Kernels tell apart no other alignments.
-            unit => {
-                if gemm.dtype.bytes() == 2 {
-                    unit.min(2)
-                } else {
-                    1
-                }
-            }
+        // Short of the full alignment, only kernels of 16-bit types tell two alignments apart.
+        let most_ragged = if gemm.dtype.bytes() == 2 { 2 } else { 1 };
+        let unit = |layout: Layout, dtype: DType| {
+            let unit = 1 << (layout.ld | layout.stride | Self::WHOLE).trailing_zeros();
+            let is_whole = layout.lines * layout.batch == 1 || unit * dtype.bytes() >= Gemm::FULL_ALIGN;
+            if is_whole { Self::WHOLE } else { most_ragged.min(unit) }
         };
         let units = [unit(gemm.a(), gemm.dtype), unit(gemm.b(), gemm.dtype), unit(gemm.c(), gemm.out)];
         Self { units, align: gemm.align, beta_zero: gemm.beta_zero }
