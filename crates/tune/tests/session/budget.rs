@@ -84,13 +84,16 @@ fn a_larger_budget_searches_on() {
 }
 
 fn a_gpu_tries_every_start_before_its_first_race() {
-    let mut bench = Bench::new();
-    bench.rig.device.id = DeviceId::Cuda(0);
-    bench.options.max_evaluations = Some(12);
-    let mut space = space(&["none"], 50);
-    let starts: Vec<_> = (0..10).map(|speed| space.families[0].config_at(&[0, speed])).collect();
-    space.families[0].starts = starts.clone();
-    bench.tune(SMALL, space);
-    let before_race = bench.measurements(SMALL).into_iter().take_while(|past| !past.raced);
-    assert_eq!(before_race.map(|past| past.config).collect::<Vec<_>>(), starts);
+    // Under a cap, the starts get half of the evaluations at most.
+    for (cap, tried) in [(20, 10), (12, 6)] {
+        let mut bench = Bench::new();
+        bench.rig.device.id = DeviceId::Cuda(0);
+        bench.options.max_evaluations = Some(cap);
+        let mut space = space(&["none"], 50);
+        let starts: Vec<_> = (0..10).map(|speed| space.families[0].config_at(&[0, speed])).collect();
+        space.families[0].starts = starts.clone();
+        bench.tune(SMALL, space);
+        let before_race = bench.measurements(SMALL).into_iter().take_while(|past| !past.raced);
+        assert_eq!(before_race.map(|past| past.config).collect::<Vec<_>>(), starts[..tried]);
+    }
 }
