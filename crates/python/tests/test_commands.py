@@ -79,6 +79,7 @@ def test_pandas_takes_a_profile() -> None:
     Path("trace.json").write_text(json.dumps({"traceEvents": events}))
     with pytest.warns(UserWarning, match="shapes"):
         assert len(pd.DataFrame(kernsmith.profile("trace.json"))) == 3
+    with pytest.warns(UserWarning, match="shapes"):
         assert len(pd.DataFrame(kernsmith.profile(Path("trace.json"), by="kernel"))) == 1
 
 
