@@ -134,7 +134,7 @@ pub struct Session<'a> {
     clock: Rc<Clock>,
     crew: Crew,
     limits: Option<Limits>,
-    /// How often the limits were measured in this session.
+    /// How often the limits have been measured.
     limit_measurements: usize,
     options: Options,
     /// Whether measurements and winners are stored.

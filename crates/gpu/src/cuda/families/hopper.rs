@@ -4,6 +4,7 @@ use kernsmith_core::device::CudaSpec;
 use kernsmith_core::{Config, Estimate, Gemm, Param, Trans};
 
 use super::cost::{self, TileWork};
+use super::launches::{usual_early, usual_group};
 use super::schedule::{Schedule, fitting_blocks, input_alignments, line_alignment, odd_pitch, slice_counts};
 use super::{Applied, Design, config_of, filling_splits, sizes_of};
 use crate::cuda::source::{Source, kernel_file};
@@ -135,18 +136,14 @@ impl Design for Hopper {
                 if swap == 1 { vec![covering, 128, 256] } else { vec![covering, 32, 64, 96, 128, 160, 192, 256] };
             for (bn, [bm, consumers, teams]) in widths.into_iter().flat_map(|bn| CREWS.map(|crew| (bn, crew))) {
                 let tiles = [m.div_ceil(bm), n.div_ceil(bn)];
-                // A group's rows of A should stay in the L2 while B streams past, or else B should.
-                let group = if tiles[0] == 1 || tiles[1] <= 8 { 1 } else { 8 };
-                // Prefetching pays only where starting up is a good part of the call.
-                let early = if gemm.bytes() < 24e6 { 2 } else { 1 };
                 let sizes = [
                     ("bm", bm),
                     ("bn", bn),
                     ("consumers", consumers),
                     ("teams", teams),
                     ("swap", swap),
-                    ("group", group),
-                    ("early", early),
+                    ("group", usual_group(tiles)),
+                    ("early", usual_early(gemm)),
                 ];
                 let tile = config_of(self.name(), &sizes);
                 for (slices, cluster) in

@@ -5,22 +5,25 @@
 
 use std::borrow::Cow;
 
-use kernsmith_core::{Config, Fitted};
+use kernsmith_core::{Config, Fitted, Gemm};
 
 use super::schedule::{input_alignments, slice_counts};
 use super::{Applied, ProblemRules};
 
-/// Prefetching pays only where starting up is a good part of the call.
-const PREFETCHED_BYTES: f64 = 24e6;
-/// With more tiles than this a row, a group's rows of A should stay in the L2 while B streams past.
-const UNGROUPED_COLUMNS: usize = 8;
-const GROUP: usize = 8;
+/// The usual `early` on Hopper. Prefetching pays only where starting up is a good part of the call.
+pub(super) fn usual_early(gemm: &Gemm) -> usize {
+    if gemm.bytes() < 24e6 { 2 } else { 1 }
+}
+
+/// The usual `group`. A group's rows of A should stay in the L2 while B streams past, or else B should.
+pub(super) fn usual_group([down, across]: [usize; 2]) -> usize {
+    if down > 1 && across > 8 { 8 } else { 1 }
+}
 
 impl ProblemRules {
     pub(super) fn fitted(&self, config: &Config) -> Option<Fitted<'static>> {
         let mut config = config.clone();
-        let early = if self.gemm.bytes() < PREFETCHED_BYTES { 2 } else { 1 };
-        config.set_size("early", if self.spec.capability >= 90 { early } else { 0 });
+        config.set_size("early", if self.spec.capability >= 90 { usual_early(&self.gemm) } else { 0 });
         config.set_size("group", 1);
         if input_alignments(&self.gemm) == [16, 16] {
             config.set_size("repack", 0);
@@ -30,7 +33,7 @@ impl ProblemRules {
             config.set_size("slices", 1);
         }
         let whole = self.apply(&config)?;
-        let (mut estimate, mut best, [down, across]) = (whole.estimate(), 1, whole.schedule().tiles);
+        let (mut estimate, mut best) = (whole.estimate(), 1);
         for slices in if is_free { self.filling_slices(&*whole) } else { Vec::new() } {
             config.set_size("slices", slices);
             let Some(split) = self.apply(&config).map(|applied| applied.estimate()) else { continue };
@@ -41,9 +44,7 @@ impl ProblemRules {
         if is_free {
             config.set_size("slices", best);
         }
-        if down > 1 && across > UNGROUPED_COLUMNS {
-            config.set_size("group", GROUP);
-        }
+        config.set_size("group", usual_group(whole.schedule().tiles));
         Some(Fitted { config: Cow::Owned(config), estimate: Some(estimate) })
     }
 
