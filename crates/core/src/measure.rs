@@ -5,20 +5,37 @@ use serde::{Deserialize, Serialize};
 use crate::trial::Data;
 use crate::{Backend, Candidate, Digest, Failure, FailureKind, Outcome, Problem, Timing, Trial};
 
-/// A sample lasts about this long, so that the clock's own cost and grain vanish in it.
-const SAMPLE_US: f64 = 1_000.0;
-/// A candidate gets up to this many samples during the search, and fewer once they have taken [`SEARCH_US`].
-const SEARCH_SAMPLES: usize = 5;
+/// A candidate gets no more samples during the search once they have taken this long.
 const SEARCH_US: f64 = 30_000.0;
-/// The same, on [brief](Terms::is_brief) terms.
-const BRIEF_SAMPLE_US: f64 = 600.0;
-const BRIEF_SAMPLES: usize = 3;
 /// About how long a thread can lose its core for.
 const INTERRUPTION_US: f64 = 5_000.0;
 /// A candidate this much slower than the best so far is a clear loser.
 const LOSER_RATIO: f64 = 1.25;
 /// Vendors may sum in narrower types than we do. Their check only proves that we call them rightly.
 const VENDOR_SLACK: f64 = 256.0;
+
+/// How well a time is to be known. To the predictor, many rough times are worth more than a few good ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Care {
+    /// For a problem that matters for itself.
+    #[default]
+    Full,
+    /// The least of a few short samples.
+    Brief,
+    /// One short sample, for a back end whose times repeat and which warms up by itself.
+    Glance,
+}
+
+impl Care {
+    /// How long a sample of the search lasts, so that the clock's own cost and grain vanish in it, and the most samples.
+    fn sampling(self) -> (f64, usize) {
+        match self {
+            Self::Full => (1_000.0, 5),
+            Self::Brief => (600.0, 3),
+            Self::Glance => (400.0, 1),
+        }
+    }
+}
 
 /// The terms on which a candidate is judged.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -29,23 +46,35 @@ pub struct Terms {
     pub best_us: Option<f64>,
     /// Whether a kernel's bits may differ from run to run.
     pub allow_unrepeatable: bool,
-    /// Whether many rough times are worth more than a few good ones, as they are to the predictor.
-    pub is_brief: bool,
+    /// How well its time is to be known.
+    pub care: Care,
+}
+
+/// A candidate's turn in a race.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Turn {
+    /// About how long one call takes.
+    pub expected_us: f64,
+    /// About how long calls are timed for.
+    pub span_us: f64,
+    /// How well the time is to be known.
+    pub care: Care,
 }
 
 /// Checks and times a candidate during the search.
 ///
-/// A clear loser gets only the exact trial and one sample, and on brief terms none gets another trial. Whatever is to be
-/// served must also pass [`verify`].
+/// A clear loser gets only the exact trial and one sample, and without full care none gets another trial. Whatever is to
+/// be served must also pass [`verify`].
 pub fn evaluate(backend: &mut dyn Backend, problem: &Problem, candidate: &Candidate, terms: &Terms) -> Outcome {
     backend.load(candidate)?;
     check_first(backend, problem, candidate)?;
 
-    let estimate_us = backend.time(1)?;
+    let (span_us, most) = terms.care.sampling();
+    let guess_us = terms.best_us.filter(|&best_us| terms.care == Care::Glance && best_us > 0.0);
+    let estimate_us = guess_us.map_or_else(|| backend.time(1), Ok)?;
     let is_loser = |time_us: f64| terms.best_us.is_some_and(|best_us| time_us > LOSER_RATIO * best_us);
-    let (span_us, most) = if terms.is_brief { (BRIEF_SAMPLE_US, BRIEF_SAMPLES) } else { (SAMPLE_US, SEARCH_SAMPLES) };
     let calls = calls_for(span_us, estimate_us);
-    let mut samples = vec![if calls > 1 { backend.time(calls)? } else { estimate_us }];
+    let mut samples = vec![if calls > 1 || guess_us.is_some() { backend.time(calls)? } else { estimate_us }];
     // One sample can be hit by an interruption. A second is worth its cost unless the call is long, or far behind and
     // longer than an interruption.
     let is_beyond_doubt = is_loser(samples[0] / 2.0) && is_loser(samples[0] - INTERRUPTION_US / calls as f64);
@@ -57,14 +86,14 @@ pub fn evaluate(backend: &mut dyn Backend, problem: &Problem, candidate: &Candid
         while samples.len() < most && samples.iter().sum::<f64>() * (calls as f64) < SEARCH_US {
             samples.push(backend.time(calls)?);
         }
-        if matches!(candidate, Candidate::Generated(_)) && !terms.is_brief {
+        if matches!(candidate, Candidate::Generated(_)) && terms.care == Care::Full {
             check_random(backend, problem, terms)?;
         }
     }
 
     let mut timing = Timing::from_samples(&samples).expect("one sample is always taken");
     // Interruptions only ever add time, and can hit most of a few short samples.
-    if terms.is_brief {
+    if terms.care != Care::Full {
         timing.time_us = samples.iter().copied().fold(timing.time_us, f64::min);
     }
     if timing.time_us < terms.floor_us / 2.0 {
@@ -89,17 +118,11 @@ pub fn verify(
     }
 }
 
-/// One turn of a race: the time of one call, averaged over about `span_us`, of a candidate that takes about
-/// `expected_us`.
-pub fn sample(
-    backend: &mut dyn Backend,
-    candidate: &Candidate,
-    expected_us: f64,
-    span_us: f64,
-) -> Result<f64, Failure> {
+/// The time of one call, averaged over a turn.
+pub fn sample(backend: &mut dyn Backend, candidate: &Candidate, turn: Turn) -> Result<f64, Failure> {
     backend.load(candidate)?;
-    let calls = calls_for(span_us, expected_us);
-    if expected_us < SEARCH_US {
+    let calls = calls_for(turn.span_us, turn.expected_us);
+    if turn.expected_us < SEARCH_US && turn.care != Care::Glance {
         // The rival before this turn left the caches, clocks and thread pools in its own state.
         backend.time(calls)?;
     }

@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use kernsmith_core::measure::{Care, Turn};
 use kernsmith_core::{Candidate, Config, Failure, FailureKind, Outcome, Timing};
 use kernsmith_program::job::Objective;
 use kernsmith_tune::store::{self, Showing, VendorResult, Winner};
@@ -165,11 +166,12 @@ impl Session<'_> {
         let rounds = if self.placed.job.objective() == Objective::Size { 1 } else { rounds };
         for round in (0..rounds).take_while(|&round| round < MIN_ROUNDS || self.clock.elapsed() < end) {
             // Every other round runs backwards, so that no one always follows the same rival.
-            for turn in 0..entrants.len() {
-                let index = if round % 2 == 0 { turn } else { entrants.len() - 1 - turn };
+            for place in 0..entrants.len() {
+                let index = if round % 2 == 0 { place } else { entrants.len() - 1 - place };
                 let Ok(so_far) = &mut samples[index] else { continue };
                 let expected_us = so_far.last().copied().unwrap_or(guess_us);
-                match self.worker.sample(&self.problem, &candidates[index], expected_us, SPAN_US, deadline)? {
+                let turn = Turn { expected_us, span_us: SPAN_US, care: Care::Full };
+                match self.worker.sample(&self.problem, &candidates[index], turn, deadline)? {
                     Ok(time_us) => so_far.push(time_us),
                     Err(failure) => samples[index] = Err(failure),
                 }

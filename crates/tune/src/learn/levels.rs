@@ -92,7 +92,7 @@ impl Levels {
         let (mut exercises, mut seconds, wait) = (Vec::new(), 0.0, further_wait(device));
         for (class, level) in Class::ALL.into_iter().zip(self.0) {
             let Some(level) = level else { continue };
-            let Extent { searches, drills, evaluations } = Extent::of(class, level);
+            let Extent { searches, drills, evaluations } = Extent::of(class, level, device.id.kind());
             let count = searches + drills;
             for (index, problem) in Curriculum::new(class, device.id.kind()).take(count).enumerate() {
                 let (costs, is_drill) = (Costs::of(&problem, device), index >= searches);
@@ -124,10 +124,12 @@ struct Extent {
 }
 
 impl Extent {
-    fn of(class: Class, level: Level) -> Self {
+    fn of(class: Class, level: Level, device: DeviceKind) -> Self {
         let extents = match class {
             Class::Vectors => [(32, 0, 5), (96, 0, 10), (320, 0, 24)],
             Class::MatrixVector => [(12, 0, 8), (64, 0, 16), (320, 0, 40)],
+            // Its times repeat, so a drill needs only a glance at each kernel.
+            Class::Products if device == DeviceKind::Cuda => [(72, 0, 24), (400, 2000, 44), (1400, 2000, 100)],
             Class::Products => [(72, 0, 24), (400, 800, 44), (1400, 2000, 100)],
         };
         let (searches, drills, evaluations) = extents[level as usize];
@@ -151,12 +153,12 @@ struct Costs {
 impl Costs {
     fn of(problem: &Problem, device: &Device) -> Self {
         // On a GPU, most of the least cost is waiting for the compiler. Checking an output costs several passes.
-        let (cheapest, flops, bytes) = match device.id.kind() {
-            DeviceKind::Cpu => (0.005, 1e11, 1e10),
-            DeviceKind::Cuda => (0.02, 5e13, 1e12),
-            DeviceKind::OpenCl => (0.1, 1e12, 1e11),
+        let (cheapest, race, flops, bytes) = match device.id.kind() {
+            DeviceKind::Cpu => (0.005, 0.1, 1e11, 1e10),
+            DeviceKind::Cuda => (0.02, 0.02, 5e13, 1e12),
+            DeviceKind::OpenCl => (0.1, 0.1, 1e12, 1e11),
         };
         let call = problem.flops() / flops + problem.bytes() / bytes;
-        Self { cheapest, evaluation: cheapest + 8.0 * call, race: 0.1 + 60.0 * call }
+        Self { cheapest, evaluation: cheapest + 8.0 * call, race: race + 60.0 * call }
     }
 }

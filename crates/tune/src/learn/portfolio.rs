@@ -27,8 +27,8 @@ const MOST_FINALISTS: usize = 800;
 /// this many in all.
 const PROBES: usize = 6;
 const PROBES_OF_COMPILED: usize = 12_000;
-/// A binary takes about 10 kB of the plan file.
-const MOST_BINARIES: usize = 3500;
+/// The most binaries, over the root of the number of lessons. Each takes about 10 kB of the plan file.
+const BINARIES_PER_ROOT: usize = 64;
 const MOST_UNCOMPILED: usize = 1000;
 /// A gain of 1% on one shape is noise.
 const LEAST_GAIN: f32 = 0.01;
@@ -135,7 +135,7 @@ fn most_builds(lessons: usize, is_compiled: bool) -> usize {
     if !is_compiled {
         return (3 * lessons).min(MOST_UNCOMPILED);
     }
-    (lessons * (3 + lessons / 25)).min(80 * lessons.isqrt()).min(MOST_BINARIES)
+    (lessons * (3 + lessons / 25)).min(BINARIES_PER_ROOT * lessons.isqrt())
 }
 
 fn on_probes(nominees: &Nominees, probes: &[Probe]) -> Vec<Standings> {

@@ -18,6 +18,7 @@ mod vendors;
 use std::rc::Rc;
 use std::time::Duration;
 
+use kernsmith_core::measure::Care;
 use kernsmith_core::plan::DeviceKey;
 use kernsmith_core::{Config, Device, DeviceKind, Failure, Limits, Problem, Space, Vendor};
 
@@ -143,8 +144,8 @@ pub struct Session<'a> {
     recording: bool,
     /// What one race should cost, if calls are short enough to leave a choice.
     race_allowance: Duration,
-    /// Whether the problems are a course's, which matter only for what they teach.
-    is_studying: bool,
+    /// Less than full for a course's problems, which matter only for what they teach.
+    care: Care,
 }
 
 impl<'a> Session<'a> {
@@ -164,7 +165,7 @@ impl<'a> Session<'a> {
             options: Options::default(),
             recording: true,
             race_allowance: race::FULL_ALLOWANCE,
-            is_studying: false,
+            care: Care::Full,
         })
     }
 

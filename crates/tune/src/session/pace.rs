@@ -6,6 +6,7 @@
 
 use std::time::Duration;
 
+use kernsmith_core::measure::Turn;
 use kernsmith_core::{Candidate, Config, DeviceKind, Timing};
 
 use super::Session;
@@ -74,7 +75,8 @@ impl Session<'_> {
     /// One sample, or infinity. The race deals with a configuration that has begun to fail.
     fn sample(&mut self, task: &Task, config: &Config, expected_us: f64) -> Result<f64, Halt> {
         let (candidate, deadline) = (Candidate::Generated(config.clone()), self.deadline(task, Side::Ours));
-        let sample = self.crew.turn(Side::Ours).sample(&task.problem, &candidate, expected_us, SPAN_US, deadline)?;
+        let turn = Turn { expected_us, span_us: SPAN_US, care: self.care };
+        let sample = self.crew.turn(Side::Ours).sample(&task.problem, &candidate, turn, deadline)?;
         Ok(sample.unwrap_or(f64::INFINITY))
     }
 }

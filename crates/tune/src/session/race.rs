@@ -4,6 +4,7 @@
 use std::slice;
 use std::time::Duration;
 
+use kernsmith_core::measure::Care;
 use kernsmith_core::{Artefact, Candidate, Config, Failure, FailureKind, Outcome, Timing};
 
 use super::crew::{Side, build_of};
@@ -13,7 +14,7 @@ use crate::store::{self, Measurement, Showing, VendorResult, Winner};
 
 /// What a race costs when the budget leaves room.
 pub(super) const FULL_ALLOWANCE: Duration = Duration::from_millis(300);
-/// Our fastest configurations race, if they are within [`CLOSE`] of the best.
+/// Our fastest configurations race, if they are within [`CLOSE`] of the best. Where a glance will do, only the best.
 const FINALISTS: usize = 3;
 const CLOSE: f64 = 1.08;
 
@@ -93,8 +94,9 @@ impl Session<'_> {
         let best_us = task.best_us().unwrap_or_default();
         let holder = task.winner.as_ref().or(task.incumbent()).map(|winner| &winner.config);
         let untuned = task.space.default_config().filter(|_| rivals.is_empty());
+        let finalists = if self.care == Care::Glance { 1 } else { FINALISTS };
         let is_in = |rank: usize, config: &Config, timing: &Timing| {
-            (rank < FINALISTS && timing.time_us <= CLOSE * best_us) || [holder, untuned].contains(&Some(config))
+            (rank < finalists && timing.time_us <= CLOSE * best_us) || [holder, untuned].contains(&Some(config))
         };
         let ours = task.passed.iter().enumerate().filter(|(rank, (config, timing))| is_in(*rank, config, timing));
         let ours = ours.map(|(_, (config, timing))| Entrant::new(Side::Ours, config.clone(), timing.time_us));

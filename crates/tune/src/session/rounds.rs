@@ -1,5 +1,6 @@
 //! Timing a race's entrants in turns, for as many rounds as its result needs.
 
+use kernsmith_core::measure::{Care, Turn};
 use kernsmith_core::{DeviceKind, Failure, FailureKind, Outcome, Timing};
 
 use super::crew::Side;
@@ -8,7 +9,8 @@ use super::race::Entrant;
 use super::task::Task;
 use super::{Session, SessionError};
 
-/// Fewer rounds than this give no spread. Rounds that are [`CHEAP_ROUND_US`] or shorter get two more.
+/// Fewer rounds than this give no spread. Rounds that are [`CHEAP_ROUND_US`] or shorter get two more, unless
+/// a glance will do.
 const MIN_ROUNDS: usize = 3;
 const CHEAP_ROUND_US: f64 = 30_000.0;
 const MAX_ROUNDS: usize = 31;
@@ -25,18 +27,18 @@ impl Session<'_> {
         let span_us = if self.key.kind == DeviceKind::Cpu { 2_000.0 } else { 1_000.0 };
         // A turn warms up for as long as it then times.
         let round_us: f64 = entrants.iter().map(|entrant| 2.0 * entrant.expected_us.max(span_us)).sum();
-        let least = if round_us <= CHEAP_ROUND_US { MIN_ROUNDS + 2 } else { MIN_ROUNDS };
+        let least = if round_us <= CHEAP_ROUND_US && self.care != Care::Glance { MIN_ROUNDS + 2 } else { MIN_ROUNDS };
         let allowed = ((self.race_allowance.as_secs_f64() * 1e6 / round_us) as usize).max(least);
 
         let mut samples: Vec<Samples> = vec![Ok(Vec::new()); entrants.len()];
         for round in 1..=MAX_ROUNDS.min(OVERTIME_RATIO * allowed) {
             // Every other round runs backwards, so that no one always follows the same rival.
-            for turn in 0..entrants.len() {
-                let index = if round % 2 == 1 { turn } else { entrants.len() - 1 - turn };
+            for place in 0..entrants.len() {
+                let index = if round % 2 == 1 { place } else { entrants.len() - 1 - place };
                 let (entrant, Ok(so_far)) = (&entrants[index], &mut samples[index]) else { continue };
                 let deadline = self.deadline(task, entrant.side);
-                let worker = self.crew.turn(entrant.side);
-                match worker.sample(&task.problem, &entrant.candidate(), entrant.expected_us, span_us, deadline)? {
+                let turn = Turn { expected_us: entrant.expected_us, span_us, care: self.care };
+                match self.crew.turn(entrant.side).sample(&task.problem, &entrant.candidate(), turn, deadline)? {
                     Ok(time_us) => so_far.push(time_us),
                     Err(failure) => samples[index] = Err(failure),
                 }

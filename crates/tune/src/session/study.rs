@@ -8,6 +8,7 @@ use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::thread;
 use std::time::Duration;
 
+use kernsmith_core::measure::Care;
 use kernsmith_core::predict::Predictor;
 use kernsmith_core::{Config, DeviceKind, Problem};
 use serde::Serialize;
@@ -25,7 +26,9 @@ const RACE_ALLOWANCE: Duration = Duration::from_millis(40);
 const RETRAINING_RATIO: f64 = 1.5;
 const FIRST_TRAINING: usize = 24;
 /// How many kernels that are compiled already a problem tries, on top of its evaluations.
-const MOST_BUILT: usize = 12;
+const MOST_BUILT: usize = 20;
+/// A GPU's search proposes this many at a time.
+const BATCH_SIZE: usize = 10;
 /// A course without its predictor was for nothing, so the closing may overrun the budget by this share.
 const OVERTIME: f64 = 0.15;
 
@@ -48,6 +51,7 @@ pub struct Study {
 struct Pupil {
     task: Task,
     evaluations: usize,
+    batch_size: usize,
     batch: Vec<Config>,
 }
 
@@ -58,7 +62,10 @@ impl Session<'_> {
     pub fn study(&mut self, course: &Course, space_of: SpaceOf, options: &Options) -> Result<Study, SessionError> {
         // A course counts evaluations, so a search that an earlier budget finished may still have to go on.
         self.options = Options { named_budget: Some(Duration::MAX), ..options.clone() };
-        (self.race_allowance, self.is_studying) = (RACE_ALLOWANCE, true);
+        (self.care, self.race_allowance) = match self.key.kind {
+            DeviceKind::Cuda => (Care::Glance, Duration::ZERO),
+            DeviceKind::Cpu | DeviceKind::OpenCl => (Care::Brief, RACE_ALLOWANCE),
+        };
         let mut study = Study::default();
         let ended = self.prepare(Vec::new()).and_then(|()| {
             self.clock.cut_off_at(Some(options.budget));
@@ -77,7 +84,7 @@ impl Session<'_> {
     fn work_through(&mut self, course: &Course, space_of: SpaceOf, study: &mut Study) -> Result<(), SessionError> {
         // On a GPU several problems take turns, so that the others' batches compile while one is timed.
         let cores = thread::available_parallelism().map_or(1, usize::from);
-        let (in_hand, batch_size) = if self.key.kind == DeviceKind::Cpu { (1, 1) } else { (cores.clamp(4, 24), 10) };
+        let in_hand = if self.key.kind == DeviceKind::Cpu { 1 } else { cores.clamp(4, 24) };
         let mut exercises = course.exercises.iter();
         let (mut adviser, mut lessons, mut next_training) = (self.adviser()?, Vec::new(), FIRST_TRAINING);
         let mut pupils = VecDeque::new();
@@ -91,7 +98,7 @@ impl Session<'_> {
                     None => break,
                 },
             };
-            let Pupil { task, evaluations, batch } = &mut pupil;
+            let Pupil { task, evaluations, batch_size, batch } = &mut pupil;
             if !batch.is_empty() {
                 let stage = Stage::Survey { done: study.finished + study.failed, total: study.problems };
                 self.tell(Event::Working { problem: &task.problem, stage });
@@ -104,7 +111,7 @@ impl Session<'_> {
             }
             let is_unfinished = !batch.is_empty() || task.winner.is_none();
             let left = if task.shortfall.is_some() { 0 } else { evaluations.saturating_sub(task.evaluations) };
-            *batch = task.search.propose(left.div_ceil(left.div_ceil(batch_size).max(1)));
+            *batch = task.search.propose(left.div_ceil(left.div_ceil(*batch_size).max(1)));
             if !batch.is_empty() {
                 let wanted = batch.iter().map(|config| (task.problem.clone(), config.clone()));
                 self.crew.turn(Side::Ours).compile_ahead(wanted.collect())?;
@@ -149,10 +156,16 @@ impl Session<'_> {
             suggestions.extend(self.built_among(problem, spare)?);
             evaluations += suggestions.len() - paid_for;
         }
+        // Suggestions need no outcomes, and each further batch opens the problem again.
+        let batch_size = match self.key.kind {
+            DeviceKind::Cpu => 1,
+            _ if exercise.is_drill => suggestions.len().max(BATCH_SIZE),
+            _ => BATCH_SIZE,
+        };
         let assignment = Assignment { suggestions, ..Assignment::new(problem.clone(), adviser.inform(problem, space)) };
         let mut task = self.resume(assignment)?;
         task.refuse_if_impossible(&self.rig.device);
-        Ok(Pupil { task, evaluations, batch: Vec::new() })
+        Ok(Pupil { task, evaluations, batch_size, batch: Vec::new() })
     }
 
     /// The first few that need no compiling. The GPU would only wait for the compiler, so it may as well time these.

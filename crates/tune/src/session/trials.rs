@@ -54,7 +54,7 @@ impl Session<'_> {
             floor_us,
             best_us: task.best_us(),
             allow_unrepeatable: self.options.allow_unrepeatable,
-            is_brief: self.is_studying,
+            care: self.care,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::slice;
 
-use kernsmith_core::measure::Terms;
+use kernsmith_core::measure::{Care, Terms, Turn};
 use kernsmith_core::{Candidate, Config, Failure, FailureKind, Outcome, Timing};
 
 use super::crew::Side;
@@ -59,7 +59,9 @@ impl Session<'_> {
         let mut finalists = vec![default];
         for way in screened {
             // The fastest other way always gets its chance, unless it is far behind: one sample can be unlucky.
+            // Where a glance will do, it seldom is.
             let reach = if finalists.len() == 1 { 1.5 * CLOSE } else { CLOSE };
+            let reach = if self.care == Care::Glance { 1.0 } else { reach };
             if finalists.len() > FINALISTS || way.expected_us > reach * best_us {
                 break;
             }
@@ -79,10 +81,10 @@ impl Session<'_> {
         expected_us: f64,
     ) -> Result<Vec<Entrant>, SessionError> {
         let deadline = self.deadline(task, side);
+        let turn = Turn { expected_us, span_us: SCREEN_SPAN_US, care: self.care };
         let mut screened = Vec::new();
         for way in ways {
-            let candidate = Candidate::Vendor(way.clone());
-            let time = self.crew.turn(side).sample(&task.problem, &candidate, expected_us, SCREEN_SPAN_US, deadline)?;
+            let time = self.crew.turn(side).sample(&task.problem, &Candidate::Vendor(way.clone()), turn, deadline)?;
             screened.extend(time.as_ref().ok().map(|&time_us| Entrant::new(side, way.clone(), time_us)));
             let outcome = time.map(|time_us| Timing { time_us, spread: 0.0, samples: 1 });
             let measurement = self.measurement(task, side, &way, outcome);

@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use kernsmith_core::measure::Terms;
+use kernsmith_core::measure::{Terms, Turn};
 use kernsmith_core::{Candidate, Config, Device, Problem, Vendor};
 use serde::{Deserialize, Serialize};
 
@@ -58,7 +58,7 @@ pub(super) enum Request {
     /// `Artefact`.
     Verify(Candidate, Terms),
     /// Microseconds, `f64`.
-    Sample { candidate: Candidate, expected_us: f64, span_us: f64 },
+    Sample(Candidate, Turn),
     /// `()`, if the configurations all pass the conformance case of this seed.
     Conform { seed: u64, problem: Problem, configs: Vec<Config> },
 }

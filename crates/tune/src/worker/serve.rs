@@ -67,8 +67,8 @@ impl Server {
                 let verified = problem.and_then(|problem| measure::verify(backend, problem, &candidate, &terms));
                 write_frame(out, &verified.and_then(|()| backend.artefact()))
             }
-            Request::Sample { candidate, expected_us, span_us } => {
-                write_frame(out, &problem.and_then(|_| measure::sample(backend, &candidate, expected_us, span_us)))
+            Request::Sample(candidate, turn) => {
+                write_frame(out, &problem.and_then(|_| measure::sample(backend, &candidate, turn)))
             }
             Request::Conform { seed, problem, configs } => {
                 let mut report = Report::default();

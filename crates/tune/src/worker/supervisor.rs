@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use kernsmith_core::conformance::Case;
-use kernsmith_core::measure::Terms;
+use kernsmith_core::measure::{Terms, Turn};
 use kernsmith_core::{Artefact, Candidate, Config, Failure, FailureKind, Limits, Problem, Timing};
 use serde::de::DeserializeOwned;
 
@@ -126,16 +126,9 @@ impl Worker {
         self.run(problem, candidate, &Request::Verify(candidate.clone(), terms), deadline)
     }
 
-    /// The microseconds of one call, averaged over about `span_us`, of a candidate that takes about `expected_us`.
-    pub fn sample(
-        &mut self,
-        problem: &Problem,
-        candidate: &Candidate,
-        expected_us: f64,
-        span_us: f64,
-        deadline: Duration,
-    ) -> Answer<f64> {
-        self.run(problem, candidate, &Request::Sample { candidate: candidate.clone(), expected_us, span_us }, deadline)
+    /// The microseconds of one call, averaged over a turn.
+    pub fn sample(&mut self, problem: &Problem, candidate: &Candidate, turn: Turn, deadline: Duration) -> Answer<f64> {
+        self.run(problem, candidate, &Request::Sample(candidate.clone(), turn), deadline)
     }
 
     /// Runs one case of the conformance suite, and gives its last failure.

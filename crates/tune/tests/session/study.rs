@@ -3,8 +3,8 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use kernsmith_core::Problem;
 use kernsmith_core::predict::Predictor;
+use kernsmith_core::{DeviceId, Problem};
 use kernsmith_tune::learn::{Course, Exercise};
 use kernsmith_tune::session::{Event, Observer, Session, Study};
 
@@ -13,6 +13,7 @@ use crate::planted;
 
 crate::tests![
     a_course_resumes_and_ends_with_its_quality,
+    a_course_on_cuda_glances_and_still_races_the_best_of_each_side,
     a_course_that_outlasts_its_budget_leaves_a_predictor,
     a_kernel_that_fails_on_edge_shapes_is_never_predicted,
     a_kernel_that_is_wrong_in_any_search_is_barred_at_once,
@@ -35,6 +36,24 @@ fn a_course_resumes_and_ends_with_its_quality() {
     assert_eq!((whole.finished, whole.evaluations), (8, 8 * 4 - 2));
     assert_eq!((whole.quality[0].shapes, whole.quality[0].predicted), (8, 1.0));
     assert!(whole.quality[0].default < 0.99);
+}
+
+fn a_course_on_cuda_glances_and_still_races_the_best_of_each_side() {
+    let mut bench = Bench::new();
+    bench.rig.device.id = DeviceId::Cuda(0);
+    bench.install("Vendor", "");
+    assert_eq!(study(&bench, 1, 4, &Observer::default()).evaluations, 4);
+
+    let mut timings: Vec<_> = bench.evaluations("gemm:4x5x40").into_iter().map(|it| it.outcome.unwrap()).collect();
+    timings.sort_by(|a, b| b.time_us.total_cmp(&a.time_us));
+    let expected = [0.0, 1.0, 2.0, 3.0].map(|speed| (planted::SLOWEST_US - speed, 1));
+    assert_eq!(timings.iter().map(|it| (it.time_us, it.samples)).collect::<Vec<_>>(), expected);
+
+    let winner = bench.store.winner(&bench.key(), &"gemm:4x5x40".parse().unwrap()).unwrap().unwrap();
+    let vendor = winner.best_vendor().unwrap().1;
+    assert_eq!((winner.config.size("speed"), winner.timing.samples), (Some(3), 3));
+    assert_eq!((vendor.timing.time_us, vendor.default_us), (planted::VENDOR_US - 5.0, planted::VENDOR_US));
+    assert_eq!(bench.measurements("gemm:4x5x40").iter().filter(|it| it.raced).count(), 3);
 }
 
 fn stored(bench: &Bench) -> Predictor {
