@@ -4,6 +4,8 @@
 //! configurations. Those whose territories lie nearest to a shape are shortlisted, and a network ranks the shortlist.
 //! Training is in the `tune` crate; this is only the part that travels with a plan file.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
 mod form;
 mod memo;
 mod model;

@@ -11,7 +11,7 @@ use super::{Form, Kind, Place, Prediction, Ranker, Shape, Territory, Verdict};
 use crate::{Config, Launch, Rules};
 
 /// About how many launches are ranked for a choice, which a program waits for.
-const SHORTLIST: usize = 28;
+const SHORTLIST: usize = 20;
 /// The log of the least speed-up for which the vendor is passed over.
 const LEAST_ADVANTAGE: f32 = 0.02;
 
@@ -160,10 +160,9 @@ impl Model {
         let [mut first, mut second] = [far; 2];
         for anchor in &self.anchors {
             let neighbour = Neighbour { anchor, squared_distance: anchor.place.squared_distance(&shape.place) };
-            if neighbour.squared_distance < first.squared_distance {
-                (first, second) = (neighbour, first);
-            } else if neighbour.squared_distance < second.squared_distance {
-                second = neighbour;
+            if neighbour.squared_distance < second.squared_distance {
+                let is_nearest = neighbour.squared_distance < first.squared_distance;
+                (first, second) = if is_nearest { (neighbour, first) } else { (first, neighbour) };
             }
         }
         let second = if second.squared_distance <= first.squared_distance + 1.0 { second } else { first };

@@ -62,12 +62,24 @@ impl Layer {
 
     /// The outputs for some rows of inputs. Those of a hidden layer are rectified.
     pub fn apply(&self, rows: &[f32], is_hidden: bool) -> Vec<f32> {
-        let mut outputs = Matrix::new(rows, self.inputs()).times(Matrix::new(&self.weights, self.biases.len()));
+        let mut outputs = self.product(rows);
         let least = if is_hidden { 0.0 } else { f32::MIN };
         for row in outputs.chunks_exact_mut(self.biases.len()) {
             row.iter_mut().zip(&self.biases).for_each(|(output, bias)| *output = (*output + bias).max(least));
         }
         outputs
+    }
+
+    fn product(&self, rows: &[f32]) -> Vec<f32> {
+        if self.biases.len() == 1 {
+            let dot = |row: &[f32]| row.iter().zip(&self.weights).map(|(value, weight)| value * weight).sum();
+            return rows.chunks_exact(self.inputs()).map(dot).collect();
+        }
+        #[cfg(target_arch = "x86_64")]
+        if let Some(product) = super::avx2::product(self, rows) {
+            return product;
+        }
+        Matrix::new(rows, self.inputs()).times(Matrix::new(&self.weights, self.biases.len()))
     }
 }
 
@@ -103,5 +115,27 @@ impl Network {
         };
         [self.lows.len(), self.highs.len()] == [features; 2]
             && self.layers.iter().try_fold(features, through) == Some(1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_layer_of_any_size_gives_the_plain_sums() {
+        let values = |count: usize, step: usize| (0..count).map(|it| (it * step % 11) as f32 - 5.0).collect::<Vec<_>>();
+        for (count, inputs, width) in [(0, 3, 8), (3, 6, 1), (1, 4, 5), (7, 5, 43), (7, 5, 40), (8, 13, 16)] {
+            let layer = Layer { weights: values(inputs * width, 7), biases: values(width, 2) };
+            let rows = values(count * inputs, 3);
+            let sum = |place: usize| {
+                let (row, output) = (&rows[place / width * inputs..][..inputs], place % width);
+                let weights = layer.weights[output..].iter().step_by(width);
+                layer.biases[output] + row.iter().zip(weights).map(|(value, weight)| value * weight).sum::<f32>()
+            };
+            let sums: Vec<_> = (0..count * width).map(sum).collect();
+            assert_eq!(layer.apply(&rows, false), sums);
+            assert_eq!(layer.apply(&rows, true), sums.iter().map(|sum| sum.max(0.0)).collect::<Vec<_>>());
+        }
     }
 }

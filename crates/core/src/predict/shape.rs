@@ -25,8 +25,12 @@ pub struct Place([f32; 8]);
 
 impl Place {
     /// The square of the distance to another place.
+    #[inline]
     pub fn squared_distance(&self, other: &Self) -> f32 {
-        self.0.iter().zip(&other.0).map(|(a, b)| (a - b) * (a - b)).sum()
+        // A choice asks this of every anchor, so the sum is in an order that suits vector registers.
+        let square = |axis: usize| (self.0[axis] - other.0[axis]).powi(2);
+        let [a, b, c, d] = [0, 1, 2, 3].map(|axis| square(axis) + square(axis + 4));
+        (a + c) + (b + d)
     }
 }
 

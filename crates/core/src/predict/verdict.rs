@@ -11,7 +11,7 @@ use super::{Network, Shape};
 pub struct Verdict {
     /// Each was trained on most of the shapes, and their mean errs less than any one of them.
     pub networks: Vec<Network>,
-    /// What is taken off that mean to allow for its error.
+    /// What is taken off that mean to allow for its error, beyond their disagreement.
     pub margin: f32,
 }
 
@@ -25,13 +25,18 @@ impl Verdict {
         shape.features.into_iter().chain([time, time - shape.log_flops, time - shape.log_bytes]).collect()
     }
 
-    /// The advantage that can be counted on. The networks disagree most where they had least to learn from.
+    /// The advantage that can be counted on.
     pub(super) fn advantage(&self, shape: &Shape, score: f32) -> f32 {
-        let row = Self::row(shape, score);
-        let opinions: Vec<_> = self.networks.iter().map(|network| network.evaluate(row.clone())[0]).collect();
+        let (mean, disagreement) = self.opinion(&Self::row(shape, score));
+        mean - disagreement - self.margin
+    }
+
+    /// The networks' mean for a row, and their standard deviation, which is greatest where they had least to learn from.
+    pub fn opinion(&self, row: &[f32]) -> (f32, f32) {
+        let opinions: Vec<_> = self.networks.iter().map(|network| network.evaluate(row.to_vec())[0]).collect();
         let count = opinions.len() as f32;
         let mean = opinions.iter().sum::<f32>() / count;
         let variance = opinions.iter().map(|opinion| (opinion - mean).powi(2)).sum::<f32>() / (count - 1.0).max(1.0);
-        mean - variance.sqrt() - self.margin
+        (mean, variance.sqrt())
     }
 }

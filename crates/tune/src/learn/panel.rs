@@ -31,7 +31,8 @@ pub fn add_opinions(times: &mut Times, lessons: &[&Lesson], draft: &Ranker, reci
     if kinds.iter().all(|(probes, _)| probes.is_empty()) {
         return false;
     }
-    let recipe = |seed| Recipe { hidden: [64, 32], steps: 2 * recipe.steps, decay: 3.0 * recipe.decay, seed, ..recipe };
+    let hidden = [recipe.hidden[0] + 16, recipe.hidden[1]];
+    let recipe = |seed| Recipe { hidden, steps: 2 * recipe.steps, decay: 3.0 * recipe.decay, seed, ..recipe };
     let panel = parallel::map(&SEEDS, |&seed| fit(&times.rows, draft.vocabulary.width(), times, recipe(seed)));
     for (probes, lessons) in kinds {
         let nominees = Nominees::new(&lessons, None, &BTreeSet::new(), draft).members;

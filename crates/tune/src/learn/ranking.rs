@@ -18,13 +18,16 @@ const MOST_ROWS: usize = 96;
 pub const WORST_REGRET: f32 = 2.0;
 /// With fewer lessons than this, a panel has too little to disagree about.
 const LESSONS_FOR_A_PANEL: usize = 100;
+/// A wider first layer makes each choice take longer, and ranks better only with this many rows.
+const ROWS_FOR_A_WIDE_LAYER: usize = 30_000;
 
 /// Trains on the lessons of one operation.
 pub fn train_ranker(lessons: &[&Lesson], purpose: Purpose) -> Ranker {
     let vocabulary = vocabulary(lessons);
     let (mut times, width) = (measured(lessons, &vocabulary), vocabulary.width());
     let steps = (2 * times.count() / 5).clamp(200, 24_000);
-    let recipe = Recipe { hidden: [48, 32], steps, decay: decay(lessons), start: times.mean_correction(), seed: 0 };
+    let hidden = [if times.count() < ROWS_FOR_A_WIDE_LAYER { 48 } else { 80 }, 32];
+    let recipe = Recipe { hidden, steps, decay: decay(lessons), start: times.mean_correction(), seed: 0 };
     let draft = Ranker { network: fit(&times.rows, width, &times, recipe), vocabulary };
     let wants_panel = purpose == Purpose::Service && lessons.len() >= LESSONS_FOR_A_PANEL;
     if !(wants_panel && panel::add_opinions(&mut times, lessons, &draft, recipe)) {

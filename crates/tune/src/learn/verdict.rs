@@ -48,15 +48,22 @@ pub fn train(models: &mut [Model], anchors: &[Vec<&Lesson>]) {
     if raced.is_empty() {
         return;
     }
+    // The more shapes there are, the more of the vendor's own jumps can be learned.
+    let races = (advantages.len() / ROWS_PER_LESSON) as f32;
+    let decay = (30.0 / races.sqrt()).min(2.0);
     let networks = parallel::map(&std::array::from_fn::<_, FOLDS, _>(|fold| fold), |&held_out| {
         let steps = (3 * advantages.len()).clamp(1200, 9000);
-        let recipe = Recipe { hidden: [24, 16], steps, decay: 2.0, start: 0.0, seed: held_out as u64 };
+        let recipe = Recipe { hidden: [24, 16], steps, decay, start: 0.0, seed: held_out as u64 };
         fit(&rows, Verdict::WIDTH, &Fold { advantages: &advantages, held_out }, recipe)
     });
     let predictions: Vec<_> = networks.iter().map(|network| network.evaluate(rows.clone())).collect();
     let held_out =
         advantages.iter().enumerate().step_by(ROWS_PER_LESSON).map(|(row, &it)| (predictions[fold(row)][row], it));
-    let verdict = Verdict { margin: margin(held_out.collect()), networks };
+    let mut verdict = Verdict { margin: margin(held_out.collect()), networks };
+    // That margin covers a lone network's whole error. The disagreement is part of it, and must not count twice.
+    let doubts = rows.chunks_exact(Verdict::WIDTH).step_by(ROWS_PER_LESSON).map(|row| verdict.opinion(row).1);
+    let usual_doubt = doubts.sum::<f32>() / races;
+    verdict.margin = (verdict.margin - usual_doubt).max(0.0);
     raced.iter_mut().for_each(|model| model.verdict = Some(verdict.clone()));
 }
 

@@ -50,7 +50,7 @@ pub(super) fn kernel(config: &Config) -> Config {
 
 impl ProblemRules {
     pub(super) fn offer_launches(&self, kernel: &Config, offer: &mut dyn FnMut(Launch)) {
-        let early = if self.spec.capability >= 90 { usual_early(&self.gemm) } else { 0 };
+        let early = self.early;
         let least = Settings { slices: kernel.size("slices").unwrap_or(1), group: 1, early };
         let Some(whole) = self.apply_with(kernel, least) else { return };
         let group = usual_group(whole.schedule().tiles);

@@ -66,9 +66,15 @@ pub fn family_version(family: &str) -> Option<u32> {
 struct ProblemRules {
     gemm: Gemm,
     spec: CudaSpec,
+    /// What each launch that is offered sets it to.
+    early: usize,
 }
 
 impl ProblemRules {
+    fn new(gemm: Gemm, spec: CudaSpec) -> Self {
+        Self { gemm, spec, early: if spec.capability >= 90 { launches::usual_early(&gemm) } else { 0 } }
+    }
+
     fn apply(&self, config: &Config) -> Option<Box<dyn Applied>> {
         self.apply_with(config, Settings::of(config)?)
     }
@@ -119,7 +125,7 @@ impl Rules for ProblemRules {
     }
 
     fn of_other(&self, problem: &Problem) -> Option<Box<dyn Rules>> {
-        Some(Box::new(Self { gemm: *problem.as_gemm()?, ..*self }))
+        Some(Box::new(Self::new(*problem.as_gemm()?, self.spec)))
     }
 
     fn binaries(&self, config: &Config) -> Vec<String> {
@@ -131,13 +137,13 @@ impl Rules for ProblemRules {
 
 /// The rules of a canonical product, for configurations of every family, without the cost of building its space.
 pub fn rules(gemm: &Gemm, spec: &CudaSpec) -> impl Rules + use<> {
-    ProblemRules { gemm: *gemm, spec: *spec }
+    ProblemRules::new(*gemm, *spec)
 }
 
 /// The configurations that can compute a canonical problem.
 pub fn space(problem: &Problem, device: &Device) -> Space {
     let (Some(&gemm), &Hardware::Cuda(spec)) = (problem.as_gemm(), &device.hardware) else { return Space::default() };
-    let rules = ProblemRules { gemm, spec };
+    let rules = ProblemRules::new(gemm, spec);
     let mut ranked: Vec<_> = DESIGNS.into_iter().map(|design| (design, rules.starts(design))).collect();
     ranked.retain(|(_, starts)| !starts.is_empty());
     ranked.sort_by(|one, other| one.1[0].0.total_cmp(&other.1[0].0));
@@ -152,7 +158,7 @@ pub fn space(problem: &Problem, device: &Device) -> Space {
 
 /// The schedule and source of a configuration from anywhere, if it is legal for the problem.
 pub fn lay_out(gemm: &Gemm, config: &Config, spec: &CudaSpec) -> Option<(Schedule, Source)> {
-    let rules = ProblemRules { gemm: *gemm, spec: *spec };
+    let rules = ProblemRules::new(*gemm, *spec);
     rules.family(design_of(config.family())?, Vec::new()).indices_of(config)?;
     rules.apply(config).map(|applied| (applied.schedule().clone(), applied.source()))
 }
