@@ -21,6 +21,8 @@ const TOLERATED: f32 = -0.105;
 const KEPT_SHARE: f32 = 0.9;
 const DEAR_MISTAKE: f32 = 20.0;
 const CHEAP_MISTAKE: f32 = 1.0;
+/// Fewer races than this hold too few mistakes to set a margin by, so the networks' disagreement sets its least value.
+const RACES_TO_TRUST: f32 = 1000.0;
 const FOLDS: usize = 5;
 /// The regret that is assumed of a choice which was not measured.
 const USUAL_REGRET: f32 = 0.1;
@@ -63,7 +65,8 @@ pub fn train(models: &mut [Model], anchors: &[Vec<&Lesson>]) {
     // That margin covers a lone network's whole error. The disagreement is part of it, and must not count twice.
     let doubts = rows.chunks_exact(Verdict::WIDTH).step_by(ROWS_PER_LESSON).map(|row| verdict.opinion(row).1);
     let usual_doubt = doubts.sum::<f32>() / races;
-    verdict.margin = (verdict.margin - usual_doubt).max(0.0);
+    let least = usual_doubt * (1.0 - races / RACES_TO_TRUST).max(0.0);
+    verdict.margin = (verdict.margin - usual_doubt).max(least);
     raced.iter_mut().for_each(|model| model.verdict = Some(verdict.clone()));
 }
 

@@ -61,6 +61,13 @@ fn unseen_shapes_get_nearly_tuned_speed_and_keep_clear_of_the_vendor() {
 }
 
 #[test]
+fn a_verdict_from_few_races_keeps_a_margin() {
+    for lessons in LESSONS.chunks_exact(40) {
+        assert!(train(lessons).models[0].verdict.as_ref().unwrap().margin > 0.01);
+    }
+}
+
+#[test]
 fn a_few_measurements_close_most_of_the_gap() {
     let adviser = Adviser::new(PREDICTOR.clone());
     let fraction = geometric_mean(problems(30, 5).iter().map(|problem| {
