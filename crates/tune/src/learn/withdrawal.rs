@@ -25,12 +25,13 @@ pub fn keep_verified(predictor: &mut Predictor, earlier: &Predictor, checks: &Ed
     }
 }
 
-/// Takes a kernel that failed on a problem out of every form, until its family's version changes. Says whether that is
-/// news.
-pub fn bar(predictor: &mut Predictor, problem: &Problem, kernel: &Config, family_version: u32) -> bool {
-    let Some((model, _)) = model_for(predictor, problem) else { return false };
-    unshelve(model, kernel, |_| true);
-    model.barred.insert((kernel.clone(), family_version))
+/// Takes a kernel that failed on a problem out of every form, until its family's version changes.
+pub fn bar(predictor: &mut Predictor, problem: &Problem, kernel: &Config, family_version: u32) {
+    let Some((model, _)) = model_for(predictor, problem) else { return };
+    if model.members.iter().any(|member| member.family_version == family_version && member.config == *kernel) {
+        unshelve(model, kernel, |_| true);
+    }
+    model.barred.insert((kernel.clone(), family_version));
 }
 
 fn model_for<'a>(predictor: &'a mut Predictor, problem: &Problem) -> Option<(&'a mut Model, Form)> {

@@ -10,7 +10,7 @@ use kernsmith_core::{Binary, Config, Deflated, DeviceKind, Failure, FailureKind,
 use super::task::Task;
 use super::{Assignment, Session, SessionError};
 use crate::learn::{self, Adviser, Lesson, Purpose, Race};
-use crate::store::{StoreError, Winner};
+use crate::store::{Bar, StoreError, Winner};
 
 /// A back end's function from a canonical problem to its whole space.
 pub type SpaceOf<'a> = &'a dyn Fn(&Problem) -> Space;
@@ -158,13 +158,14 @@ impl Session<'_> {
         Ok(self.save_predictor(&stored, binaries)?)
     }
 
-    /// Takes a kernel that failed on a problem out of the stored predictor.
+    /// Takes a kernel that failed on a problem out of the stored predictor and its successors.
     pub(super) fn withdraw(&self, problem: &Problem, kernel: &Config, family_version: u32) -> Result<(), StoreError> {
-        let mut stored = self.predictor_in_service()?;
-        if learn::bar(&mut stored, problem, kernel, family_version) {
-            self.save_predictor(&stored, BTreeMap::new())?;
+        if kind_of(problem).is_none() {
+            return Ok(());
         }
-        Ok(())
+        let software = self.rig.device.software.clone();
+        self.store
+            .add_bar(&self.key, &Bar { software, kernel: kernel.clone(), family_version, problem: problem.clone() })
     }
 
     /// The same for a configuration of a task, if the failure is one that a program must never meet.

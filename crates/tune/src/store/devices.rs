@@ -1,22 +1,10 @@
-//! What is kept once per kind of device: its limits and its predictor.
+//! The kinds of device, and their limits.
 
+use kernsmith_core::Limits;
 use kernsmith_core::plan::DeviceKey;
-use kernsmith_core::{Binary, Limits};
 use rusqlite::{Connection, OptionalExtension};
 
-use super::winners::add_binaries;
 use super::{Store, StoreError, ensure_device, execute, key_in, key_of, query_all, query_one, to_json};
-
-/// A device's trained predictor.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct StoredPredictor {
-    /// The model, as [`kernsmith_core::predict`] encodes it.
-    pub model: Vec<u8>,
-    /// The keys of the binaries among which it chooses.
-    pub binaries: Vec<String>,
-    /// When it was trained. Of two predictors the later is kept.
-    pub trained_at: i64,
-}
 
 impl Store {
     /// The kinds of device that have anything stored.
@@ -33,28 +21,6 @@ impl Store {
     pub fn raise_limits(&self, device: &DeviceKey, measured: &Limits) -> Result<Limits, StoreError> {
         self.write(|db| raise_limits(db, device, measured))
     }
-
-    /// A device's predictor, if one was trained.
-    pub fn predictor(&self, device: &DeviceKey) -> Result<Option<StoredPredictor>, StoreError> {
-        let read = |row: &rusqlite::Row<'_>| {
-            let binaries = serde_json::from_str(&row.get::<_, String>(1)?).unwrap_or_default();
-            Ok(StoredPredictor { model: row.get(0)?, binaries, trained_at: row.get(2)? })
-        };
-        self.read(|db| query_one(db, "predictor", key_of(device), read).optional())
-    }
-
-    /// Replaces a device's predictor. `binaries` are the kernels among which it chooses.
-    pub fn save_predictor(&self, device: &DeviceKey, model: Vec<u8>, binaries: &[Binary]) -> Result<(), StoreError> {
-        let after_last = self.predictor(device)?.map_or(0, |last| last.trained_at + 1);
-        let keys = binaries.iter().map(|binary| binary.key.clone()).collect();
-        let predictor = StoredPredictor { model, binaries: keys, trained_at: super::now().max(after_last) };
-        self.write(|db| add_binaries(db, binaries).and_then(|()| save_predictor(db, device, &predictor)))
-    }
-}
-
-pub(super) fn save_predictor(db: &Connection, device: &DeviceKey, predictor: &StoredPredictor) -> rusqlite::Result<()> {
-    let row = (ensure_device(db, device)?, &predictor.model, to_json(&predictor.binaries), predictor.trained_at);
-    execute(db, "save_predictor", row).map(drop)
 }
 
 fn limits(db: &Connection, device: &DeviceKey) -> rusqlite::Result<Option<Limits>> {

@@ -1,13 +1,14 @@
 //! Merging stores, with the same result in any order and when repeated.
 //!
-//! Measurements are united. Of two winners or predictors the later stays, and of two limits the higher.
+//! Measurements and bars are united. Of two winners or predictors the later stays, and of two limits the higher.
 
 use std::path::Path;
 
 use kernsmith_core::Problem;
 use kernsmith_core::plan::DeviceKey;
 
-use super::devices::{raise_limits, save_predictor};
+use super::devices::raise_limits;
+use super::predictors::save_predictor;
 use super::{Cause, Store, StoreError, execute, key_in, query_all};
 
 /// What a merge changed.
@@ -33,7 +34,7 @@ impl Store {
         let name = path.to_str().ok_or_else(|| other.error(Cause::Other("its path is not UTF-8".to_owned())))?;
         let mut per_device = Vec::new();
         for device in other.devices()? {
-            per_device.push((other.limits(&device)?, other.predictor(&device)?, device));
+            per_device.push((other.limits(&device)?, other.predictor_as_saved(&device)?, device));
         }
         drop(other);
 
@@ -41,6 +42,7 @@ impl Store {
         self.read(|db| execute(db, "attach_other", [name]))?;
         let merged = self.write(|db| {
             db.execute_batch(include_str!("sql/merge_names.sql"))?;
+            execute(db, "merge_bars", [])?;
             for (limits, predictor, device) in &per_device {
                 limits.as_ref().map(|limits| raise_limits(db, device, limits)).transpose()?;
                 predictor.as_ref().map(|predictor| save_predictor(db, device, predictor)).transpose()?;

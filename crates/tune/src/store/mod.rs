@@ -10,6 +10,7 @@ mod file_system;
 mod measurements;
 mod merge;
 mod open;
+mod predictors;
 mod programs;
 mod publish;
 mod winners;
@@ -21,11 +22,11 @@ use kernsmith_core::plan::DeviceKey;
 use kernsmith_core::{DeviceKind, Problem};
 use rusqlite::{Connection, OptionalExtension, Params, Row, Transaction, TransactionBehavior};
 
-pub use devices::StoredPredictor;
 pub use error::{Cause, StoreError};
 pub use measurements::Measurement;
 pub use merge::Merged;
 pub use open::VERSION;
+pub use predictors::{Bar, StoredPredictor};
 pub use programs::{StoredFunction, StoredProgram};
 pub use winners::{Listing, Showing, VendorResult, Winner};
 

@@ -120,7 +120,9 @@ fn a_kernel_that_failed_is_not_taken_up_again_until_its_family_changes() {
     let trained = train(lessons);
     let member = choice(&trained, &problem);
     let [mut barred, mut mended] = [trained.clone(), trained];
-    assert!(learn::bar(&mut barred, &problem, &member, 1) && learn::bar(&mut mended, &problem, &member, 0));
+    learn::bar(&mut barred, &problem, &member, 1);
+    learn::bar(&mut mended, &problem, &member, 0);
+    assert_eq!(choice(&mended, &problem), member);
     for _ in 0..3 {
         assert_ne!(choice(&barred, &problem), member);
         barred = learn::train(lessons, &barred, Purpose::Service);

@@ -1,5 +1,6 @@
 //! The search and the predictor, on recorded spaces and on a simulated device.
 
+mod bars;
 mod courses;
 mod edges;
 mod predictor;

@@ -45,6 +45,16 @@ CREATE TABLE winners (
     winner   TEXT NOT NULL      -- JSON
 ) STRICT;
 
+-- Kernels that no predictor may serve. Only ever added to, so that replacing a predictor cannot bring one back.
+CREATE TABLE bars (
+    device         INTEGER NOT NULL REFERENCES devices ON DELETE CASCADE,
+    software       TEXT NOT NULL,
+    kernel         TEXT NOT NULL,
+    family_version INTEGER NOT NULL,
+    problem        TEXT NOT NULL,  -- on which it failed
+    PRIMARY KEY (device, software, kernel, family_version, problem)
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE binaries (
     key  TEXT PRIMARY KEY,
     code BLOB NOT NULL  -- in zlib's format

@@ -23,6 +23,13 @@ WHERE (kind, model, threads) = (?1, ?2, ?3) AND predictor IS NOT NULL;
 UPDATE devices SET predictor = ?2, predictor_binaries = ?3, trained_at = ?4
 WHERE id = ?1 AND (predictor IS NULL OR (trained_at, predictor) < (?4, ?2));
 
+-- name: add_bar
+INSERT INTO bars VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO NOTHING;
+
+-- name: bars
+SELECT software, kernel, family_version, problem FROM bars JOIN devices ON devices.id = bars.device
+WHERE (kind, model, threads) = (?1, ?2, ?3) ORDER BY software, kernel, family_version, problem;
+
 -- name: add_problem
 INSERT INTO problems (device, problem) VALUES (?1, ?2) RETURNING id;
 
@@ -117,6 +124,13 @@ JOIN main.named_problems AS ours USING (kind, model, threads, problem)
 JOIN other.measurements ON measurements.problem = theirs.id
 WHERE TRUE
 ON CONFLICT DO NOTHING;
+
+-- name: merge_bars
+INSERT OR IGNORE INTO main.bars
+SELECT ours.id, software, kernel, family_version, problem
+FROM other.devices AS theirs
+JOIN main.devices AS ours USING (kind, model, threads)
+JOIN other.bars ON bars.device = theirs.id;
 
 -- name: merge_winners
 -- The greatest under a total order, so that the order of merging cannot matter.
