@@ -112,6 +112,12 @@ pub trait Rules: Send + Sync {
         }
     }
 
+    /// The problem's analytic default among all the device's families, if that is usually about as fast as what a search
+    /// finds.
+    fn sound_default(&self) -> Option<Config> {
+        None
+    }
+
     /// The rules of all the device's families for another problem, where that is much cheaper than its whole space.
     fn of_other(&self, _problem: &Problem) -> Option<Box<dyn Rules>> {
         None

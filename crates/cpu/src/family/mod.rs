@@ -46,7 +46,7 @@ pub fn space(problem: &Problem, device: &Device) -> Space {
 
 /// The default configuration of a canonical product's [`space`].
 pub fn default_config(gemm: &Gemm, device: &Device) -> Option<Config> {
-    starts::ranked(gemm, &Processor::of(device)?, Weights::AsStored).first().map(|schedule| schedule.to_config())
+    rules(gemm, device)?.sound_default()
 }
 
 /// The legality and cost of configurations for a canonical product, without the work of laying out its [`space`].
@@ -150,6 +150,10 @@ impl Rules for Judge {
 
     fn launches(&self, kernel: &Config, offer: &mut dyn FnMut(Launch)) {
         self.estimate(kernel).into_iter().for_each(|estimate| offer(Launch::unchanged(Some(estimate))));
+    }
+
+    fn sound_default(&self) -> Option<Config> {
+        starts::ranked(&self.gemm, &self.processor, Weights::AsStored).first().map(|schedule| schedule.to_config())
     }
 
     fn of_other(&self, problem: &Problem) -> Option<Box<dyn Rules>> {

@@ -83,6 +83,8 @@ pub struct Course {
 
 /// The share of a course's time that goes into training, cross-validation and edge checks.
 pub const CLOSING_SHARE: f64 = 0.2;
+/// Even after a short course of products, a CPU has a [broad](super::breadth) portfolio to check.
+const LEAST_CPU_CLOSING_SECONDS: f64 = 30.0;
 /// The evaluations that the cheapest drills get.
 const DRILL_EVALUATIONS: usize = 10;
 
@@ -109,7 +111,10 @@ impl Levels {
         }
         exercises.sort_by(|a, b| a.0.total_cmp(&b.0));
         let exercises = exercises.into_iter().map(|(_, exercise)| exercise).collect();
-        Course { exercises, estimate: Duration::from_secs((seconds / (1.0 - CLOSING_SHARE)).ceil() as u64) }
+        let is_broad = device.id.kind() == DeviceKind::Cpu && self.0[Class::Products as usize].is_some();
+        let least_closing = if is_broad { LEAST_CPU_CLOSING_SECONDS } else { 0.0 };
+        let seconds = (seconds / (1.0 - CLOSING_SHARE)).max(seconds + least_closing);
+        Course { exercises, estimate: Duration::from_secs(seconds.ceil() as u64) }
     }
 }
 

@@ -3,6 +3,7 @@
 //! Everything here is a pure function of measurements. A [session](crate::session) takes them and stores the results.
 
 mod advice;
+mod breadth;
 mod cover;
 mod curriculum;
 mod descent;

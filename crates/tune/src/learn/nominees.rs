@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use kernsmith_core::predict::{Member, Model, Ranker, Shape, Territory};
 use kernsmith_core::{Config, Launch, Rules, Value};
 
+use super::breadth::Breadth;
 use super::lesson::Lesson;
 
 /// Each lesson nominates this many of its fastest kernels.
@@ -31,8 +32,14 @@ pub struct Nominees<'a> {
 }
 
 impl<'a> Nominees<'a> {
-    /// The lessons' fastest kernels and an earlier model's members, without those that failed.
-    pub fn new(lessons: &[&Lesson], earlier: Option<&Model>, failed: &BTreeSet<&Config>, ranker: &'a Ranker) -> Self {
+    /// The lessons' fastest kernels, an earlier model's members and what the breadth adds, without those that failed.
+    pub fn new(
+        lessons: &[&Lesson],
+        earlier: Option<&Model>,
+        failed: &BTreeSet<&Config>,
+        breadth: Breadth,
+        ranker: &'a Ranker,
+    ) -> Self {
         let families = lessons.iter().flat_map(|lesson| &lesson.space.families);
         let versions: BTreeMap<_, _> = families.map(|family| (&*family.name, family.version)).collect();
         let barred = earlier.into_iter().flat_map(|model| &model.barred);
@@ -49,6 +56,8 @@ impl<'a> Nominees<'a> {
             ranking.sort_by(|a, b| a.1.total_cmp(b.1));
             kernels.extend(ranking.into_iter().take(FASTEST).map(|(kernel, _)| kernel.clone()));
         }
+        let is_known = |kernel: &Config| versions.contains_key(kernel.family());
+        kernels.extend(breadth.defaults(lessons).into_iter().filter(is_known).filter(is_eligible));
         let member = |config: Config| Member {
             family_version: versions[config.family()],
             encoding: ranker.vocabulary.encode(&config),

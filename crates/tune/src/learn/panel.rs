@@ -9,6 +9,7 @@ use fastrand::Rng;
 use kernsmith_core::Launch;
 use kernsmith_core::predict::{Member, Network, Ranker};
 
+use super::breadth::Breadth;
 use super::descent::{Recipe, fit};
 use super::lesson::{Lesson, by_kind};
 use super::nominees::Nominees;
@@ -27,7 +28,8 @@ const CONTENDERS: usize = 16;
 ///
 /// Says whether there were any probes to judge.
 pub fn add_opinions(times: &mut Times, lessons: &[&Lesson], draft: &Ranker, recipe: Recipe) -> bool {
-    let kinds: Vec<_> = by_kind(lessons.iter().copied()).into_values().map(|it| (probes(&it, PROBES, 2), it)).collect();
+    let kinds: Vec<_> =
+        by_kind(lessons.iter().copied()).into_values().map(|it| (probes(&it, PROBES, Breadth::USUAL, 2), it)).collect();
     if kinds.iter().all(|(probes, _)| probes.is_empty()) {
         return false;
     }
@@ -35,7 +37,7 @@ pub fn add_opinions(times: &mut Times, lessons: &[&Lesson], draft: &Ranker, reci
     let recipe = |seed| Recipe { hidden, steps: 2 * recipe.steps, decay: 3.0 * recipe.decay, seed, ..recipe };
     let panel = parallel::map(&SEEDS, |&seed| fit(&times.rows, draft.vocabulary.width(), times, recipe(seed)));
     for (probes, lessons) in kinds {
-        let nominees = Nominees::new(&lessons, None, &BTreeSet::new(), draft).members;
+        let nominees = Nominees::new(&lessons, None, &BTreeSet::new(), Breadth::USUAL, draft).members;
         let numbered: Vec<_> = probes.iter().zip(0..).collect();
         let opinions = parallel::map(&numbered, |&(probe, seed)| {
             let mut rng = Rng::with_seed(seed);

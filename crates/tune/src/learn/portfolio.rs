@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use kernsmith_core::predict::{Anchor, Form, Member, Model, Predictor, Ranker, Shape, Territory};
 use kernsmith_core::{Config, Rules};
 
+use super::breadth::Breadth;
 use super::cover::{Bounds, cover};
 use super::lesson::{Lesson, by_kind};
 use super::nominees::{Nominees, Standings};
@@ -59,7 +60,9 @@ pub fn train<'a>(lessons: impl IntoIterator<Item = &'a Lesson>, earlier: &Predic
 /// The kernels of all types have much in common, and so have a vendor's. So the types share a ranker and a verdict.
 fn train_operation(kinds: &[Vec<&Lesson>], earlier: &Predictor, purpose: Purpose) -> Vec<Model> {
     let anchors: Vec<_> = kinds.iter().map(|lessons| thinned(lessons)).collect();
-    let ranker = train_ranker(&anchors.concat(), purpose);
+    let best_known = anchors.iter().max_by_key(|lessons| lessons.len());
+    let breadth = best_known.map_or(Breadth::USUAL, |lessons| Breadth::of(lessons, purpose));
+    let ranker = train_ranker(&anchors.concat(), purpose, breadth);
     let train_kind = |(all, lessons): (&Vec<&Lesson>, &Vec<&Lesson>)| {
         let failed = all.iter().flat_map(|lesson| lesson.failures());
         train_model(lessons, failed.collect(), &ranker, earlier.model(&lessons[0].shape), purpose)
@@ -85,13 +88,14 @@ fn train_model(
     purpose: Purpose,
 ) -> Model {
     let is_compiled = lessons[0].has_binaries();
-    let nominees = finalists(Nominees::new(lessons, earlier, &failed, ranker), lessons, earlier);
+    let breadth = Breadth::of(lessons, purpose);
+    let nominees = finalists(Nominees::new(lessons, earlier, &failed, breadth, ranker), lessons, breadth, earlier);
     let each = match purpose {
         Purpose::Advice => FIRST_PROBES,
         Purpose::Service if is_compiled => (PROBES_OF_COMPILED / lessons.len()).clamp(PROBES, 4 * PROBES),
         Purpose::Service => PROBES,
     };
-    let probes = probes(lessons, each, 1);
+    let probes = probes(lessons, each, breadth, 1);
     let (mut standings, favours): (Vec<_>, Vec<_>) =
         parallel::map(lessons, |it| nominees.measured(it)).into_iter().unzip();
     standings.extend(on_probes(&nominees, &probes));
@@ -102,7 +106,7 @@ fn train_model(
     let mut builds = Builds::new(&nominees.members, earlier, is_compiled);
     let listed: Vec<_> =
         shapes.iter().zip(&standings).map(|(&(shape, rules), it)| builds.of(shape, rules, it)).collect();
-    let bounds = Bounds { most_items: most_builds(lessons.len(), is_compiled), least_gain: LEAST_GAIN };
+    let bounds = Bounds { most_items: breadth.times(most_builds(lessons.len(), is_compiled)), least_gain: LEAST_GAIN };
     let shelves = builds.shelves(&cover(&listed, &builds.costs, bounds));
 
     let kept: BTreeSet<_> = shelves.values().flatten().copied().collect();
@@ -143,12 +147,17 @@ fn on_probes(nominees: &Nominees, probes: &[Probe]) -> Vec<Standings> {
 }
 
 /// Judging thousands of nominees on thousands of probes would take too long, so a few probes thin them out first.
-fn finalists<'a>(nominees: Nominees<'a>, lessons: &[&Lesson], earlier: Option<&Model>) -> Nominees<'a> {
+fn finalists<'a>(
+    nominees: Nominees<'a>,
+    lessons: &[&Lesson],
+    breadth: Breadth,
+    earlier: Option<&Model>,
+) -> Nominees<'a> {
     if nominees.members.len() <= MOST_FINALISTS {
         return nominees;
     }
     let mut standings = parallel::map(lessons, |lesson| nominees.measured(lesson).0);
-    standings.extend(on_probes(&nominees, &probes(lessons, FIRST_PROBES, 0)));
+    standings.extend(on_probes(&nominees, &probes(lessons, FIRST_PROBES, breadth, 0)));
     let cost =
         |member| if earlier.is_some_and(|model| model.index_of(member).is_some()) { COST_OF_VERIFIED } else { 1.0 };
     let costs: Vec<_> = nominees.members.iter().map(cost).collect();

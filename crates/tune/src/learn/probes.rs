@@ -6,10 +6,11 @@ use fastrand::Rng;
 use kernsmith_core::predict::Shape;
 use kernsmith_core::{Gemm, Problem, Rules};
 
+use super::breadth::Breadth;
 use super::lesson::Lesson;
 use super::portfolio::LESSONS_TO_GENERALISE;
 
-/// Each size of a probe is within this many doublings of a lesson's.
+/// Each size of a probe is within this many doublings of a lesson's, at the usual breadth.
 const SPREAD: f64 = 1.3;
 const CROSSED_SHARE: f64 = 0.8;
 
@@ -22,7 +23,7 @@ pub struct Probe {
 ///
 /// Lessons that speak for all shapes are still few for each form. So their probes mostly take the sizes of one lesson,
 /// and all else from another.
-pub fn probes(lessons: &[&Lesson], each: usize, seed: u64) -> Vec<Probe> {
+pub fn probes(lessons: &[&Lesson], each: usize, breadth: Breadth, seed: u64) -> Vec<Probe> {
     let products: Vec<_> = lessons.iter().filter_map(|lesson| Some((*lesson, lesson.problem.as_gemm()?))).collect();
     let ranges: [_; 4] = std::array::from_fn(|axis| {
         let sizes = products.iter().map(|(_, gemm)| sizes(gemm)[axis]);
@@ -34,13 +35,13 @@ pub fn probes(lessons: &[&Lesson], each: usize, seed: u64) -> Vec<Probe> {
         let centre = sizes(if is_crossed { products[rng.usize(..products.len())].1 } else { gemm });
         let [m, n, k, batch] = std::array::from_fn(|axis| {
             let (least, most) = ranges[axis];
-            nearby(centre[axis], unit(sizes(gemm)[axis]), &mut rng).clamp(least, most)
+            nearby(centre[axis], unit(sizes(gemm)[axis]), SPREAD * breadth.0, &mut rng).clamp(least, most)
         });
         let problem = Problem::Gemm(Gemm { m, n, k, batch, ..*gemm }.tight().canonical());
         let shape = Shape::of(&problem).filter(|shape| shape.form.variant == lesson.shape.form.variant)?;
         Some(Probe { shape, rules: lesson.rules_of_other(&problem)? })
     };
-    products.iter().cycle().take(each * products.len()).filter_map(probe).collect()
+    products.iter().cycle().take(breadth.times(breadth.times(each * products.len()))).filter_map(probe).collect()
 }
 
 fn sizes(gemm: &Gemm) -> [usize; 4] {
@@ -53,11 +54,11 @@ fn unit(size: usize) -> usize {
 }
 
 /// A multiple of the unit, or of 8 if the size is small. A size of 1 is another kind of product, and stays.
-fn nearby(size: usize, unit: usize, rng: &mut Rng) -> usize {
+fn nearby(size: usize, unit: usize, spread: f64, rng: &mut Rng) -> usize {
     if size == 1 {
         return 1;
     }
     let unit = if size < 2 * unit { unit.min(8) } else { unit };
-    let units = size as f64 / unit as f64 * (SPREAD * (2.0 * rng.f64() - 1.0)).exp2();
+    let units = size as f64 / unit as f64 * (spread * (2.0 * rng.f64() - 1.0)).exp2();
     (units.round().max(1.0) as usize).saturating_mul(unit)
 }

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use kernsmith_core::predict::{Ranker, Vocabulary};
+use kernsmith_core::predict::{Layer, Network, Ranker, Vocabulary};
 use kernsmith_core::{Config, Launch, Rules, Value};
 
+use super::breadth::Breadth;
 use super::descent::{Recipe, fit};
 use super::lesson::Lesson;
 use super::panel;
@@ -22,20 +23,28 @@ const LESSONS_FOR_A_PANEL: usize = 100;
 const ROWS_FOR_A_WIDE_LAYER: usize = 30_000;
 
 /// Trains on the lessons of one operation.
-pub fn train_ranker(lessons: &[&Lesson], purpose: Purpose) -> Ranker {
+pub fn train_ranker(lessons: &[&Lesson], purpose: Purpose, breadth: Breadth) -> Ranker {
     let vocabulary = vocabulary(lessons);
     let (mut times, width) = (measured(lessons, &vocabulary), vocabulary.width());
     let steps = (2 * times.count() / 5).clamp(200, 24_000);
     let hidden = [if times.count() < ROWS_FOR_A_WIDE_LAYER { 48 } else { 80 }, 32];
     let recipe = Recipe { hidden, steps, decay: decay(lessons), start: times.mean_correction(), seed: 0 };
-    let draft = Ranker { network: fit(&times.rows, width, &times, recipe), vocabulary };
+    let mut ranker = Ranker { network: fit(&times.rows, width, &times, recipe), vocabulary };
     let wants_panel = purpose == Purpose::Service && lessons.len() >= LESSONS_FOR_A_PANEL;
-    if !(wants_panel && panel::add_opinions(&mut times, lessons, &draft, recipe)) {
-        return draft;
+    if wants_panel && panel::add_opinions(&mut times, lessons, &ranker, recipe) {
+        // The opinions are many and free of noise, so they can be fitted closely.
+        let recipe = Recipe { steps: 4 * steps, decay: 0.3 * recipe.decay, ..recipe };
+        ranker.network = fit(&times.rows, width, &times, recipe);
     }
-    // The opinions are many and free of noise, so they can be fitted closely.
-    let recipe = Recipe { steps: 4 * steps, decay: 0.3 * recipe.decay, ..recipe };
-    Ranker { network: fit(&times.rows, width, &times, recipe), ..draft }
+    damp(&mut ranker.network, breadth.0.recip() as f32, recipe.start);
+    ranker
+}
+
+/// Leaves this share of each result's distance from the mean.
+fn damp(network: &mut Network, share: f32, mean: f32) {
+    let Layer { weights, biases } = network.layers.last_mut().expect("there is a last layer");
+    weights.iter_mut().for_each(|weight| *weight *= share);
+    biases[0] = share * biases[0] + (1.0 - share) * mean;
 }
 
 fn measured(lessons: &[&Lesson], vocabulary: &Vocabulary) -> Times {

@@ -1,6 +1,7 @@
 //! The search and the predictor, on recorded spaces and on a simulated device.
 
 mod bars;
+mod breadth;
 mod courses;
 mod edges;
 mod predictor;
