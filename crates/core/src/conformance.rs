@@ -1,6 +1,6 @@
 //! The suite that every back end must pass: seeded random problems, each run with random legal configurations.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use fastrand::Rng;
@@ -64,7 +64,17 @@ pub struct Report {
 }
 
 impl Suite {
-    /// Runs the suite on every operation that has kernels of its own. `space_of` is the back end's function from problem to space.
+    /// The group of matrix products.
+    pub const PRODUCTS: &str = "products";
+    /// The group of the operations that lower to formulas.
+    pub const FORMULAS: &str = "formulas";
+
+    /// Every group of operations that has cases.
+    pub fn groups() -> BTreeSet<&'static str> {
+        OPERATIONS.iter().filter(|op| op.draw.is_some()).map(|op| op.group).collect()
+    }
+
+    /// Runs the suite on products. `space_of` is the back end's function from problem to space.
     pub fn run(&self, backend: &mut dyn Backend, space_of: &dyn Fn(&Problem) -> Space) -> Report {
         let kind = backend.device().id.kind();
         Self::run_cases(&self.cases(&|problem| problem.canonical(kind), space_of), backend)
@@ -76,7 +86,8 @@ impl Suite {
         Self::run_cases(&self.formula_cases(&|problem| problem.canonical(kind), space_of), backend)
     }
 
-    fn run_cases(cases: &[Case], backend: &mut dyn Backend) -> Report {
+    /// Runs cases until all are done or one crashes.
+    pub fn run_cases(cases: &[Case], backend: &mut dyn Backend) -> Report {
         for case in cases {
             backend.compile_ahead(&case.problem, &case.configs);
         }
@@ -92,7 +103,7 @@ impl Suite {
 
     /// The suite's cases.
     pub fn cases(&self, canonical: &dyn Fn(Problem) -> Problem, space_of: &dyn Fn(&Problem) -> Space) -> Vec<Case> {
-        self.cases_of(false, canonical, space_of)
+        self.cases_of(Self::PRODUCTS, canonical, space_of)
     }
 
     /// The cases of [`Suite::run_formulas`].
@@ -101,18 +112,17 @@ impl Suite {
         canonical: &dyn Fn(Problem) -> Problem,
         space_of: &dyn Fn(&Problem) -> Space,
     ) -> Vec<Case> {
-        self.cases_of(true, canonical, space_of)
+        self.cases_of(Self::FORMULAS, canonical, space_of)
     }
 
-    /// Seeds take the operations in turn.
-    fn cases_of(
+    /// The cases of one of the [groups](Suite::groups). Seeds take its operations in turn.
+    pub fn cases_of(
         &self,
-        is_formula: bool,
+        group: &str,
         canonical: &dyn Fn(Problem) -> Problem,
         space_of: &dyn Fn(&Problem) -> Space,
     ) -> Vec<Case> {
-        let draws: Vec<_> =
-            OPERATIONS.iter().filter(|op| op.is_formula == is_formula).filter_map(|op| op.draw).collect();
+        let draws: Vec<_> = OPERATIONS.iter().filter(|op| op.group == group).filter_map(|op| op.draw).collect();
         let count = draws.len() as u64;
         let case = |seed| {
             let mut rng = Rng::with_seed(seed);

@@ -33,6 +33,6 @@ pub use dtype::DType;
 pub use element::Element;
 pub use float_state::FloatState;
 pub use outcome::{Failure, FailureKind, Outcome, Timing};
-pub use problem::{Epilogue, FULL_ALIGN, Gemm, Layout, Math, Order, Problem, ProblemError, Trans};
+pub use problem::{Conv, Epilogue, FULL_ALIGN, Gemm, Layout, Math, Order, Problem, ProblemError, Trans};
 pub use space::{Estimate, Family, Launch, Param, Rules, Space};
 pub use trial::Trial;

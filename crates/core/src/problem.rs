@@ -10,12 +10,14 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 pub use crate::op::blas::{Blas, Routine};
+pub use crate::op::conv::{self, Conv};
 pub use crate::op::expr::Expr;
 pub use crate::op::fields::{Fields, ProblemError, parse_count};
-pub use crate::op::gemm::{Epilogue, Gemm};
+pub use crate::op::gemm::Gemm;
 pub use crate::op::job::Job;
 pub use crate::op::layout::{Layout, Order, Trans};
 pub use crate::op::operand::{Fill, Operand};
+pub use crate::op::sums::Epilogue;
 use crate::op::{Declaration, blas, expr, fields, gemm, job};
 pub use crate::op::{FULL_ALIGN, Math, Operation, Scalars, formula as fused};
 
@@ -29,12 +31,14 @@ pub enum Problem {
     Blas(Blas),
     /// A fused expression.
     Expr(Expr),
+    /// A convolution, or one of its gradients.
+    Conv(Conv),
     /// A user's own kernel or program.
     Job(Job),
 }
 
-pub(crate) const OPERATIONS: [Declaration; 4] =
-    [gemm::DECLARATION, blas::DECLARATION, expr::DECLARATION, job::DECLARATION];
+pub(crate) const OPERATIONS: [Declaration; 5] =
+    [gemm::DECLARATION, blas::DECLARATION, expr::DECLARATION, conv::DECLARATION, job::DECLARATION];
 
 impl Deref for Problem {
     type Target = dyn Operation;
@@ -45,6 +49,7 @@ impl Deref for Problem {
             Self::Gemm(gemm) => gemm,
             Self::Blas(blas) => blas,
             Self::Expr(expr) => expr,
+            Self::Conv(conv) => conv,
             Self::Job(job) => job,
         }
     }

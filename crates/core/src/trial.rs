@@ -180,7 +180,9 @@ impl Trial {
             (Fill::Unread | Fill::Given(_), _) => return None,
             (Fill::Dense, Data::Integers) => 1.0,
             (Fill::Terms { density, .. }, Data::Integers) => *density,
-            (Fill::Terms { non_finite, .. }, Data::NonFinite) => (3.0 / elements).max(*non_finite).min(0.125),
+            (Fill::Terms { non_finite, .. }, Data::NonFinite) => {
+                non_finite.map_or(0.0, |least| (3.0 / elements).max(least).min(0.125))
+            }
             (Fill::Dense, Data::NonFinite) | (_, Data::Random) => 0.0,
         };
         Some(Pattern {

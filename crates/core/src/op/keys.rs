@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::{FULL_ALIGN, Order, ProblemError, Trans, parse_count};
+use super::sums::Epilogue;
+use super::{FULL_ALIGN, Math, Order, ProblemError, Trans, parse_count};
 use crate::DType;
 
 pub(super) fn order(text: &str) -> Result<Order, &'static str> {
@@ -30,6 +31,28 @@ pub(super) fn number(text: &str) -> Result<f64, &'static str> {
     text.replace(',', ".").parse().ok().filter(|number: &f64| number.is_finite()).ok_or("a number")
 }
 
+pub(super) fn input_type(text: &str) -> Result<(DType, Math), &'static str> {
+    if text.eq_ignore_ascii_case("tf32") { Ok((DType::F32, Math::Tf32)) } else { Ok((text.parse()?, Math::Full)) }
+}
+
+pub(super) fn math_mode(text: &str) -> Result<Math, &'static str> {
+    match text.to_ascii_lowercase().as_str() {
+        "full" | "default" => Ok(Math::Full),
+        "tf32" => Ok(Math::Tf32),
+        _ => Err("full or tf32"),
+    }
+}
+
+pub(super) fn epilogue(text: &str) -> Result<Epilogue, &'static str> {
+    let name = text.to_ascii_lowercase().replace(['+', '-', ' '], "_");
+    let name = match name.as_str() {
+        "relu_bias" => "bias_relu",
+        "gelu_bias" => "bias_gelu",
+        other => other,
+    };
+    Epilogue::ALL.into_iter().find(|epilogue| epilogue.name() == name).ok_or("none, bias, bias_relu or bias_gelu")
+}
+
 /// A size this large fits no memory, and the arithmetic on it would overflow.
 pub(super) fn check_sizes<const N: usize>(sizes: [(&str, usize); N]) -> Result<(), ProblemError> {
     match sizes.into_iter().find(|&(_, size)| size as u64 >= 1 << 40) {
@@ -43,6 +66,13 @@ pub(super) fn check_align(align: usize, dtype: DType) -> Result<(), ProblemError
         return Ok(());
     }
     Err(ProblemError::new("align", align, format!("a power of two, at least the element's {} bytes", dtype.bytes())))
+}
+
+pub(super) fn check_math(math: Math, dtype: DType) -> Result<(), ProblemError> {
+    if math == Math::Tf32 && dtype != DType::F32 {
+        return Err(ProblemError::new("math", "tf32", format!("full, since the inputs are {dtype}")));
+    }
+    Ok(())
 }
 
 /// Prints the keys whose values differ from the defaults.

@@ -2,6 +2,7 @@
 //! [`crate::problem`] lists. All else is what they share.
 
 pub(crate) mod blas;
+pub mod conv;
 pub(crate) mod expr;
 pub(crate) mod fields;
 pub mod formula;
@@ -10,6 +11,7 @@ pub(crate) mod job;
 mod keys;
 pub(crate) mod layout;
 pub(crate) mod operand;
+pub(crate) mod sums;
 
 use std::fmt::Display;
 
@@ -110,8 +112,8 @@ pub(crate) struct Declaration {
     /// Draws a problem for the conformance suite, given the case's number among this operation's. `None` if no back
     /// end has kernels for it.
     pub draw: Option<fn(&Suite, u64, &mut Rng) -> Problem>,
-    /// Whether it lowers to a formula.
-    pub is_formula: bool,
+    /// The group of the conformance suite that draws it.
+    pub group: &'static str,
 }
 
 type FromFields = fn(&str, &mut Fields) -> Result<Problem, ProblemError>;

@@ -32,8 +32,8 @@ pub enum Fill {
     Terms {
         /// The share that is not zero in the exact trial, which must keep every result exact.
         density: f64,
-        /// The least share that is not finite, in the trial of those.
-        non_finite: f64,
+        /// The least share that is not finite, in the trial of those; `None` if all is finite even there.
+        non_finite: Option<f64>,
     },
     /// The same [`Operand::bytes`] bytes in every trial, in any type: packed weights, or the offsets of groups.
     Given(Arc<[u8]>),

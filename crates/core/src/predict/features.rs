@@ -63,8 +63,8 @@ impl Outline {
         match problem {
             Problem::Gemm(gemm) => Some(Self::of_gemm(gemm)),
             Problem::Blas(blas) => Some(Self::of_blas(blas)),
-            // Two expressions or jobs of one size can be wholly different work.
-            Problem::Expr(_) | Problem::Job(_) => None,
+            // Two expressions, convolutions or jobs of one size can be wholly different work.
+            Problem::Expr(_) | Problem::Conv(_) | Problem::Job(_) => None,
         }
     }
 

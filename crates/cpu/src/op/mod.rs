@@ -12,7 +12,7 @@ pub(crate) fn of(problem: &Problem) -> Option<Box<dyn Kernels>> {
     match problem {
         Problem::Gemm(gemm) => Some(Box::new(*gemm)),
         Problem::Blas(_) | Problem::Expr(_) => Some(Box::new(formula::Formula(problem.clone()))),
-        Problem::Job(_) => None,
+        Problem::Conv(_) | Problem::Job(_) => None,
     }
 }
 

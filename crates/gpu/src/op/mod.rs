@@ -21,7 +21,7 @@ pub(crate) fn of(problem: &Problem) -> Option<Box<dyn Kernels>> {
         Problem::Gemm(gemm) => Some(Box::new(*gemm)),
         Problem::Blas(blas) => Some(Box::new(formula::Formula { fused: blas.fused(), blas: Some(*blas) })),
         Problem::Expr(expr) => Some(Box::new(formula::Formula { fused: expr.fused(), blas: None })),
-        Problem::Job(_) => None,
+        Problem::Conv(_) | Problem::Job(_) => None,
     }
 }
 

@@ -221,7 +221,7 @@ impl Fused {
     pub fn operands(&self) -> Vec<Operand> {
         // Even a sum of the terms' sizes is then exact in f32.
         let terms = self.formula.reduction().map_or(1, |reduction| self.results_and_terms(reduction.over).1);
-        let fill = Fill::Terms { density: (f64::from(1 << 23) / terms as f64).min(1.0), non_finite: 0.0 };
+        let fill = Fill::Terms { density: (f64::from(1 << 23) / terms as f64).min(1.0), non_finite: Some(0.0) };
         let operand = |(index, array): (usize, &Array)| {
             let reduction = self.formula.reduction().filter(|reduction| reduction.result == index);
             let is_index = reduction.is_some_and(|reduction| reduction.reducer.is_index());

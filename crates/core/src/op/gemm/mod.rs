@@ -5,10 +5,12 @@ pub(crate) mod geometry;
 mod reference;
 mod text;
 
-use super::keys::{check_align, check_sizes};
+use super::keys::{check_align, check_math, check_sizes};
+use super::sums::Epilogue;
 use super::{
     Declaration, FULL_ALIGN, Fields, Fill, Layout, Math, Operand, Operation, Order, ProblemError, Scalars, Trans,
 };
+use crate::conformance::Suite;
 use crate::trial::Bounds;
 use crate::{DType, DeviceKind, Element, Problem, Trial};
 
@@ -18,56 +20,8 @@ pub(crate) const DECLARATION: Declaration = Declaration {
     parse: |name, text, start| Problem::from_fields(name, Fields::from_text(&text[start..], &["m", "n", "k"])?),
     from_fields: Some(|_, fields| text::parse(fields).map(Problem::Gemm)),
     draw: Some(|suite, _, rng| edge_cases::draw(suite, rng).into()),
-    is_formula: false,
+    group: Suite::PRODUCTS,
 };
-
-/// What follows the product, as cuBLASLt defines it.
-///
-/// The bias has C's type and runs along C's contiguous dimension: one value per column of a row-major C, one per row
-/// of a column-major C.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Epilogue {
-    /// Nothing.
-    None,
-    /// Add the bias.
-    Bias,
-    /// Add the bias, then ReLU.
-    BiasRelu,
-    /// Add the bias, then the tanh form of GELU.
-    BiasGelu,
-}
-
-impl Epilogue {
-    /// Every epilogue.
-    pub const ALL: [Self; 4] = [Self::None, Self::Bias, Self::BiasRelu, Self::BiasGelu];
-
-    /// The name in problem strings.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::None => "none",
-            Self::Bias => "bias",
-            Self::BiasRelu => "bias_relu",
-            Self::BiasGelu => "bias_gelu",
-        }
-    }
-
-    /// Whether a bias vector is an operand.
-    pub const fn has_bias(self) -> bool {
-        !matches!(self, Self::None)
-    }
-
-    /// The activation, applied after the bias. NaN stays NaN.
-    pub fn activate(self, x: f64) -> f64 {
-        match self {
-            Self::BiasRelu if x < 0.0 => 0.0,
-            Self::BiasGelu => {
-                let scale = (2.0 / std::f64::consts::PI).sqrt();
-                0.5 * x * (1.0 + (scale * (x + 0.044715 * x * x * x)).tanh())
-            }
-            _ => x,
-        }
-    }
-}
 
 /// A matrix product, with op(A) of `m`×`k`, op(B) of `k`×`n` and C of `m`×`n`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -106,7 +60,8 @@ pub struct Gemm {
     pub stride_c: usize,
     /// Whether beta is zero, so that C is never read.
     pub beta_zero: bool,
-    /// What follows the product.
+    /// What follows the product. The bias runs along C's contiguous dimension: one value per column of a row-major C,
+    /// one per row of a column-major C.
     pub epilogue: Epilogue,
     /// The power of two, in bytes and at most [`Gemm::FULL_ALIGN`], that divides every operand's address.
     pub align: usize,
@@ -242,9 +197,7 @@ impl Gemm {
         if self.out != self.dtype && self.out != self.dtype.accumulator() {
             return Err(ProblemError::new("out", self.out, "the type of the inputs, or f32 for 16-bit inputs"));
         }
-        if self.math == Math::Tf32 && self.dtype != DType::F32 {
-            return Err(ProblemError::new("math", "tf32", format!("full, since the inputs are {}", self.dtype)));
-        }
+        check_math(self.math, self.dtype)?;
         check_align(self.align, self.dtype)
     }
 
@@ -293,8 +246,8 @@ impl Operation for Gemm {
         };
         let c = input("c", self.out, self.c(), if self.beta_zero { Fill::Unread } else { Fill::Dense });
         let bias = input("bias", self.out, Layout { lines: 1, batch: 1, ..self.c() }, Fill::Dense);
-        let [a, b] =
-            [("a", self.a()), ("b", self.b())].map(|(name, at)| input(name, self.dtype, at, self.factor_fill()));
+        let [a, b] = [("a", self.a()), ("b", self.b())]
+            .map(|(name, at)| input(name, self.dtype, at, self.sums().factor_fill(false)));
         [a, b, Operand { is_written: true, ..c }].into_iter().chain(self.epilogue.has_bias().then_some(bias)).collect()
     }
 

@@ -1,16 +1,13 @@
-//! What a product is checked on, its result in f64 by code that shares nothing with our kernels, and its tolerance.
+//! A product's result in f64 by code that shares nothing with our kernels, and its tolerance.
 
-use super::{Epilogue, Fill, Gemm, Layout, Math, Operation, Order, Trans};
-use crate::trial::{Data, Tolerance};
-use crate::{DType, Trial};
+use super::{Gemm, Layout, Operation, Order, Trans};
+use crate::Trial;
+use crate::op::sums::Sums;
+use crate::trial::Tolerance;
 
 impl Gemm {
-    /// What A and B hold.
-    pub(super) fn factor_fill(&self) -> Fill {
-        // A sum of t random signs has a deviation of sqrt(t). Twice the sum stays exact out to eight deviations.
-        let (terms, k) = ((2f64.powi(self.out.digits()) / 16.0).powi(2), self.k.max(1) as f64);
-        // About one line in ten gets a value that is not finite, so that most results stay finite.
-        Fill::Terms { density: (terms / k).sqrt().min(1.0), non_finite: 0.1 / k }
+    pub(super) fn sums(&self) -> Sums {
+        Sums { terms: self.k, dtype: self.dtype, out: self.out, math: self.math, epilogue: self.epilogue }
     }
 
     /// A trial's result, not rounded to the output type. It is tight: C's matrices, then lines, then elements.
@@ -46,33 +43,7 @@ impl Gemm {
 
     /// How close a product's result must be.
     pub fn tolerance(&self, trial: &Trial) -> Tolerance {
-        let roundoff = self.dtype.accumulator().roundoff();
-        let (mut absolute, mut relative) = (0.0, 0.0);
-        if trial.data != Data::Integers {
-            // K roundings of partial sums that are about sqrt(K)/3 add up to about K·roundoff/4 at random. The bound
-            // is some ten deviations of that, for the candidate and the reference together.
-            let k = self.k as f64;
-            let mut sum_error = roundoff * (4.0 * k + 8.0);
-            if self.dtype.bytes() == 2 || self.math == Math::Tf32 {
-                // Tensor cores truncate their sums, so their errors all point one way.
-                sum_error += roundoff * k * k.sqrt() / 2.0;
-            }
-            if self.math == Math::Tf32 {
-                sum_error += 4.0 * 0.5f64.powi(10) * k.sqrt();
-            }
-            absolute += trial.alpha.abs() * sum_error + 8.0 * roundoff * (1.0 + trial.beta.abs());
-        }
-        if self.epilogue == Epilogue::BiasGelu {
-            // 1 + tanh cancels for negative arguments, and 16-bit results may use the hardware's 11-bit tanh.
-            absolute += if self.out.bytes() == 2 { 0.5f64.powi(8) } else { 64.0 * roundoff };
-        }
-        if absolute > 0.0 {
-            relative = 2.0 * self.out.roundoff() + 16.0 * roundoff;
-            if self.out == DType::F16 {
-                absolute += 0.5f64.powi(24);
-            }
-        }
-        Tolerance { absolute, relative }
+        self.sums().tolerance(trial)
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{Epilogue, Fields, Gemm, Math, Order, ProblemError, Trans};
 use crate::DType;
-use crate::op::keys::{alignment, number, order, transpose, write_keys};
+use crate::op::keys::{alignment, epilogue, input_type, math_mode, number, order, transpose, write_keys};
 use crate::op::parse_count;
 
 #[rustfmt::skip]
@@ -53,18 +53,6 @@ pub(super) fn parse(fields: &mut Fields) -> Result<Gemm, ProblemError> {
     Ok(gemm)
 }
 
-fn input_type(text: &str) -> Result<(DType, Math), &'static str> {
-    if text.eq_ignore_ascii_case("tf32") { Ok((DType::F32, Math::Tf32)) } else { Ok((text.parse()?, Math::Full)) }
-}
-
-fn math_mode(text: &str) -> Result<Math, &'static str> {
-    match text.to_ascii_lowercase().as_str() {
-        "full" | "default" => Ok(Math::Full),
-        "tf32" => Ok(Math::Tf32),
-        _ => Err("full or tf32"),
-    }
-}
-
 fn transposes(text: &str) -> Result<[Trans; 2], &'static str> {
     match text.to_ascii_uppercase().as_str() {
         "NN" => Ok([Trans::N, Trans::N]),
@@ -73,16 +61,6 @@ fn transposes(text: &str) -> Result<[Trans; 2], &'static str> {
         "TT" => Ok([Trans::T, Trans::T]),
         _ => Err("NN, NT, TN or TT"),
     }
-}
-
-fn epilogue(text: &str) -> Result<Epilogue, &'static str> {
-    let name = text.to_ascii_lowercase().replace(['+', '-', ' '], "_");
-    let name = match name.as_str() {
-        "relu_bias" => "bias_relu",
-        "gelu_bias" => "bias_gelu",
-        other => other,
-    };
-    Epilogue::ALL.into_iter().find(|epilogue| epilogue.name() == name).ok_or("none, bias, bias_relu or bias_gelu")
 }
 
 impl fmt::Display for Gemm {

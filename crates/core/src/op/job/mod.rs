@@ -12,7 +12,7 @@ pub(crate) const DECLARATION: Declaration = Declaration {
     parse: |_, text, start| parse(&text[start..]).map(Problem::Job),
     from_fields: None,
     draw: None,
-    is_formula: false,
+    group: "jobs",
 };
 
 /// A job file, printed as `job:NAME,hash=HEX`. It is built from the file, and only parsed back from the store.

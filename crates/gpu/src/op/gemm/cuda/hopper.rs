@@ -8,7 +8,7 @@ use super::schedule::{Schedule, fitting_blocks, input_alignments, line_alignment
 use super::settings::{Settings, usual_early, usual_group};
 use super::{Applied, Design, config_of, filling_splits, source_for};
 use crate::runtime::Source;
-use crate::runtime::cuda::headers::{ASYNC_COPY, with_wgmma};
+use crate::runtime::cuda::headers::{self, ASYNC_COPY, with_wgmma};
 use crate::runtime::cuda::{BoxShape, TensorMap};
 
 /// The depth of a step: one 128-byte swizzled line.
@@ -401,7 +401,7 @@ impl Applied for HopperKernel {
         source.shared_bytes = self.shared_bytes();
         source.registers = self.trades_registers().then_some(65536 / self.threads() / 8 * 8);
         source
-            .include(include_str!("kernels/staged_tile.cuh"))
+            .include(headers::STAGED_TILE)
             .include(ASYNC_COPY)
             .include(include_str!("kernels/hopper_operands.cuh"))
             .include(include_str!("kernels/hopper_results.cuh"))

@@ -5,7 +5,7 @@ use kernsmith_core::{DType, Gemm, Layout};
 
 use super::schedule::Schedule;
 use super::{Applied, source_for};
-use crate::runtime::cuda::TensorMap;
+use crate::runtime::cuda::{TensorMap, headers};
 use crate::runtime::{Address, Arg, Grid, Launch, Plan, Source};
 
 const HELPER_THREADS: usize = 256;
@@ -18,7 +18,7 @@ pub(super) fn sources(gemm: &Gemm, applied: &dyn Applied) -> Vec<Source> {
         sources.push(Source::cuda("repack", (DType::F16, DType::F16)).include(include_str!("kernels/repack.cu")));
     }
     if applied.schedule().has_partials() {
-        sources.push(source_for("reduce", gemm).include(include_str!("kernels/reduce.cu")));
+        sources.push(source_for("reduce", gemm).include(headers::REDUCE));
     }
     sources
 }

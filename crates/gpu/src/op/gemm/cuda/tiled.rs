@@ -9,7 +9,7 @@ use super::schedule::{Schedule, fitting_blocks, input_alignments, odd_pitch, sli
 use super::settings::Settings;
 use super::{Applied, Design, config_of, filling_splits, source_for};
 use crate::runtime::Source;
-use crate::runtime::cuda::headers::{ASYNC_COPY, BARRIERS};
+use crate::runtime::cuda::headers::{self, ASYNC_COPY, BARRIERS};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tiled {
@@ -325,12 +325,12 @@ impl Applied for TiledKernel {
         ]);
         let source = source
             .include(BARRIERS)
-            .include(include_str!("kernels/staged_tile.cuh"))
+            .include(headers::STAGED_TILE)
             .include(ASYNC_COPY)
             .include(include_str!("kernels/tiled_operand.cuh"));
         let mut source = match self.unit {
-            Unit::Fma => source.include(include_str!("kernels/warp_simt.cuh")),
-            Unit::Mma(bits) => source.define("MMA_BITS", bits).include(include_str!("kernels/warp_mma.cuh")),
+            Unit::Fma => source.include(headers::WARP_SIMT),
+            Unit::Mma(bits) => source.define("MMA_BITS", bits).include(headers::WARP_MMA),
         };
         source.shared_bytes = self.shared_bytes();
         source.include(include_str!("kernels/tiled.cu"))

@@ -6,6 +6,11 @@ use crate::runtime::Source;
 
 pub const ASYNC_COPY: &str = include_str!("async_copy.cuh");
 pub const BARRIERS: &str = include_str!("barriers.cuh");
+/// This and the next three take `Call`, `store_quad` and the two panels from the operation.
+pub const STAGED_TILE: &str = include_str!("staged_tile.cuh");
+pub const REDUCE: &str = include_str!("reduce.cu");
+pub const WARP_MMA: &str = include_str!("warp_mma.cuh");
+pub const WARP_SIMT: &str = include_str!("warp_simt.cuh");
 
 /// Adds `hopper_units.cuh`, with the wgmma of this width.
 pub fn with_wgmma(source: Source, width: usize, along_k: [bool; 2]) -> Source {
