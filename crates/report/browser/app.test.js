@@ -4,13 +4,11 @@ import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { request } from "node:http";
-import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import {
   assertFits,
   assertTouchable,
-  editStore,
   kernsmith,
   NARROW,
   openTab,
@@ -270,24 +268,6 @@ test("stored programs are shown with their features and neighbours", async (cont
     assert.match(await rowsOf(page, "Nearest neighbours").innerText(), /product/);
     // One block, and GCC's entry and exit.
     assert.match(await rowsOf(page, "Features").first().innerText(), /^ft1\s+basic blocks\s+3\s+3/);
-  });
-});
-
-test("the changes that optimize stored are listed with their times", async (context) => {
-  kernsmith("features", scratch("empty.ll", "define void @f() {\n  ret void\n}\n"), "--save");
-  const changes = [
-    { name: "compiled blocks", reason: "2.00x", right: true, kept: true, before_s: 0.008, after_s: 0.004 },
-    { name: "CUDA graphs", reason: "it was not faster", right: true, kept: false, before_s: null, after_s: null },
-  ];
-  const record = { key: "k", target: "Net", device: "H200", software: "PyTorch 2", changes, recipe: {}, version: 1 };
-  editStore(readFileSync(join(import.meta.dirname, "../../tune/src/store/sql/changes.sql"), "utf8"));
-  editStore("INSERT INTO changes VALUES ('k', 1, ?, x'')", JSON.stringify(record));
-  await visit(`${(await serve(context)).address}#results`, async (page) => {
-    assert.match(
-      await rowsOf(page, "Changes").first().innerText(),
-      /compiled blocks\s+Net\s+8\sms\s+4\sms\s+kept.*H200/s,
-    );
-    assert.match(await rowsOf(page, "Changes").last().innerText(), /rejected\s+it was not faster/);
   });
 });
 

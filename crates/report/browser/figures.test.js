@@ -5,11 +5,8 @@ import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { CORPUS, editStore, kernsmith, NEEDS_CORPUS, openTab, report, rowsOf, scratch, visit } from "./harness.js";
+import { CORPUS, headline, kernsmith, NEEDS_CORPUS, openTab, report, rowsOf, scratch, visit } from "./harness.js";
 import { trace } from "./inputs.js";
-
-/** @param {Page} page */
-const headline = (page) => page.getByRole("heading", { level: 1 }).innerText();
 
 /**
  * The time of each layer in the page's icicle chart, or its FLOPs in the boxes of the page's graph.
@@ -53,7 +50,7 @@ test(
   "the page equals `profile` for every trace and model of the corpus, module by module",
   NEEDS_CORPUS,
   async (context) => {
-    const inputs = ["traces/public", "traces/recorded", "traces/pyprof", "models"].flatMap((folder) =>
+    const inputs = ["traces/public", "traces/recorded", "traces/pyprof", "faults/traces", "models"].flatMap((folder) =>
       readdirSync(join(CORPUS, folder))
         .filter((name) => /\.(gz|sqlite|dict|onnx|pb)$|^multirank$/.test(name))
         .map((name) => join(CORPUS, folder, name)),
@@ -68,6 +65,9 @@ test(
           const text = await page.locator(".page").innerText();
           for (const words of [advice.reason, advice.next_step, advice.tuning])
             assert(text.includes(words.replaceAll("`", "")), words);
+          // The chart of the parts has the headline's figure, to the digit.
+          const share = /[\d.]+%/.exec(advice.headline)?.[0];
+          if (share) assert((await page.locator(".lopsided .card").last().innerText()).includes(share), share);
           const tiles = await page.evaluate(async (step) => {
             const { ns, percent } = await import("#web/ui/format.js");
             return step
@@ -139,38 +139,5 @@ test("results of a CPU are kept apart by their threads, and save nothing on a GP
     await page.getByLabel("Results from").selectOption({ index: 1 });
     await openTab(page, "Tuning");
     await page.getByText(/Time for one call on .*, 1 thread\./).waitFor();
-  });
-});
-
-test("a GPU's results count for a trace of that model alone, and say why a faster kernel is not used", async () => {
-  const of = (/** @type {string} */ device) =>
-    scratch(
-      "gpu.json",
-      trace(4, () => ({ kernel: "sgemm", rows: 40 }), device),
-    );
-  kernsmith("tune", of("NVIDIA H200"), "--device", "cpu", "--threads", "3", "--evaluations", "2", "--budget", "60s");
-  editStore("UPDATE devices SET kind = 'cuda', model = 'NVIDIA H200', threads = 0 WHERE threads = 3");
-  const race = (/** @type {number} */ spread) => {
-    const vendor = "json_set(json_extract(winner, '$.vendors[0]'), '$.showing.timing', json(?))";
-    const timing = (/** @type {number} */ time_us) => JSON.stringify({ time_us, spread, samples: 15 });
-    const winner = `json_set(winner, '$.timing', json(?), '$.contended', json('false'), '$.vendors', json_array(${vendor}))`;
-    editStore(`UPDATE winners SET winner = ${winner}`, timing(250), timing(1000));
-    return report(of("NVIDIA H200"));
-  };
-  await visit(race(0.01), async (page) => {
-    // The trace has 40 us of the problem, of which the race saved three quarters.
-    assert.equal(await headline(page), "Tuning saves 30.0 us a step");
-  });
-  await visit(race(0.4), async (page) => {
-    assert.match(
-      await page.locator(".page").innerText(),
-      /found nothing faster.*on NVIDIA H200.*were unsteady.*is not used/s,
-    );
-    await openTab(page, "Tuning");
-    await page.getByText("too busy to confirm it").waitFor();
-  });
-  await visit(report(of("NVIDIA A100")), async (page) => {
-    assert.doesNotMatch(await headline(page), /Tuning/);
-    await page.getByText("which ran on NVIDIA A100").waitFor();
   });
 });

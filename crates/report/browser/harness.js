@@ -128,6 +128,9 @@ export const press = (page, name) => page.getByRole("button", { name, exact: tru
  */
 export const rowsOf = (page, name) => page.getByRole("table", { name, exact: true }).locator("tbody tr");
 
+/** @param {Page} page */
+export const headline = (page) => page.getByRole("heading", { level: 1 }).innerText();
+
 /**
  * Presses a button that saves a file, and gives the file's path.
  * @param {Page} page
@@ -145,7 +148,9 @@ export async function save(page, name) {
 export async function assertFits(page) {
   const wide = await page.evaluate(async () => {
     await new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)));
-    const frames = [...document.querySelectorAll("html, .page, .card, .tabs, .inspector, .wraps .scroller")];
+    const frames = [
+      ...document.querySelectorAll("html, .page, .card, .tabs, .inspector, .table:not(.scrolls) .scroller"),
+    ];
     return frames
       .filter((frame) => frame.scrollWidth > frame.clientWidth + 1)
       .map((frame) => `${frame.className}: ${frame.scrollWidth} px in ${frame.clientWidth}`);
@@ -182,12 +187,10 @@ export async function assertTouchable(page) {
 }
 
 /**
- * Changes the store behind kernsmith's back, to hold what only another machine could have measured.
- * @param {string} statement
- * @param {...string} values
+ * Writes to the store behind kernsmith's back.
+ * @param {string} statements
  */
-export function editStore(statement, ...values) {
-  const script =
-    "import sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.execute(sys.argv[2], sys.argv[3:]); db.commit()";
-  execFileSync("python3", ["-c", script, env.KERNSMITH_STORE, statement, ...values]);
+export function editStore(statements) {
+  const script = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.stdin.read())";
+  execFileSync("python3", ["-c", script, env.KERNSMITH_STORE], { input: statements });
 }

@@ -65,15 +65,24 @@ export function tower(blocks, name) {
 }
 
 /**
- * A PyTorch trace of matrix products, each of which launches one kernel of 10 µs.
+ * @typedef {object} Launch
+ * @property {string} kernel
+ * @property {number} [rows] Of an f32 matrix, which is multiplied by one of 64×64.
+ * @property {object} [shapes] The op's arguments, in place of those.
+ * @property {number} [us] The kernel's time, by default 10.
+ */
+
+/**
+ * A PyTorch trace of matrix products, each of which launches one kernel.
  * @param {number} launches
- * @param {(launch: number) => { kernel: string, rows: number }} describe
+ * @param {(launch: number) => Launch} describe
  * @param {string} [device] The GPU's name.
  */
 export function trace(launches, describe, device) {
   const events = Array.from({ length: launches }, (_, index) => {
-    const [{ kernel, rows }, ts, id] = [describe(index), 20 * index, index + 1];
-    const shapes = {
+    const { kernel, rows, shapes, us = 10 } = describe(index);
+    const [ts, id] = [2 * us * index, index + 1];
+    const args = shapes ?? {
       "Input Dims": [
         [rows, 64],
         [64, 64],
@@ -82,7 +91,7 @@ export function trace(launches, describe, device) {
     };
     const host = { ph: "X", pid: 1, tid: 1 };
     return [
-      { ...host, cat: "cpu_op", name: "aten::mm", ts, dur: 8, args: { "External id": id, ...shapes } },
+      { ...host, cat: "cpu_op", name: "aten::mm", ts, dur: 8, args: { "External id": id, ...args } },
       { ...host, cat: "cuda_runtime", name: "cudaLaunchKernel", ts: ts + 1, dur: 2, args: { correlation: id } },
       {
         ph: "X",
@@ -91,7 +100,7 @@ export function trace(launches, describe, device) {
         cat: "kernel",
         name: kernel,
         ts: ts + 5,
-        dur: 10,
+        dur: us,
         args: { correlation: id, device: 0 },
       },
     ];

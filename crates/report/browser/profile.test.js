@@ -24,7 +24,7 @@ const alike = () =>
   report(
     scratch(
       "alike.json",
-      trace(60, (launch) => ({ kernel: `sgemm_${launch}`, rows: 640 + (launch % 3) }), "H100"),
+      trace(60, (launch) => ({ kernel: `sgemm_${"tile_".repeat(12)}${launch}`, rows: 640 + (launch % 3) }), "H100"),
     ),
   );
 
@@ -38,12 +38,12 @@ for (const name of ["recorded/gpt2-train-bf16.json.gz", "public/h100_bert_small.
       for (const row of await rowsOf(page, "Kernels").allInnerTexts()) assert(row.includes(problem));
       await page.locator(".dot.dimmed").first().waitFor();
       await press(page, "Clear");
-      assert.match(await summary.innerText(), /100% of all/);
+      assert.match(await summary.innerText(), /100.0% of all/);
 
       await page.locator(".icicle button").nth(1).click();
       await page.getByRole("navigation", { name: "Modules" }).getByRole("button", { name: "All", exact: true }).click();
       await page.locator(".dot").first().press("Enter");
-      assert.doesNotMatch(await summary.innerText(), /100% of all/);
+      assert.doesNotMatch(await summary.innerText(), /100.0% of all/);
       await press(page, "Clear");
 
       await page.getByRole("searchbox", { name: "Filter kernels" }).fill("aten::addmm");
@@ -113,6 +113,8 @@ test("on a phone, a click's result comes onto the screen, and every control fits
     async (page) => {
       await assertTouchable(page);
       await openTab(page, "Profile");
+      const time = await rowsOf(page, "Kernels").first().getByRole("cell").nth(1).boundingBox();
+      assert(time && time.x + time.width < NARROW.width - 20, "a kernel's time is beside its name");
       await rowsOf(page, "Kernels").last().getByRole("button").tap();
       await seen(page.locator(".selection"));
       await assertTouchable(page);

@@ -178,7 +178,7 @@ pub struct Row {
     pub kind: RowKind,
     /// A kernel's short name, or a node's name.
     pub name: Text,
-    /// A kernel's name as the file has it.
+    /// A kernel's whole name, demangled.
     pub long_name: Text,
     /// The op that launched it, such as `aten::mm` or `MatMul`; empty if the file does not say.
     pub op: Text,

@@ -37,9 +37,9 @@ fn scaled(mut value: f64, units: &[&str]) -> String {
     format!("{value:.decimals$} {}", units[unit])
 }
 
-/// A share with one decimal.
+/// A share with one decimal. Only nothing is 0.0%.
 pub fn percent(share: f64) -> String {
-    format!("{:.1}%", 100.0 * share)
+    if share > 0.0 && share < 0.0005 { "<0.1%".to_owned() } else { format!("{:.1}%", 100.0 * share) }
 }
 
 /// `1 event`, `2 events`.

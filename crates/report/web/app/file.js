@@ -49,8 +49,12 @@ export function fileTab(session) {
   async function draw() {
     const [{ file, uploading }, { device }] = [session, session.settings];
     if (element.hidden) return;
-    if (!file || uploading) return fill(element, h("div", { class: "page" }, dropZone(session)));
-    const report = await api.report(file.id, device);
+    const invite = () => fill(element, h("div", { class: "page" }, dropZone(session)));
+    if (!file || uploading) return invite();
+    const report = await api.report(file.id, device).catch((error) => {
+      invite();
+      throw error;
+    });
     if (file !== session.file) return;
     const tune = () => {
       session.change({ source: "file" });

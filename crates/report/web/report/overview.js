@@ -79,7 +79,10 @@ function candidates({ input: { problems, problems_omitted, summary }, outcome, r
   const choose = onSelect && ((/** @type {Demand} */ row) => onSelect(row.problem));
   const table = new Table({ label: "What to tune", columns, rows: problems, pageRows: 10, onSelect: choose });
   const notes = [
-    summary && (summary.totals.nodes === undefined ? "In one step." : "By their share of the FLOPs."),
+    summary &&
+      (summary.totals.nodes === undefined
+        ? "In one step. Shares leave out idle time."
+        : "By their share of the FLOPs."),
     problems_omitted > 0 && `${count(problems_omitted)} lesser problems are left out.`,
   ];
   return card({ title: "What to tune", note: notes.filter(Boolean).join(" ") }, table.element);
@@ -151,7 +154,7 @@ export function overview(options) {
     { class: "hero" },
     h("p", { class: "eyebrow" }, facts.filter(Boolean).join(" · ")),
     h("h1", {}, headline),
-    h("p", { class: "lead" }, prose(reason)),
+    reason && h("p", { class: "lead" }, prose(reason)),
     devices,
   );
   const isOwn = outcome && (measured || !input.trace);

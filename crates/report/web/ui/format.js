@@ -37,12 +37,13 @@ export const brief = (value) => (value == null ? UNKNOWN : THREE_DIGITS.format(v
 /** @param {Maybe} value */
 export const ratio = (value) => (value == null ? UNKNOWN : `${value.toFixed(2)}×`);
 
-/** @param {Maybe} share */
+/**
+ * As `kernsmith profile` prints it.
+ * @param {Maybe} share
+ */
 export function percent(share) {
   if (share == null) return UNKNOWN;
-  if (share > 0 && share < 0.0005) return "<0.1%";
-  const isNearAnEnd = (share > 0 && share < 0.0995) || (share >= 0.995 && share < 0.9995);
-  return `${(100 * share).toFixed(isNearAnEnd ? 1 : 0)}%`;
+  return share > 0 && share < 0.0005 ? "<0.1%" : `${(100 * share).toFixed(1)}%`;
 }
 
 /** @param {number} seconds */

@@ -13,6 +13,8 @@ import { button, link } from "#web/ui/widgets.js";
  * @property {string} [class]
  */
 
+/** This many cells fit across a phone, unless one holds a chart. */
+const MAX_UNWRAPPED_COLUMNS = 4;
 /** On a phone, a row with up to this many cells wraps. A longer one would be too tall, and scrolls sideways. */
 const MAX_WRAPPED_COLUMNS = 12;
 const COLLATOR = new Intl.Collator("en", { numeric: true });
@@ -48,7 +50,9 @@ export class Table {
     this.#sortedBy = options.columns.find((column) => column.header === options.sortedBy);
     this.#sign = -1;
     this.#scroller.ariaLabel = options.label;
-    this.element.classList.toggle("wraps", options.columns.length > 4 && options.columns.length <= MAX_WRAPPED_COLUMNS);
+    const { length } = options.columns;
+    const isWide = length > MAX_UNWRAPPED_COLUMNS || options.columns.some((column) => column.class === "charted");
+    if (isWide) this.element.classList.add(length > MAX_WRAPPED_COLUMNS ? "scrolls" : "wraps");
     this.element.append(this.#scroller, this.#pager);
     this.show(options.rows);
   }

@@ -89,7 +89,11 @@ export const empty = (title, ...advice) => h("div", { class: "empty" }, h("h2", 
 
 /** @param {string} text */
 export function command(text) {
-  const code = h("code", {}, text);
+  // A line may break after a hyphen, which would cut a flag in two.
+  const words = text
+    .split(/(?<= )(--[a-z]*)/)
+    .map((part, index) => (index % 2 ? h("span", { class: "flag" }, part) : part));
+  const code = h("code", {}, words);
   const copy = button("Copy", async () => {
     // Where the clipboard is not allowed, the selection is left for the user to copy.
     getSelection()?.selectAllChildren(code);

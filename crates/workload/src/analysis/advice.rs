@@ -102,7 +102,7 @@ impl Adviser<'_> {
             .map(|(step, time)| format!("That is {} of {}.", duration(time), duration(step.length_ns)));
         let others = parts[1..].iter().filter(|part| part.share >= NOTABLE_SHARE).take(2);
         let others = joined(others.map(|part| format!("{} {}", part.name, percent(part.share))), "; ");
-        let others = (!others.is_empty()).then(|| format!("Next: {others}."));
+        let others = (!others.is_empty()).then(|| format!("After that: {others}."));
         let slowest = ranks.iter().find(|rank| Some(rank.rank) == *slowest_rank).map(|slowest| {
             let least = ranks.iter().map(|rank| rank.own_ns).fold(f64::INFINITY, f64::min);
             format!(
@@ -248,7 +248,7 @@ impl Adviser<'_> {
             let (gain, time) =
                 (duration(gain / self.profile.steps as f64), if self.on_gpu() { "GPU time" } else { "time in ops" });
             format!(
-                "With every product at its floor, a step would gain at most {gain}: {} of its {time}. ",
+                "With every candidate at its floor, a step would gain at most {gain}: {} of its {time}. ",
                 percent(share)
             )
         });

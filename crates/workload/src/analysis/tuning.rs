@@ -44,7 +44,8 @@ pub struct Candidate {
 /// A layer that calls a problem, or the layers that differ only in their numbers.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Place {
-    /// The two innermost modules, with `*` for a number that differs. Empty outside any module.
+    /// The two innermost modules that have names, each with the numbers that follow it, as in `mlp.0`. A number that
+    /// differs is `*`. Empty outside any module.
     pub layer: Vec<String>,
     /// Its share of a trace's time, or of a model's FLOPs.
     pub share: f64,
@@ -97,7 +98,8 @@ impl Profile {
 
     fn places(&self, whole: u64) -> HashMap<&Problem, Vec<Place>> {
         fn innermost(row: &Row) -> &[Text] {
-            &row.layer[row.layer.len().saturating_sub(2)..]
+            let mut named = (0..row.layer.len()).rev().filter(|&depth| !stem(&row.layer[depth]).is_empty());
+            &row.layer[named.nth(1).unwrap_or(0)..]
         }
         fn stem(name: &str) -> &str {
             name.trim_end_matches(|c: char| c.is_ascii_digit())
@@ -119,7 +121,13 @@ impl Profile {
                 *shown = format!("{}*", stem(name));
             }
         }
-        places.values_mut().for_each(|places| places.sort_by(|a, b| b.share.total_cmp(&a.share)));
+        for places in places.values_mut() {
+            places.sort_by(|a, b| b.share.total_cmp(&a.share));
+            for Place { layer, .. } in places {
+                let modules = layer.chunk_by(|_, next| next == "*" || stem(next).is_empty());
+                *layer = modules.map(|module| module.join(".")).collect();
+            }
+        }
         places
     }
 }

@@ -1,5 +1,6 @@
 //! What the name of a GPU kernel tells: its job, whether it uses tensor cores, and sometimes its types and transposes.
 
+use std::fmt;
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -7,6 +8,8 @@ use kernsmith_core::Trans;
 
 use crate::op::ConvPass;
 use crate::{Element, Family, Text};
+
+const MAX_DEMANGLED_BYTES: usize = 64 << 10;
 
 /// Fragments of names, in lower case. Kernels that serve a product without being one are looked for first.
 #[rustfmt::skip]
@@ -76,14 +79,31 @@ pub(crate) struct KernelName {
 pub(crate) struct KernelNames(HashMap<Text, Rc<KernelName>>);
 
 impl KernelNames {
-    pub fn get(&mut self, long: &str) -> Rc<KernelName> {
-        if let Some(name) = self.0.get(long) {
+    pub fn get(&mut self, recorded: &str) -> Rc<KernelName> {
+        if let Some(name) = self.0.get(recorded) {
             return Rc::clone(name);
         }
-        let name = Rc::new(KernelName::new(long.into()));
-        self.0.insert(name.long.clone(), Rc::clone(&name));
+        let recorded = Text::from(recorded);
+        let name = Rc::new(KernelName::new(demangled(&recorded).map_or(recorded.clone(), Text::from)));
+        self.0.insert(recorded, Rc::clone(&name));
         name
     }
+}
+
+/// nvprof keeps names as the linker has them, and so does PyTorch where they are too long for its demangler.
+fn demangled(name: &str) -> Option<String> {
+    /// A mangled name refers to its own parts, so a short one can stand for gigabytes.
+    struct Bounded(String);
+    impl fmt::Write for Bounded {
+        fn write_str(&mut self, part: &str) -> fmt::Result {
+            self.0.push_str(part);
+            if self.0.len() > MAX_DEMANGLED_BYTES { Err(fmt::Error) } else { Ok(()) }
+        }
+    }
+    let symbol = cpp_demangle::Symbol::new(name.starts_with("_Z").then_some(name)?).ok()?;
+    let mut text = Bounded(String::new());
+    symbol.structured_demangle(&mut text, &cpp_demangle::DemangleOptions::new()).ok()?;
+    Some(text.0)
 }
 
 impl KernelName {

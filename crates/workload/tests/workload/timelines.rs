@@ -3,7 +3,7 @@
 use kernsmith_workload::{Family, Format, Profile, Verdict};
 use serde_json::{Value, json};
 
-use crate::inputs::{Events, Trace, args, fixture, lines, read, read_bytes};
+use crate::inputs::{Events, Trace, args, corpus, fixture, lines, read, read_bytes};
 
 /// Kernels of 50 us, 100 us apart.
 fn products(count: u64) -> Events {
@@ -181,4 +181,18 @@ fn a_jax_trace_of_a_gpu_counts_each_kernel_once() {
         lines(&profile, "kind,family,device,stream,sil"),
         ["kernel matmul 2 14 10000", "memcpy transfer 2 14 10000"]
     );
+}
+
+#[test]
+fn names_that_the_profiler_left_mangled_are_read() {
+    // Each argument of this one is a pair of the one before.
+    let endless: String = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXY".chars().map(|at| format!("S_IS{at}_S{at}_E")).collect();
+    let endless = format!("_Z1f1pIiiE{endless}");
+    for (recorded, shown) in [("_ZN7cutlass13device_kernelI4GemmEEvT_", "cutlass::device_kernel"), (&endless, &endless)]
+    {
+        let profile = Trace::default().op("aten::mm", args(&[]), &[(recorded, 5)]).read();
+        assert_eq!(&*profile.rows[0].name, shown);
+    }
+    let Some(path) = corpus("faults/traces/moe_train.json.gz") else { return };
+    assert!(read(&path).rows.iter().all(|row| !row.name.starts_with("_Z")));
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags};
 
@@ -205,7 +205,6 @@ pub(super) fn read(path: &Path) -> Result<Profile, Error> {
 struct Reader {
     timeline: Timeline,
     kernel_names: KernelNames,
-    demangled: HashMap<String, String>,
     dropped: u64,
 }
 
@@ -223,19 +222,10 @@ impl Reader {
     fn add_activity(&mut self, kind: RowKind, row: &rusqlite::Row<'_>) {
         let Some((start, end)) = interval(row) else { return self.dropped += 1 };
         let name = text(row, 6).unwrap_or_else(|| row.get(6).map_or("", copy_name).into());
-        // nvprof keeps names as the linker has them.
-        let name = if name.starts_with("_Z") {
-            self.demangled.entry(name.into_owned()).or_insert_with_key(|mangled| {
-                let symbol = cpp_demangle::Symbol::new(mangled.as_str()).ok();
-                symbol.and_then(|symbol| symbol.demangle().ok()).unwrap_or_else(|| mangled.clone())
-            })
-        } else {
-            &*name
-        };
         let triple = |first: usize| Some([row.get(first).ok()?, row.get(first + 1).ok()?, row.get(first + 2).ok()?]);
         self.timeline.activities.push(Activity {
             kind,
-            name: self.kernel_names.get(name),
+            name: self.kernel_names.get(&name),
             start,
             time: end.abs_diff(start),
             process: row.get(2).ok(),
