@@ -9,16 +9,16 @@ use std::time::Instant;
 use kernsmith_core::plan::Plan;
 use kernsmith_core::predict::Predictor;
 use kernsmith_core::{Device, Hardware, Problem};
+use kernsmith_cpu::Servable;
 use kernsmith_tune::learn::Levels;
 
 const SHAPES: usize = 1000;
 
 /// Whether there is a choice. Making the rules is part of it.
 fn choose(predictor: &Predictor, problem: &Problem, device: &Device) -> bool {
-    let Some(gemm) = problem.as_gemm() else { return false };
     let has_choice = match &device.hardware {
-        Hardware::Cpu(_) => kernsmith_cpu::rules(gemm, device).is_some_and(|rules| {
-            predictor.advantage_of_default(problem).is_some() && predictor.verified_default(problem, &rules).is_some()
+        Hardware::Cpu(_) => kernsmith_cpu::Plan::rules(problem, device).is_some_and(|rules| {
+            predictor.advantage_of_default(problem).is_some() && predictor.verified_default(problem, &*rules).is_some()
         }),
         gpu => kernsmith_gpu::rules(problem, gpu).is_some_and(|rules| predictor.choose(problem, &*rules).is_some()),
     };

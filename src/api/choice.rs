@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use kernsmith_core::{Device, Gemm, Problem};
 use kernsmith_cpu::{FormulaPlan, Plan, family_version};
-use kernsmith_dispatch::cpu::{choose_formula, choose_product};
+use kernsmith_dispatch::cpu::choose;
 use kernsmith_dispatch::{self as dispatch, Plans, Question};
 
 /// Where a kernel comes from.
@@ -35,12 +35,12 @@ pub(super) fn product(gemm: &Gemm) -> Result<(Plan, Origin), String> {
         plans.ok()?.choose(&question, |config| Plan::new(gemm, config, device).ok()).ok()
     });
     let problem = (*gemm).into();
-    public(tuned.or_else(|| choose_product(&problem, device, plans, None).ok()), &problem)
+    public(tuned.or_else(|| choose(&problem, device, plans, None).ok()), &problem)
 }
 
 /// The best plan known for an expression.
 pub(super) fn formula(problem: &Problem) -> Result<(FormulaPlan, Origin), String> {
-    public(choose_formula(problem, device()?, Plans::of_process(None), None).ok(), problem)
+    public(choose(problem, device()?, Plans::of_process(None), None).ok(), problem)
 }
 
 fn public<P>(choice: Option<(P, dispatch::Origin)>, problem: &Problem) -> Result<(P, Origin), String> {

@@ -2,7 +2,8 @@
 
 use kernsmith_core::plan::{Location, Plan};
 use kernsmith_core::predict::Predictor;
-use kernsmith_core::{Config, Device, DeviceKind, FailureKind, Problem, Rules, Timing};
+use kernsmith_core::{Config, Device, DeviceKind, FailureKind, Problem, Timing};
+use kernsmith_cpu::Servable;
 use kernsmith_tune::learn::{self, Example, Levels, Purpose, Race};
 
 use crate::user::{User, column, list};
@@ -90,8 +91,8 @@ fn after_the_lowest_level_most_unseen_products_get_a_checked_default_and_the_rig
     let unseen = Vec::from_iter(products("blas3=intermediate", &device).into_iter().skip(72).filter(is_long).take(200));
     let (mut verified, mut served, mut lost) = (0, 0, 0);
     for problem in &unseen {
-        let rules = kernsmith_cpu::rules(problem.as_gemm().unwrap(), &device).unwrap();
-        let Some((config, _)) = predictor.verified_default(problem, &rules) else { continue };
+        let rules = kernsmith_cpu::Plan::rules(problem, &device).unwrap();
+        let Some((config, _)) = predictor.verified_default(problem, &*rules) else { continue };
         assert_eq!(Some(&config), space_of(problem).default_config());
         let kernel = rules.kernel(&config);
         assert!(checks.iter().any(|check| check.member == kernel), "{config}");
@@ -108,18 +109,18 @@ fn after_the_lowest_level_most_unseen_products_get_a_checked_default_and_the_rig
 fn a_default_whose_kernel_failed_is_not_predicted() {
     let device = kernsmith_cpu::devices(Some(1)).unwrap().remove(0);
     let [low, between, high] = [96, 100, 104].map(|m| format!("gemm:{m}x64x64").parse::<Problem>().unwrap());
-    let rules = kernsmith_cpu::rules(between.as_gemm().unwrap(), &device).unwrap();
+    let rules = kernsmith_cpu::Plan::rules(&between, &device).unwrap();
     let train = |failed: Option<&Config>| {
         let examples = [example(&low, &device, 2.0, None), example(&high, &device, 2.0, failed)];
         learn::train(&examples, &Predictor::default(), Purpose::Service)
     };
     let mut predictor = train(None);
-    let (default, version) = predictor.verified_default(&between, &rules).unwrap();
+    let (default, version) = predictor.verified_default(&between, &*rules).unwrap();
     // It is the same kernel with other blocks.
     let failed = default.with("kc", 8);
-    assert_eq!(train(Some(&failed)).verified_default(&between, &rules), None);
+    assert_eq!(train(Some(&failed)).verified_default(&between, &*rules), None);
     learn::bar(&mut predictor, &high, &failed, version);
-    assert_eq!(predictor.verified_default(&between, &rules), None);
+    assert_eq!(predictor.verified_default(&between, &*rules), None);
 }
 
 /// The first release ranked on the CPU too. Such a predictor is made here by hiding the default from training.

@@ -2,7 +2,7 @@
 
 use kernsmith_core::{DType, Gemm, Order, Problem, Trans};
 use kernsmith_cpu::{Call, Plan};
-use kernsmith_dispatch::{Cache, cpu, repays_prediction};
+use kernsmith_dispatch::{Cache, repays_prediction};
 use kernsmith_dropin::system::{Next, contain};
 
 use crate::flags::Effect;
@@ -96,7 +96,6 @@ unsafe fn read(next: &mut Reader) -> Result<(GemmKey, Call), Position> {
 
 impl CallKey for GemmKey {
     type Plan = Plan;
-    const CHOOSE: cpu::Chooser<Plan> = cpu::choose_product;
     const THREADS: fn(&Plan) -> usize = Plan::threads;
 
     fn problem(&self) -> Problem {

@@ -4,7 +4,7 @@ use std::hash::Hash;
 use std::ptr;
 
 use kernsmith_core::{Device, Problem};
-use kernsmith_cpu::Threads;
+use kernsmith_cpu::{Servable, Threads};
 use kernsmith_dispatch::{Cache, Reason, Table, cpu, unnoticed, warn_once, with_stack};
 use kernsmith_dropin::plans_beside;
 use kernsmith_dropin::system::Next;
@@ -16,8 +16,7 @@ use crate::site::Site;
 
 /// The arguments of a routine that decide who computes a call. Alignment is not one, since the CPU's kernels take any.
 pub trait CallKey: Copy + Eq + Hash {
-    type Plan;
-    const CHOOSE: cpu::Chooser<Self::Plan>;
+    type Plan: Servable;
     const THREADS: fn(&Self::Plan) -> usize;
 
     /// The canonical problem.
@@ -69,7 +68,7 @@ fn decide<S: CallKey>(site: &Site, shape: &S, limit: u32) -> Decision<S::Plan> {
     let device = Device { threads: if host.is_some() { threads.theirs } else { threads.ours }, ..processor().clone() };
     let choice = match rival {
         Some(library) if library.has_fixed_bits => Err(Reason::OwnBits),
-        _ => S::CHOOSE(&problem, &device, plans_beside(host), host),
+        _ => cpu::choose::<S::Plan>(&problem, &device, plans_beside(host), host),
     };
     let (plan, fate) = match choice {
         Ok((plan, _)) if S::THREADS(&plan) > threads.ours => (None, Fate::Forwarded(Reason::Threads)),

@@ -5,7 +5,7 @@ use std::ptr::{self, null_mut};
 use kernsmith_core::problem::{Blas, Routine};
 use kernsmith_core::{DType, FloatState, Order, Problem, Trans};
 use kernsmith_cpu::{Arguments, FormulaPlan};
-use kernsmith_dispatch::{Cache, Reason, cpu};
+use kernsmith_dispatch::{Cache, Reason};
 use kernsmith_dropin::system::{Frame, Next, contain};
 
 use crate::flags::Effect;
@@ -125,7 +125,6 @@ unsafe fn read_level_2(next: &mut Reader, routine: Routine) -> Result<Option<Cal
 
 impl CallKey for Blas {
     type Plan = FormulaPlan;
-    const CHOOSE: cpu::Chooser<FormulaPlan> = cpu::choose_formula;
     const THREADS: fn(&FormulaPlan) -> usize = FormulaPlan::threads;
 
     fn problem(&self) -> Problem {

@@ -15,6 +15,7 @@ mod element;
 mod float_state;
 pub mod host;
 pub mod launcher;
+pub mod level;
 pub mod libraries;
 pub mod measure;
 mod op;

@@ -70,20 +70,6 @@ pub enum FailureKind {
 }
 
 impl FailureKind {
-    /// Every kind.
-    pub const ALL: [Self; 10] = [
-        Self::Unsupported,
-        Self::Build,
-        Self::Wrong,
-        Self::Overrun,
-        Self::Unrepeatable,
-        Self::TooFast,
-        Self::Crash,
-        Self::Hang,
-        Self::TooBig,
-        Self::Surroundings,
-    ];
-
     /// The name in the store and in JSON.
     pub const fn name(self) -> &'static str {
         match self {

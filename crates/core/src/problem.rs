@@ -40,6 +40,10 @@ pub enum Problem {
 pub(crate) const OPERATIONS: [Declaration; 5] =
     [gemm::DECLARATION, blas::DECLARATION, expr::DECLARATION, conv::DECLARATION, job::DECLARATION];
 
+/// What `tune --level` calls `blas1`, `blas2` and `blas3`.
+pub const LEVEL_CLASSES: [crate::level::Class; 3] =
+    [blas::level::VECTORS, blas::level::MATRIX_VECTOR, gemm::level::PRODUCTS];
+
 impl Deref for Problem {
     type Target = dyn Operation;
 

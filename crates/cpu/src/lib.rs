@@ -12,13 +12,15 @@ mod device;
 mod limits;
 mod op;
 mod pool;
+mod servable;
 mod system;
 mod vendor;
 
 pub use backend::backend;
 pub use device::{Threads, devices, instruction_sets};
 pub use op::formula::{FORMULA_VERSION, FormulaPlan};
-pub use op::gemm::family::{FAMILY_VERSION, default_config, rules, source};
+pub use op::gemm::family::{FAMILY_VERSION, default_config, source};
 pub use op::gemm::plan::{Call, PackedPlan, Plan};
 pub use op::{Arguments, family_version, space};
+pub use servable::Servable;
 pub use vendor::{vendor_at, vendor_version, vendors};

@@ -104,11 +104,11 @@ fn verdict(entry: &Entry, host: &Host) -> Result<(), Reason> {
 
 /// What was learned about a vendor holds only for that vendor, at that many threads.
 fn may_predict(section: &Section, Question { problem, device, host, .. }: &Question) -> bool {
-    let is_long_enough = |gemm| repayment::repays_prediction(repayment::sizes(gemm), gemm.dtype);
+    let is_long_enough = |sizes| repayment::repays_prediction(sizes, problem.dtype());
     host.is_none_or(|host| {
         section.key.threads == device.threads
             && section.vendors.iter().any(|vendor| vendor.eq_ignore_ascii_case(&host.name))
-            && (device.id.kind() != DeviceKind::Cpu || problem.as_gemm().is_some_and(is_long_enough))
+            && (device.id.kind() != DeviceKind::Cpu || repayment::sizes(problem).is_some_and(is_long_enough))
     })
 }
 
@@ -119,7 +119,7 @@ fn predicted(predictor: &Predictor, question: &Question, rules: &dyn Rules) -> O
     }
     let (config, version) = if device.id.kind() == DeviceKind::Cpu {
         let advantage = predictor.advantage_of_default(problem)?;
-        let is_worth_it = advantage > LEAST_ADVANTAGE && repayment::repays_preparing(problem.as_gemm()?, advantage);
+        let is_worth_it = advantage > LEAST_ADVANTAGE && repayment::repays_preparing(problem, advantage);
         (host.is_none() || is_worth_it).then(|| predictor.verified_default(problem, rules))??
     } else {
         let prediction = predictor.choose(problem, rules).filter(|it| host.is_none() || it.beats_vendor)?;

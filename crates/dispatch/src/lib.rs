@@ -27,9 +27,9 @@ pub use repayment::repays_prediction;
 pub use unnoticed::{unnoticed, with_stack};
 pub use warning::{TALLY_VARIABLE, WARNED, warn_once};
 
-/// The power of two, at most [`kernsmith_core::Gemm::FULL_ALIGN`], that divides all of these addresses.
+/// The power of two, at most [`kernsmith_core::FULL_ALIGN`], that divides all of these addresses.
 #[inline]
 pub fn alignment<const N: usize>(addresses: [usize; N]) -> usize {
-    let bits = addresses.into_iter().fold(kernsmith_core::Gemm::FULL_ALIGN, |bits, address| bits | address);
+    let bits = addresses.into_iter().fold(kernsmith_core::FULL_ALIGN, |bits, address| bits | address);
     1 << bits.trailing_zeros()
 }

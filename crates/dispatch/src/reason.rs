@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// Where a served kernel's configuration comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Origin {
     /// It won on this problem.
     Tuned,

@@ -1,7 +1,7 @@
-//! Whether a product on the CPU is long enough to repay a prediction, even if it is made only once. The answer depends
+//! Whether a call on the CPU is long enough to repay a prediction, even if it is made only once. The answer depends
 //! on the call alone, and not on how often it has come, so that equal calls give equal bits.
 
-use kernsmith_core::{DType, Gemm};
+use kernsmith_core::{DType, Problem};
 
 /// The operations of f32 that a core does in a microsecond, at best.
 const WORK_PER_US: f64 = 80e3;
@@ -17,17 +17,20 @@ fn work([m, n, k]: [u64; 3], dtype: DType) -> u64 {
     bytes * (m * n * k / 2 + 8 * (m * n + (m + n) * k))
 }
 
-pub(crate) fn sizes(gemm: &Gemm) -> [u64; 3] {
-    [gemm.m.saturating_mul(gemm.batch), gemm.n, gemm.k].map(|size| size as u64)
+/// The rows of all its results, their columns and the length of each sum, if its operation is predicted.
+pub(crate) fn sizes(problem: &Problem) -> Option<[u64; 3]> {
+    let [m, n, k, batch] = problem.predictable().and(problem.outline())?.sizes;
+    Some([m.saturating_mul(batch), n, k].map(|size| size as u64))
 }
 
-/// Whether a product of these sizes may be predicted. A smaller one is served in a library's place only if it was tuned.
+/// Whether a call of these sizes may be predicted. A smaller one is served in a library's place only if it was tuned.
 #[inline]
 pub fn repays_prediction(sizes: [u64; 3], dtype: DType) -> bool {
     work(sizes, dtype) >= LEAST_WORK
 }
 
 /// Whether one call saves the time that it takes to prepare its kernel, given the log of its speed-up.
-pub(crate) fn repays_preparing(gemm: &Gemm, advantage: f32) -> bool {
-    work(sizes(gemm), gemm.dtype) as f64 / WORK_PER_US * f64::from(advantage).exp_m1() >= PREPARING_US
+pub(crate) fn repays_preparing(problem: &Problem, advantage: f32) -> bool {
+    let time_us = sizes(problem).map_or(0.0, |sizes| work(sizes, problem.dtype()) as f64 / WORK_PER_US);
+    time_us * f64::from(advantage).exp_m1() >= PREPARING_US
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use kernsmith_core::conformance::{Case, Suite};
-use kernsmith_core::{Config, DType, Device, DeviceId, Failure, Gemm, Problem, Value};
+use kernsmith_core::{Config, DType, Device, DeviceId, Failure, Problem, Space, Value};
 use kernsmith_tune::worker::{Clock, Halt, Setup, Worker};
 use serde::Serialize;
 
@@ -15,7 +15,7 @@ use crate::tuning::{Observer, Target, TuningError, backends};
 pub struct Selection {
     /// The suite. With no types, it takes all that the device has.
     pub suite: Suite,
-    /// Whether it is of BLAS 1, BLAS 2 and expressions in place of products.
+    /// Whether it is of BLAS 1, BLAS 2 and expressions in place of the other operations.
     pub formulas: bool,
     /// Parameters to pin.
     pub fixes: Vec<(String, Value)>,
@@ -65,8 +65,11 @@ impl Selection {
     /// The cases for a device.
     pub fn cases_for(&self, device: &Device) -> Result<Vec<Case>, TuningError> {
         let canonical = |problem: Problem| problem.canonical(device.id.kind());
+        let draw = if self.formulas { Suite::formula_cases } else { Suite::cases };
         let is_supported = |dtype: &DType| {
-            !backends::space(&canonical(Gemm::new(64, 64, 64, *dtype).into()), device).families.is_empty()
+            let sample = Suite { seed: 0, cases: 8, dtypes: vec![*dtype], max_size: 64 };
+            let cases = draw(&sample, &canonical, &|_| Space::default());
+            cases.iter().any(|case| !backends::space(&case.problem, device).families.is_empty())
         };
         if let Some(dtype) = self.suite.dtypes.iter().find(|dtype| !is_supported(dtype)) {
             return Err(TuningError::Usage(format!("{} has no kernels for {dtype}", device.id)));
@@ -82,7 +85,6 @@ impl Selection {
         };
 
         let suite = Suite { dtypes, ..self.suite };
-        let draw = if self.formulas { Suite::formula_cases } else { Suite::cases };
         let mut cases = draw(&suite, &canonical, &|problem| fixed_space(problem).unwrap_or_default());
         let complaint = cases.iter().find_map(|case| fixed_space(&case.problem).err());
         cases.retain(|case| fixes.is_empty() || !case.configs.is_empty());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kernsmith_core::predict::Memo;
 use kernsmith_core::{Device, Gemm};
 use kernsmith_cpu::{Call, Plan};
-use kernsmith_dispatch::cpu::choose_product;
+use kernsmith_dispatch::cpu::choose;
 use kernsmith_dispatch::{Origin, Plans, Reason};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -28,8 +28,7 @@ impl Kernels {
     /// Computes a product.
     pub fn multiply(&self, product: &Product, plans: Option<&Plans>) -> PyResult<Origin> {
         let Product { gemm, addresses: [a, b, c], .. } = *product;
-        let prepare =
-            || choose_product(&gemm.into(), &self.device, plans.ok_or(Reason::NoPlans), None).ok().map(Arc::new);
+        let prepare = || choose(&gemm.into(), &self.device, plans.ok_or(Reason::NoPlans), None).ok().map(Arc::new);
         let prepared = self.prepared.get_or_insert_with(&gemm, prepare);
         let (plan, origin) =
             &*prepared.ok_or_else(|| PyValueError::new_err(format!("no kernel can compute {gemm}")))?;

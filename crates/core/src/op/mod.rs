@@ -21,6 +21,7 @@ use self::fields::{Fields, ProblemError, parse_count};
 use self::layout::{Layout, Order, Trans};
 use self::operand::{Fill, Operand};
 use crate::conformance::Suite;
+use crate::predict::{Outline, Predictable};
 use crate::trial::Bounds;
 use crate::{DType, DeviceKind, Problem, Trial};
 
@@ -92,6 +93,16 @@ pub trait Operation: Display {
 
     /// The trials that the conformance suite runs beside the standard ones. They are variations of a random trial.
     fn edge_trials(&self, random: Trial) -> Vec<Trial>;
+
+    /// Its sizes and form, if problems that are near in those are much the same work. Their winners then start its search.
+    fn outline(&self) -> Option<Outline> {
+        None
+    }
+
+    /// What training needs, if kernels are predicted for the operation's untuned problems. It then has an outline too.
+    fn predictable(&self) -> Option<&dyn Predictable> {
+        None
+    }
 
     /// The formula, if the operation lowers to one. It then needs no kernels of its own.
     fn fused(&self) -> Option<formula::Fused> {

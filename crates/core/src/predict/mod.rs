@@ -1,6 +1,6 @@
 //! Choosing a configuration for a problem that was never tuned.
 //!
-//! A [`Predictor`] holds one [`Model`] for each type of product, and a model lists the kernels that passed on edge
+//! A [`Predictor`] holds one [`Model`] for each operation and type, and a model lists the kernels that passed on edge
 //! shapes. On a GPU, a network ranks those that did best on similar shapes. A CPU's analytic default is as fast as that
 //! choice would be, so there the model has no ranker. On both, a verdict says whether the kernel beats the vendor.
 //! Training is in the `tune` crate; this is only the part that travels with a plan file.
@@ -11,6 +11,7 @@ mod gaussian;
 mod memo;
 mod model;
 mod network;
+mod outline;
 mod ranker;
 mod verdict;
 
@@ -24,6 +25,7 @@ pub use gaussian::Gaussian;
 pub use memo::Memo;
 pub use model::{Anchor, LEAST_ADVANTAGE, Member, Model, Ranked};
 pub use network::{Layer, Matrix, Network};
+pub use outline::{Outline, Predictable};
 pub use ranker::{Ranker, Vocabulary};
 pub use verdict::Verdict;
 

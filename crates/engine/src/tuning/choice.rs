@@ -1,7 +1,7 @@
 //! What a program would be served, as `dispatch` answers it. `bench` and the app decide nothing of their own.
 
 use kernsmith_core::{Config, Device, Problem, Space};
-use kernsmith_dispatch::{self as dispatch, Host, Plans, Question, Reason};
+use kernsmith_dispatch::{Host, Plans, Question, Reason};
 
 use super::{Origin, Served, VendorTime};
 
@@ -17,11 +17,7 @@ pub(super) struct Chooser<'a> {
 impl Chooser<'_> {
     /// The kernel that the APIs would run, unless that is simply the default.
     pub fn kernel(&self) -> Option<(Config, Origin)> {
-        match self.choose(None).ok()? {
-            (config, dispatch::Origin::Tuned) => Some((config, Origin::Tuned)),
-            (config, dispatch::Origin::Predicted) => Some((config, Origin::Predicted)),
-            (_, dispatch::Origin::Default) => None,
-        }
+        self.choose(None).ok()
     }
 
     /// Whose kernel a program with these libraries would get under `run`. A library that the plans never raced counts
@@ -36,7 +32,7 @@ impl Chooser<'_> {
         if !answers.is_empty() && answers.iter().all(Result::is_ok) { Served::Generated } else { Served::Vendor }
     }
 
-    fn choose(&self, host: Option<&Host>) -> Result<(Config, dispatch::Origin), Reason> {
+    fn choose(&self, host: Option<&Host>) -> Result<(Config, Origin), Reason> {
         let Self { plans, problem, device, space } = *self;
         let rules = space.families.first().and_then(|family| family.rules.of_other(problem));
         let family_version = &|name: &str| Some(space.families.iter().find(|it| &*it.name == name)?.version);

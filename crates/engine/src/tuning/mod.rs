@@ -24,6 +24,7 @@ use std::time::Duration;
 use std::{env, io};
 
 use kernsmith_core::{DeviceId, Value};
+pub use kernsmith_dispatch::Origin;
 pub use kernsmith_tune::session::{Event, Observer, Stage};
 use kernsmith_tune::session::{Options, SessionError};
 use kernsmith_tune::store::StoreError;
@@ -33,7 +34,7 @@ use crate::input::InputError;
 pub use check::{Checked, Verdict, check};
 pub use level::{LevelResult, suites, tune_level};
 pub use libraries::check_vendor_names;
-pub use results::{DeviceSummary, Origin, ResultRow, Results, Served, VendorTime, allowance};
+pub use results::{DeviceSummary, ResultRow, Results, Served, VendorTime, allowance};
 pub use run::{bench, tune};
 pub use shard::Shard;
 pub use stored::store_path;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use kernsmith_core::plan::DeviceKey;
 use kernsmith_core::{Config, Device, DeviceId, Problem};
+use kernsmith_dispatch::Origin;
 use kernsmith_tune::session::{Finding, Shortfall};
 use kernsmith_tune::store::{VendorResult, Winner};
 use serde::{Deserialize, Serialize};
@@ -47,18 +48,6 @@ impl From<&Device> for DeviceSummary {
 /// A device's threads, which are 0 where they are no part of a result's key.
 pub fn allowance(threads: usize) -> Option<usize> {
     Some(threads).filter(|&threads| threads > 0)
-}
-
-/// Where a configuration comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Origin {
-    /// A search on this very problem.
-    Tuned,
-    /// The model trained on other problems.
-    Predicted,
-    /// The kernel family's own first guess.
-    Default,
 }
 
 /// Whose kernel a program gets.

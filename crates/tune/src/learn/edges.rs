@@ -1,4 +1,4 @@
-//! Which of a predictor's members are verified on which [edge shapes](super::edge_shapes).
+//! Which of a predictor's members are verified on which [edge shapes](kernsmith_core::predict::Predictable::edges).
 //!
 //! A tuned configuration is verified on its own problem. A member serves problems that nobody will ever check, so it
 //! must first pass wherever kernels go wrong, in each form for which it is listed.
@@ -8,7 +8,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use kernsmith_core::predict::{Features, Form, Member, Model, Predictor};
 use kernsmith_core::{Config, DeviceKind, Problem, Rules, Space};
 
-use super::edge_shapes::{edges, side_edges, with_operands};
 use super::example::{Example, SpaceRules};
 
 /// The checks come in waves, which end at these shares of each form's members. If time runs out, what is lost matters least.
@@ -154,14 +153,18 @@ impl EdgeSet {
             Some(Edge { problem, rules })
         };
         examples.sort_by(|a, b| a.problem.flops().total_cmp(&b.problem.flops()));
-        let Some((first, template)) = examples.first().and_then(|it| Some((*it, it.problem.as_gemm()?))) else {
+        let Some((first, template)) = examples.first().and_then(|it| Some((*it, it.problem.predictable()?))) else {
             return Self::default();
         };
         let versions = |problems: Vec<Problem>| problems.into_iter().filter_map(|it| edge(first, it)).collect();
+        let spare = |it: &&Example| match form.operands {
+            Some(operands) => edge(it, it.problem.predictable()?.with_operands(operands)),
+            None => edge(it, it.problem.clone()),
+        };
         Self {
-            edges: edges(template, form.operands).into_iter().map(versions).collect(),
-            side_edges: side_edges(template, form.operands).into_iter().map(versions).collect(),
-            spares: examples.iter().filter_map(|it| edge(it, with_operands(&it.problem, form.operands))).collect(),
+            edges: template.edges(form.operands).into_iter().map(versions).collect(),
+            side_edges: form.operands.into_iter().flat_map(|it| template.side_edges(it)).map(versions).collect(),
+            spares: examples.iter().filter_map(spare).collect(),
         }
     }
 

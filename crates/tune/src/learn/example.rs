@@ -42,7 +42,7 @@ impl Example {
         outcomes: impl IntoIterator<Item = (Config, Outcome)>,
         race: Option<Race>,
     ) -> Option<Self> {
-        let shape = Features::of(&problem).filter(Features::is_predicted)?;
+        let shape = problem.predictable().and(Features::of(&problem))?;
         let mut times = BTreeMap::<Config, f64>::new();
         for (config, outcome) in outcomes.into_iter().filter(|(config, _)| space.contains(config)) {
             match outcome {

@@ -4,9 +4,8 @@ use std::str::FromStr;
 use std::thread;
 use std::time::Duration;
 
+use kernsmith_core::problem::LEVEL_CLASSES;
 use kernsmith_core::{Device, DeviceKind, Problem};
-
-use super::shape_sampler::{Class, ShapeSampler};
 
 /// How thoroughly a class of operations is tuned. Each level's problems include those of the one below.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -83,7 +82,7 @@ pub struct Suite {
 
 /// The share of a suite's time that goes into training, cross-validation and edge checks.
 pub const CLOSING_SHARE: f64 = 0.2;
-/// Even after a short suite of products, a CPU has hundreds of default kernels to check.
+/// Even after a short suite, a CPU has hundreds of default kernels to check.
 const LEAST_CPU_CLOSING_SECONDS: f64 = 30.0;
 /// The evaluations that the cheapest short searches get.
 const SHORT_EVALUATIONS: usize = 10;
@@ -92,11 +91,11 @@ impl Levels {
     /// The suite for a device. It depends only on the kind of device and its memory, so it can be resumed.
     pub fn suite(&self, device: &Device) -> Suite {
         let (mut cases, mut seconds, wait) = (Vec::new(), 0.0, further_wait(device));
-        for (class, level) in Class::ALL.into_iter().zip(self.0) {
+        for (class, level) in LEVEL_CLASSES.iter().zip(self.0) {
             let Some(level) = level else { continue };
-            let Extent { searches, short_searches, evaluations } = Extent::of(class, level, device.id.kind());
+            let [searches, short_searches, evaluations] = (class.extents)(device.id.kind())[level as usize];
             let count = searches + short_searches;
-            for (index, problem) in ShapeSampler::new(class, device.id.kind()).take(count).enumerate() {
+            for (index, problem) in class.problems(device.id.kind()).take(count).enumerate() {
                 let (costs, is_short) = (Costs::of(&problem, device), index >= searches);
                 let most = if is_short { SHORT_EVALUATIONS } else { evaluations };
                 // A GPU's evaluations each wait for a compile, and its families' estimates leave less to find.
@@ -110,35 +109,12 @@ impl Levels {
             }
         }
         cases.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let cases = cases.into_iter().map(|(_, case)| case).collect();
-        let has_defaults = device.id.kind() == DeviceKind::Cpu && self.0[Class::Products as usize].is_some();
+        let cases: Vec<_> = cases.into_iter().map(|(_, case)| case).collect();
+        let has_defaults =
+            device.id.kind() == DeviceKind::Cpu && cases.iter().any(|it| it.problem.predictable().is_some());
         let least_closing = if has_defaults { LEAST_CPU_CLOSING_SECONDS } else { 0.0 };
         let seconds = (seconds / (1.0 - CLOSING_SHARE)).max(seconds + least_closing);
         Suite { cases, estimate: Duration::from_secs(seconds.ceil() as u64) }
-    }
-}
-
-/// What a level asks of one class.
-struct Extent {
-    /// The problems that are searched, which find the kernels.
-    searches: usize,
-    /// Those that follow, which teach the choice among the kernels, and the verdict. More shapes do that better than more evaluations.
-    short_searches: usize,
-    /// What the cheapest searches get.
-    evaluations: usize,
-}
-
-impl Extent {
-    fn of(class: Class, level: Level, device: DeviceKind) -> Self {
-        let extents = match class {
-            Class::Vectors => [(32, 0, 5), (96, 0, 10), (320, 0, 24)],
-            Class::MatrixVector => [(12, 0, 8), (64, 0, 16), (320, 0, 40)],
-            // Its times repeat, so a short search needs only a glance at each kernel.
-            Class::Products if device == DeviceKind::Cuda => [(72, 0, 24), (400, 2000, 44), (1400, 2000, 100)],
-            Class::Products => [(72, 0, 24), (400, 800, 44), (1400, 2000, 100)],
-        };
-        let (searches, short_searches, evaluations) = extents[level as usize];
-        Self { searches, short_searches, evaluations }
     }
 }
 

@@ -5,7 +5,6 @@
 mod cover;
 mod defaults;
 mod descent;
-mod edge_shapes;
 mod edges;
 mod ensemble;
 mod example;
@@ -17,7 +16,6 @@ mod probes;
 mod quality;
 mod range;
 mod ranking;
-mod shape_sampler;
 mod times;
 mod verdict;
 mod warm_start;

@@ -3,8 +3,8 @@
 //! The tuned shapes are too few for that. Between them lie sizes that other tiles fit, and other mixes of alignments.
 
 use fastrand::Rng;
+use kernsmith_core::Rules;
 use kernsmith_core::predict::Features;
-use kernsmith_core::{Gemm, Problem, Rules};
 
 use super::example::Example;
 use super::portfolio::EXAMPLES_TO_GENERALISE;
@@ -23,53 +23,46 @@ pub struct Probe {
 /// Examples that speak for all shapes are still few for each form. So their probes mostly take the sizes of one example,
 /// and all else from another.
 pub fn probes(examples: &[&Example], each: usize, seed: u64) -> Vec<Probe> {
-    draw(examples, each, seed, usize::MAX, |products, own, rng| {
-        let is_crossed = products.len() >= EXAMPLES_TO_GENERALISE && rng.f64() < CROSSED_SHARE;
-        sizes(if is_crossed { products[rng.usize(..products.len())] } else { own })
+    draw(examples, each, seed, usize::MAX, |own, rng| {
+        let is_crossed = examples.len() >= EXAMPLES_TO_GENERALISE && rng.f64() < CROSSED_SHARE;
+        if is_crossed { examples[rng.usize(..examples.len())].shape.sizes } else { own }
     })
 }
 
 /// Like [`probes`], with each size from a different example, which also reaches the corners that no example is in.
 pub fn scattered_probes(examples: &[&Example], each: usize, seed: u64) -> Vec<Probe> {
     let lowest = if examples.len() >= EXAMPLES_TO_GENERALISE { 1 } else { usize::MAX };
-    draw(examples, each, seed, lowest, |products, _, rng| {
-        std::array::from_fn(|axis| sizes(products[rng.usize(..products.len())])[axis])
+    draw(examples, each, seed, lowest, |_, rng| {
+        std::array::from_fn(|axis| examples[rng.usize(..examples.len())].shape.sizes[axis])
     })
 }
 
-/// `centre` gives the sizes near which a probe lies, from all the products and the one whose form it has. Sizes stay
-/// within the examples' range, or go down to `lowest`.
+/// `centre` gives the sizes near which a probe lies, from those of the example whose form it has. Sizes stay within the
+/// examples' range, or go down to `lowest`.
 fn draw(
     examples: &[&Example],
     each: usize,
     seed: u64,
     lowest: usize,
-    centre: impl Fn(&[&Gemm], &Gemm, &mut Rng) -> [usize; 4],
+    centre: impl Fn([usize; 4], &mut Rng) -> [usize; 4],
 ) -> Vec<Probe> {
-    let products: Vec<_> = examples.iter().filter_map(|example| example.problem.as_gemm()).collect();
     let ranges: [_; 4] = std::array::from_fn(|axis| {
-        let sizes = products.iter().map(|gemm| sizes(gemm)[axis]);
+        let sizes = examples.iter().map(|example| example.shape.sizes[axis]);
         (sizes.clone().min().unwrap_or(1).min(lowest), sizes.max().unwrap_or(1))
     });
     let mut rng = Rng::with_seed(seed);
     let probe = |example: &&Example| {
-        let gemm = example.problem.as_gemm()?;
-        let centre = centre(&products, gemm, &mut rng);
-        let [m, n, k, batch] = std::array::from_fn(|axis| {
+        let centre = centre(example.shape.sizes, &mut rng);
+        let problem = example.problem.predictable()?.resized(std::array::from_fn(|axis| {
             let (least, most) = ranges[axis];
             // A size of 2 or 3 is not rounded up to the unit, or no probe of that form would be so thin.
-            let unit = if centre[axis] < 4 && lowest == 1 { 1 } else { unit(sizes(gemm)[axis]) };
+            let unit = if centre[axis] < 4 && lowest == 1 { 1 } else { unit(example.shape.sizes[axis]) };
             nearby(centre[axis], unit, &mut rng).clamp(least, most)
-        });
-        let problem = Problem::Gemm(Gemm { m, n, k, batch, ..*gemm }.tight().canonical());
+        }));
         let shape = Features::of(&problem).filter(|shape| shape.form.variant == example.shape.form.variant)?;
         Some(Probe { shape, rules: example.rules_of_other(&problem)? })
     };
     examples.iter().cycle().take(each * examples.len()).filter_map(probe).collect()
-}
-
-fn sizes(gemm: &Gemm) -> [usize; 4] {
-    [gemm.m, gemm.n, gemm.k, gemm.batch]
 }
 
 /// How round a size is.
@@ -77,7 +70,7 @@ fn unit(size: usize) -> usize {
     [64, 8].into_iter().find(|&unit| size.is_multiple_of(unit)).unwrap_or(1)
 }
 
-/// A multiple of the unit, or of 8 if the size is small. A size of 1 is another kind of product, and stays.
+/// A multiple of the unit, or of 8 if the size is small. A size of 1 is another kind of problem, and stays.
 fn nearby(size: usize, unit: usize, rng: &mut Rng) -> usize {
     if size == 1 {
         return 1;

@@ -217,5 +217,5 @@ pub(super) fn borrow_winners(tasks: &mut [Task], index: usize) {
 }
 
 pub(super) fn kind_of(problem: &Problem) -> Option<Kind> {
-    Features::of(problem).filter(Features::is_predicted).map(|shape| shape.kind)
+    problem.predictable().and_then(|_| Features::of(problem)).map(|shape| shape.kind)
 }

@@ -79,9 +79,9 @@ fn measurement_in(row: &Row<'_>) -> rusqlite::Result<Option<Measurement>> {
             (Some(time_us), Some(spread), Some(samples)) => Ok(Timing { time_us, spread, samples }),
             _ => return Ok(None),
         },
-        Some(name) => match FailureKind::ALL.into_iter().find(|kind| kind.name() == name) {
-            Some(kind) => Err(kind.because(row.get::<_, String>(10)?)),
-            None => return Ok(None),
+        Some(name) => match serde_json::from_value::<FailureKind>(name.into()) {
+            Ok(kind) => Err(kind.because(row.get::<_, String>(10)?)),
+            Err(_) => return Ok(None),
         },
     };
     Ok(Some(Measurement {

@@ -36,6 +36,16 @@ fn each_level_holds_the_one_below_and_awkward_shapes() {
     }
 }
 
+/// A store holds the results of these, and a level resumes from them.
+#[test]
+fn the_released_shapes_stay_the_same() {
+    let devices = [DeviceId::Cpu, DeviceId::Cuda(0), DeviceId::OpenCl(0)];
+    let suites = devices.map(|id| "intermediate".parse::<Levels>().unwrap().suite(&device(id)));
+    let sums =
+        suites.map(|suite| suite.cases.iter().map(|it| it.problem.volume() * it.evaluations as u64).sum::<u64>());
+    assert_eq!(sums, [261_677_653_146, 58_085_893_382_445, 1_152_494_146_529]);
+}
+
 #[test]
 fn short_searches_follow_the_long_ones() {
     let suite = "blas3=intermediate".parse::<Levels>().unwrap().suite(&device(DeviceId::Cuda(0)));

@@ -1,7 +1,7 @@
 //! Matrix products, and the problems that they pose to the tuner.
 
 use kernsmith_core::problem::{Blas, Routine};
-use kernsmith_core::{Epilogue, Gemm, Math, Order, Problem, Trans};
+use kernsmith_core::{DType, Epilogue, Gemm, Math, Order, Problem, Trans};
 
 use super::Keyed;
 use crate::Element;
@@ -199,20 +199,12 @@ impl MatMul {
 
     pub fn flops(&self) -> f64 {
         let complex = matches!(self.element, Some(Element::C32 | Element::C64 | Element::C128));
-        crate::tensor::count(&[if complex { 8 } else { 2 }, self.batch, self.m, self.n, self.k])
+        self.gemm().flops() * if complex { 4.0 } else { 1.0 }
     }
 
     pub fn bytes(&self) -> Option<f64> {
-        let matrix = |storage: Storage, rows: u64, columns: u64, element: Option<Element>| {
-            let copies = if storage.batch_stride == Some(0) { 1 } else { self.batch };
-            Operand::new([copies, rows, columns], element).bytes()
-        };
-        let each = [
-            matrix(self.a, self.m, self.k, self.element)?,
-            matrix(self.b, self.k, self.n, self.b_element)?,
-            matrix(self.c, self.m, self.n, self.out)?,
-        ];
-        Some(each.into_iter().zip(self.groups).map(|(bytes, groups)| bytes * groups as f64).sum())
+        let (moved, elements) = (self.gemm().elements_moved(), [self.element?, self.b_element?, self.out?]);
+        Some((0..3).map(|side| moved[side] * elements[side].bytes() * self.groups[side] as f64).sum())
     }
 
     pub fn params(&self) -> String {
@@ -225,37 +217,42 @@ impl MatMul {
         .finish(self.element)
     }
 
-    pub fn problem(&self) -> Option<Problem> {
-        if !self.stands_alone || self.element != self.b_element || self.flops() == 0.0 {
-            return None;
-        }
-        let size = |size: u64| usize::try_from(size).ok();
+    /// The product as the tuner states it, but in f32, since a profile has types in which no kernel computes.
+    fn gemm(&self) -> Gemm {
+        let size = |size: u64| usize::try_from(size).unwrap_or(usize::MAX);
         // BLAS has no transposed result: that is a column-major product, whose operands read the other way.
         let column_major = self.c.trans == Trans::T;
         let trans = |storage: Storage| if column_major { storage.trans.flipped() } else { storage.trans };
         let mut gemm = Gemm {
-            batch: size(self.batch)?,
-            out: self.out?.dtype()?,
-            math: if self.tf32 && self.element == Some(Element::F32) { Math::Tf32 } else { Math::Full },
+            batch: size(self.batch),
             order: if column_major { Order::Col } else { Order::Row },
             trans_a: trans(self.a),
             trans_b: trans(self.b),
             beta_zero: self.addend != Addend::Result,
             epilogue: if let Addend::Epilogue(epilogue) = self.addend { epilogue } else { Epilogue::None },
-            ..Gemm::new(size(self.m)?, size(self.n)?, size(self.k)?, self.element?.dtype()?)
+            ..Gemm::new(size(self.m), size(self.n), size(self.k), DType::F32)
         }
         .tight();
         let storages = [self.a, self.b, self.c];
         for (ld, storage) in [&mut gemm.lda, &mut gemm.ldb, &mut gemm.ldc].into_iter().zip(storages) {
-            *ld = storage.ld.map_or(Some(*ld), size)?;
+            *ld = storage.ld.map_or(*ld, size);
         }
         gemm = gemm.with_tight_strides();
         if gemm.batch > 1 {
             let strides = [&mut gemm.stride_a, &mut gemm.stride_b, &mut gemm.stride_c];
             for (stride, storage) in strides.into_iter().zip(storages) {
-                *stride = storage.batch_stride.map_or(Some(*stride), size)?;
+                *stride = storage.batch_stride.map_or(*stride, size);
             }
         }
+        gemm
+    }
+
+    pub fn problem(&self) -> Option<Problem> {
+        if !self.stands_alone || self.element != self.b_element || self.flops() == 0.0 {
+            return None;
+        }
+        let math = if self.tf32 && self.element == Some(Element::F32) { Math::Tf32 } else { Math::Full };
+        let gemm = Gemm { dtype: self.element?.dtype()?, out: self.out?.dtype()?, math, ..self.gemm() };
         gemm.validate().ok()?;
         let (a, [of_a, of_b]) = (gemm.a(), self.increments);
         Some(match self.routine {

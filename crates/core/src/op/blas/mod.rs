@@ -1,13 +1,15 @@
 //! The routines of BLAS levels 1 and 2.
 
 mod edge_cases;
+pub(crate) mod level;
 mod text;
 
 use super::formula::{
     Action, Array, ArrayShape, Binary, Formula, Fused, Lowered, Node, Over, Reducer, Reduction, Steps, Store, Unary,
 };
 use super::keys::{check_align, check_sizes};
-use super::{Declaration, FULL_ALIGN, Fields, Order, ProblemError, Trans};
+use super::{Declaration, FULL_ALIGN, Fields, Layout, Order, ProblemError, Trans};
+use crate::predict::{Form, Outline, Variant};
 use crate::{DType, Problem};
 
 /// In the order of [`Routine::ALL`].
@@ -230,6 +232,16 @@ impl Lowered for Blas {
 
     fn volume(&self) -> u64 {
         (self.m as u64).wrapping_mul(self.n as u64)
+    }
+
+    /// It has no model: a solver calls a routine at every length, and most such calls take less time than a prediction.
+    fn outline(&self) -> Option<Outline> {
+        let Self { m, n, dtype, align, .. } = *self;
+        let ld = if self.routine.has_matrix() { self.lda } else { 0 };
+        let lines = Outline::alignment(Layout { lines: m, length: n, ld, batch: 1, stride: 0 }, dtype, align);
+        let variant = Variant([self.trans as u8, u8::from(self.incx != 1 || self.incy != 1), 0, dtype as u8, 0]);
+        let (alignments, form) = ([lines, align.ilog2(), align.ilog2()], Form { variant, operands: None });
+        Some(Outline { sizes: [m, n, 1, 1], alignments, form, reads_output: !self.beta_zero })
     }
 }
 

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use super::{Fused, Reducer, reference};
 use crate::op::{Operand, Operation, Scalars};
+use crate::predict::Outline;
 use crate::trial::Bounds;
 use crate::{DType, DeviceKind, Problem, Trial};
 
@@ -16,6 +17,10 @@ pub(crate) trait Lowered: Display {
 
     fn volume(&self) -> u64 {
         0
+    }
+
+    fn outline(&self) -> Option<Outline> {
+        None
     }
 }
 
@@ -68,6 +73,10 @@ impl<T: Lowered> Operation for T {
             trials.extend([exponent, -exponent].map(|exponent| Trial { alpha: 2f64.powi(exponent), ..random }));
         }
         trials
+    }
+
+    fn outline(&self) -> Option<Outline> {
+        Lowered::outline(self)
     }
 
     fn fused(&self) -> Option<Fused> {

@@ -2,6 +2,8 @@
 
 mod edge_cases;
 pub(crate) mod geometry;
+pub(crate) mod level;
+mod prediction;
 mod reference;
 mod text;
 
@@ -11,6 +13,7 @@ use super::{
     Declaration, FULL_ALIGN, Fields, Fill, Layout, Math, Operand, Operation, Order, ProblemError, Scalars, Trans,
 };
 use crate::conformance::Suite;
+use crate::predict::{Outline, Predictable};
 use crate::trial::Bounds;
 use crate::{DType, DeviceKind, Element, Problem, Trial};
 
@@ -207,14 +210,19 @@ impl Gemm {
         2.0 * self.m as f64 * self.n as f64 * self.k as f64 * self.batch as f64
     }
 
-    /// The fewest bytes that one call must move.
-    pub fn bytes(&self) -> f64 {
+    /// The fewest elements of A, B and C that one call must move.
+    pub fn elements_moved(&self) -> [f64; 3] {
         if self.is_empty() {
-            return 0.0;
+            return [0.0; 3];
         }
         let [a, b, c] = self.layouts().map(|layout| layout.distinct_elements());
-        let passes_over_c = if self.beta_zero { 1.0 } else { 2.0 };
-        (a + b) * self.dtype.bytes() as f64 + passes_over_c * c * self.out.bytes() as f64
+        [a, b, if self.beta_zero { c } else { 2.0 * c }]
+    }
+
+    /// The bytes of those.
+    pub fn bytes(&self) -> f64 {
+        let [a, b, c] = self.elements_moved();
+        (a + b) * self.dtype.bytes() as f64 + c * self.out.bytes() as f64
     }
 }
 
@@ -280,6 +288,14 @@ impl Operation for Gemm {
         let [usual, idle, non_finite] = random.scalar_variations();
         // GELU of an infinity depends on how the formula is arranged.
         [usual, idle].into_iter().chain((self.epilogue != Epilogue::BiasGelu).then_some(non_finite)).collect()
+    }
+
+    fn outline(&self) -> Option<Outline> {
+        Some(prediction::outline(self))
+    }
+
+    fn predictable(&self) -> Option<&dyn Predictable> {
+        Some(self)
     }
 }
 

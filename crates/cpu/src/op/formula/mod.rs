@@ -26,7 +26,7 @@ use self::sweep::Sweep;
 use super::{Arguments, Kernels, Prepared};
 use crate::device::Processor;
 use crate::vendor::Blas;
-use crate::{Call, Plan};
+use crate::{Call, Plan, Servable};
 
 /// A routine or an expression.
 pub(crate) struct Formula(pub Problem);
@@ -49,6 +49,12 @@ impl Kernels for Formula {
     fn timed(&self, trial: Trial) -> Trial {
         let is_gemv = matches!(&self.0, Problem::Blas(blas) if blas.routine == Routine::Gemv);
         if is_gemv { trial.with_usual_scalars() } else { trial }
+    }
+}
+
+impl Servable for FormulaPlan {
+    fn prepare(problem: &Problem, config: &Config, device: &Device) -> Option<Self> {
+        Self::new(problem, config, device).ok()
     }
 }
 

@@ -11,12 +11,13 @@ pub(crate) mod plan;
 use std::hint::black_box;
 use std::ptr;
 
-use kernsmith_core::{Config, ConfigError, Device, Gemm, Space, Trial};
+use kernsmith_core::{Config, ConfigError, Device, Gemm, Problem, Rules, Space, Trial};
 
 use self::cblas::{Routine, Style};
 use self::family::schedule::Tile;
 use self::plan::{Call, Plan};
 use super::{Arguments, Kernels, Prepared};
+use crate::Servable;
 use crate::vendor::Blas;
 
 pub fn family_version(name: &str) -> Option<u32> {
@@ -46,6 +47,16 @@ impl Kernels for Gemm {
     /// The scalars of most real calls, for which libraries have their fastest paths.
     fn timed(&self, trial: Trial) -> Trial {
         trial.with_usual_scalars()
+    }
+}
+
+impl Servable for Plan {
+    fn prepare(problem: &Problem, config: &Config, device: &Device) -> Option<Self> {
+        Self::new(problem.as_gemm()?, config, device).ok()
+    }
+
+    fn rules(problem: &Problem, device: &Device) -> Option<Box<dyn Rules>> {
+        Some(Box::new(family::rules(problem.as_gemm()?, device)?))
     }
 }
 
