@@ -1,6 +1,7 @@
 //! The command line. Each command is a module with its `Args` and a `run`.
 
 mod bench;
+mod call_log;
 mod devices;
 mod diff;
 mod error;

@@ -13,7 +13,7 @@ use super::{Error, Globals, output};
 /// What both commands say when no call came.
 pub const NOTHING_INTERCEPTED: &str = "\
 kernsmith: no BLAS or cuBLAS call was intercepted. The program may
-  - multiply no matrices, or do so in its own kernels (JAX, Triton, oneDNN, Eigen, Go),
+  - multiply no matrices, or do so in its own kernels (ONNX Runtime, JAX, Triton, oneDNN, Eigen, Go),
   - have its BLAS linked in statically, or call it through a handle from dlopen (Julia, ctypes),
   - run its work under a cleared environment, as setuid, in a container or on another machine.";
 

@@ -3,6 +3,7 @@
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
+use kernsmith_engine::record::Log;
 use kernsmith_workload::table::{self, Column, Filter, Form, Query, TableError};
 use kernsmith_workload::{By, Options, Peaks, Profile};
 
@@ -12,7 +13,7 @@ use super::{Error, Globals, Status};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A trace, a folder of ranks' traces, PyProf's lines or a model [default: standard input]
+    /// A trace, a folder of ranks' traces, PyProf's lines, a model or a call log [default: standard input]
     file: Option<PathBuf>,
     /// Says where the time goes and what tuning could win back, in place of the table
     #[arg(long, conflicts_with_all = ["columns", "csv", "width", "by", "sort"])]
@@ -86,6 +87,15 @@ struct Filters {
     min_time: Option<f64>,
 }
 
+impl Filters {
+    fn is_empty(&self) -> bool {
+        let Self { op, kernel, layer, dir, kind, family, rank, min_time } = self;
+        [op, kernel, layer, dir, kind, family].iter().all(|values| values.is_empty())
+            && rank.is_empty()
+            && min_time.is_none()
+    }
+}
+
 impl From<Filters> for Filter {
     fn from(filters: Filters) -> Self {
         Self {
@@ -138,6 +148,16 @@ impl From<TableError> for Error {
 }
 
 pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
+    if let Some(log) = args.file.as_deref().filter(|file| Log::is_at(file)) {
+        let shapes_table = args.columns.is_some() || args.csv || args.width.is_some() || args.by.is_some();
+        if shapes_table || args.sort.is_some() || args.peaks.is_some() || !args.filters.is_empty() {
+            return Err(Error::bad_input(format!(
+                "{} is a call log, which takes only --top and --json",
+                log.display()
+            )));
+        }
+        return super::call_log::profile(log, args.top, globals);
+    }
     let mut profile = read(args.file.as_deref().unwrap_or(Path::new("-")), &args.dims)?;
     profile.peaks = args.peaks.or(profile.peaks);
     profile.warnings.iter().for_each(warn);

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::io;
 
 use kernsmith_engine::input::{Inputs, Untuned};
+use kernsmith_engine::record::rows_that_matter;
 use kernsmith_engine::tuning::{Origin, ResultRow, Results};
 use kernsmith_tune::store::STEADY_SPREAD;
 use serde::Serialize;
@@ -14,6 +15,10 @@ use super::{Globals, Status};
 
 /// With more rows than this that were never timed, the table counts them in place of listing them.
 const MOST_UNTIMED_ROWS: usize = 200;
+/// What is said of a model's kernels, since its usual runtimes would never call them.
+const WHO_CAN_USE_THEM: &str = "\
+These kernels serve the Rust and Python APIs, and programs that call BLAS or cuBLAS under `kernsmith run`.
+ONNX Runtime on the CPU and MACE multiply with kernels of their own, so they do not get faster.";
 
 /// Prints the results, with the keys of `extra` added to the JSON.
 pub fn print(results: &Results, inputs: &Inputs, extra: impl Serialize, globals: &Globals) -> io::Result<()> {
@@ -31,8 +36,10 @@ pub fn print(results: &Results, inputs: &Inputs, extra: impl Serialize, globals:
     }
     results.results.iter().try_for_each(|row| row.job.as_ref().map_or(Ok(()), |job| super::jobs::print(row, job)))?;
     let rows: Vec<_> = results.results.iter().filter(|row| row.job.is_none()).collect();
-    if !rows.is_empty() {
-        print_table(&rows)?;
+    match times_in_program(&rows, inputs) {
+        Some(times_us) => print_by_time(&rows, &times_us)?,
+        None if rows.is_empty() => {}
+        None => print_table(&rows)?,
     }
     print_means(&rows)?;
     print_savings(&rows, inputs)
@@ -75,6 +82,32 @@ pub fn explain<'a>(rows: impl Iterator<Item = &'a ResultRow>) {
             ));
         }
     }
+}
+
+/// What each row costs its program, if the rows are a trace's or a log's. A GPU's calls are not timed in a log, so there
+/// the race's times stand in.
+fn times_in_program(rows: &[&ResultRow], inputs: &Inputs) -> Option<Vec<f64>> {
+    let is_recorded = rows.len() == inputs.rows.len() && inputs.rows.iter().any(|row| row.time_us.is_some());
+    if is_recorded {
+        return Some(inputs.rows.iter().map(|row| row.time_us.unwrap_or(0.0)).collect());
+    }
+    let is_logged = !rows.is_empty() && inputs.rows.iter().all(|row| row.library.is_some());
+    is_logged.then(|| rows.iter().map(|row| row.vendor_and_served_us().map_or(0.0, |times| times.0)).collect())
+}
+
+/// Prints the longest rows first, and ends after those that matter.
+fn print_by_time(rows: &[&ResultRow], times_us: &[f64]) -> io::Result<()> {
+    let mut timed: Vec<_> = rows.iter().copied().zip(times_us.iter().copied()).collect();
+    timed.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let (rows, times_us): (Vec<_>, Vec<_>) = timed.into_iter().unzip();
+    let shown = rows_that_matter(&times_us);
+    print_rows(&rows[..shown])?;
+    if shown == rows.len() {
+        return Ok(());
+    }
+    let share = 100.0 * times_us[shown..].iter().sum::<f64>() / times_us.iter().sum::<f64>();
+    let weight = if share > 0.0 { format!(", with {share:.1}% of these calls' time") } else { String::new() };
+    print_line(format!("Rows that only --json lists: {}{weight}", rows.len() - shown))
 }
 
 pub fn print_table(all: &[&ResultRow]) -> io::Result<()> {
@@ -179,6 +212,9 @@ fn print_savings(rows: &[&ResultRow], inputs: &Inputs) -> io::Result<()> {
         let saved = if served_us < vendor_us { time(vendor_us - served_us) } else { "none".to_owned() };
         let share = 100.0 * (1.0 - served_us / vendor_us);
         print_line(format!("\nTime saved {span}: {saved} of the vendor's {} ({share:.0}%)", time(vendor_us)))?;
+    }
+    if inputs.has_model && !rows.is_empty() {
+        print_line(format!("\n{WHO_CAN_USE_THEM}"))?;
     }
     let describe = |untuned: &Untuned| match untuned.share {
         Some(share) => format!("{} ({:.1}%)", untuned.what, 100.0 * share),

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use kernsmith_core::plan::Location;
-use kernsmith_core::{Device, DeviceKind};
+use kernsmith_core::{Device, DeviceId, DeviceKind};
 use kernsmith_dispatch::{Origin, Plans, Reason, is_current, is_for};
-use kernsmith_dropin::tally::{self, Counter, Fate, Row};
+use kernsmith_dropin::tally::{self, Counter, Fate, Row, Total};
 use kernsmith_dropin::{Mode, system};
 use kernsmith_engine::launch::tally_folder;
+use kernsmith_engine::record::rows_that_matter;
 use kernsmith_gpu::cuda;
 
 use super::output::{self, counted};
@@ -19,7 +20,7 @@ pub struct Args {
     /// Fails if there are no plans for this machine, or they are stale
     #[arg(long)]
     require_plans: bool,
-    /// Ends with a line for each problem: who computed it, and why
+    /// Ends with a line for each problem that matters: who computed it, and why
     #[arg(long, conflicts_with = "always")]
     explain: bool,
     /// Applies every change and kernel that was right, faster or not, to check a program's answers with them
@@ -46,7 +47,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
     let folder = tally_folder();
     let tally = folder.as_ref().map(|folder| folder.path());
     let status = program.run(tally);
-    let rows = tally.filter(|folder| tally::is_complete(folder)).and_then(|folder| tally::read(folder).ok());
+    let rows = tally.filter(|folder| tally::is_complete(folder)).and_then(|folder| tally::read_totals(folder).ok());
     let changed = tally.map(kernsmith_torch::applied).unwrap_or_default();
     drop((folder, changes));
     let status = status.unwrap_or_else(|not_started| not_started.exit());
@@ -69,7 +70,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
 }
 
 /// Says what became of the calls, and returns why their plans were missing, if they were.
-fn report(rows: &BTreeMap<Row, u64>, mode: Mode) -> Option<String> {
+fn report(rows: &BTreeMap<Row, Total>, mode: Mode) -> Option<String> {
     if mode == Mode::Explain {
         explain(rows);
     }
@@ -107,10 +108,14 @@ fn check_plans(location: Location) -> Result<(), String> {
     }
 }
 
-fn explain(rows: &BTreeMap<Row, u64>) {
+/// The CPU's calls were timed, so they go by time, and end after those that matter.
+fn explain(rows: &BTreeMap<Row, Total>) {
     let mut rows: Vec<_> = rows.iter().collect();
-    rows.sort_by_key(|&(row, &calls)| (!matches!(row.fate, Fate::Served(_)), std::cmp::Reverse(calls)));
-    for (Row { call, device, fate, .. }, calls) in rows {
+    rows.sort_by_key(|(row, total)| std::cmp::Reverse((total.time, matches!(row.fate, Fate::Served(_)), total.calls)));
+    let (on_cpu, others): (Vec<_>, Vec<_>) = rows.into_iter().partition(|(row, _)| row.device == Some(DeviceId::Cpu));
+    let times_us: Vec<_> = on_cpu.iter().map(|(_, total)| total.time.as_secs_f64() * 1e6).collect();
+    let shown = rows_that_matter(&times_us);
+    for (Row { call, device, fate, .. }, Total { calls, time }) in others.iter().chain(&on_cpu[..shown]) {
         let what = match fate {
             Fate::Served(Origin::Tuned) => "served by its tuned kernel".to_owned(),
             Fate::Served(Origin::Predicted) => "served by prediction".to_owned(),
@@ -119,7 +124,12 @@ fn explain(rows: &BTreeMap<Row, u64>) {
             Fate::Unsupported(why) => format!("forwarded: unsupported ({why})"),
         };
         let device = device.map(|device| format!(" on {device}")).unwrap_or_default();
-        output::say(format!("kernsmith: {calls:>9} x {call}{device}: {what}"));
+        let time = if time.is_zero() { String::new() } else { output::time(time.as_secs_f64() * 1e6) };
+        output::say(format!("kernsmith: {time:>8} {calls:>9} x {call}{device}: {what}"));
+    }
+    if shown < times_us.len() {
+        let (rows, time) = (counted(times_us.len() - shown, "more row"), output::time(times_us[shown..].iter().sum()));
+        output::say(format!("kernsmith: {time:>8} in {rows} on the CPU, which `kernsmith record` lists"));
     }
 }
 
@@ -134,9 +144,9 @@ struct Summary {
 }
 
 impl Summary {
-    fn of(rows: &BTreeMap<Row, u64>) -> Self {
+    fn of(rows: &BTreeMap<Row, Total>) -> Self {
         let mut summary = Self::default();
-        for (row, &calls) in rows {
+        for (row, &Total { calls, .. }) in rows {
             match row.fate {
                 Fate::Served(origin) => {
                     summary.served += calls;

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use crate::user::{Ran, User, column};
+use crate::user::{QUICK, Ran, User, column};
 
 /// A user who has `net.dict`, `trace.gz`, `unet.onnx` and `encoder.onnx`.
 fn user() -> User {
@@ -38,7 +38,7 @@ fn pyprofs_flags_work_on_a_file_or_standard_input() {
 fn a_summary_names_candidates_and_assumed_sizes() {
     let user = user();
     let summary = user.run("profile trace.gz --summary --peaks 0.19,40").expect(0).stdout;
-    assert!(summary.contains("gemm:14x96x32,trans=NT,epilogue=bias") && summary.contains("at most"), "{summary}");
+    assert!(summary.contains("gemm:14x96x32,trans=NT,beta=1") && summary.contains("at most"), "{summary}");
     user.run("profile unet.onnx --dim height=45 --dim width=62").expect(0).says("assumed batch=1");
 }
 
@@ -50,7 +50,9 @@ fn models_differ_by_flops() {
 
 #[test]
 fn a_model_is_tuned_as_its_products() {
-    let results = user().tune("encoder.onnx");
+    let user = user();
+    let results = user.tune("encoder.onnx");
+    assert!(user.run(&format!("tune encoder.onnx {QUICK}")).expect(0).stdout.contains("ONNX Runtime on the CPU"));
     assert_eq!(results.len(), 6);
     assert_eq!(column(&results, "problem")[0], "gemm:24x1024x256,trans=NT,epilogue=bias");
 }

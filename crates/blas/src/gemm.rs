@@ -13,13 +13,14 @@ use crate::site::Site;
 
 /// All of a call that decides who computes it. It is smaller than a [`Gemm`], and so quicker to look up.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct GemmKey {
-    sizes: (i64, i64, i64),
-    lds: (i64, i64, i64),
-    order: Order,
-    trans: (Trans, Trans),
-    dtype: DType,
-    beta_zero: bool,
+pub struct GemmKey {
+    pub sizes: (i64, i64, i64),
+    pub lds: (i64, i64, i64),
+    pub order: Order,
+    pub trans: (Trans, Trans),
+    /// The type of A and B. With 16 bits, C is f32.
+    pub dtype: DType,
+    pub beta_zero: bool,
 }
 
 /// Reads only the sizes, which need not be legal.
@@ -52,46 +53,81 @@ pub unsafe fn handle(site: &'static Site, mut reader: Reader) -> Next {
         Ok(read) => read,
         Err(position) => return site.refuse(position),
     };
-    let (m, n, k) = shape.sizes;
-    // Libraries differ in what they read when alpha is 0. And BLAS forbids a product in place, but some libraries happen
-    // to compute small ones.
-    let is_corner = m == 0 || n == 0 || k == 0 || call.alpha == 0.0 || [call.a, call.b].contains(&call.c.cast_const());
-    if is_corner && site.rival().is_some() {
+    if shape.is_corner(&call) && site.rival().is_some() {
         return site.target;
     }
+    let (m, n, k) = shape.sizes;
     if m == 0 || n == 0 || ((call.alpha == 0.0 || k == 0) && call.beta == 1.0) {
         return None;
     }
-    let canonical = if shape.order == Order::Col { Call { a: call.b, b: call.a, ..call } } else { call };
-    let effect = if shape.beta_zero { Effect::Overwrites } else { Effect::Updates };
-    let run = |plan: &Plan| {
+    // SAFETY: the caller's contract.
+    contain(site.target, || unsafe { compute(&DECISIONS, site, &shape, &shape, call) })
+}
+
+/// Serves or forwards a call that has been checked, of one product like `each` or of a batch of them.
+///
+/// # Safety
+/// The call's operands must be those that the key describes.
+#[inline(always)]
+pub unsafe fn compute<K: CallKey<Plan = Plan>>(
+    decisions: &Decisions<K>,
+    site: &Site,
+    key: &K,
+    each: &GemmKey,
+    call: Call,
+) -> Next {
+    let canonical = if each.order == Order::Col { Call { a: call.b, b: call.a, ..call } } else { call };
+    serve(decisions, site, key, if each.beta_zero { Effect::Overwrites } else { Effect::Updates }, |plan| {
         // SAFETY: the caller's contract, and these are the operands of the canonical problem.
         unsafe { plan.run(&canonical) };
         Ok(())
-    };
-    contain(site.target, || serve(&DECISIONS, site, &shape, effect, run))
+    })
 }
 
 #[inline(always)]
 unsafe fn read(next: &mut Reader) -> Result<(GemmKey, Call), Position> {
     // SAFETY: the arguments are read in the routine's order.
-    let (order, trans, (m, n, k), alpha, (a, lda), (b, ldb), beta, (c, ldc)) = unsafe {
+    let (order, trans, sizes, alpha, (a, lda), (b, ldb), beta, (c, ldc)) = unsafe {
         let (order, trans) = (next.order()?, (next.trans(1)?, next.trans(2)?));
-        let (sizes, matrix) =
-            ((next.size(), next.size(), next.size()), |next: &mut Reader| (next.address(), next.size()));
-        (order, trans, sizes, next.real(), matrix(next), matrix(next), next.real(), matrix(next))
+        let sizes = (next.size(), next.size(), next.size());
+        (order, trans, sizes, next.real(), next.matrix(), next.matrix(), next.real(), next.matrix())
     };
-    let line =
-        |rows: i64, columns, trans| if (order == Order::Col) == (trans == Trans::N) { rows } else { columns }.max(1);
-    require(m >= 0, 3)?;
-    require(n >= 0, 4)?;
-    require(k >= 0, 5)?;
-    require(lda >= line(m, k, trans.0), 8)?;
-    require(ldb >= line(k, n, trans.1), 10)?;
-    require(ldc >= line(m, n, Trans::N), 13)?;
-    let shape =
-        GemmKey { sizes: (m, n, k), lds: (lda, ldb, ldc), order, trans, dtype: next.dtype, beta_zero: beta == 0.0 };
-    Ok((shape, Call { alpha, beta, a, b, c, bias: std::ptr::null() }))
+    let shape = GemmKey { sizes, lds: (lda, ldb, ldc), order, trans, dtype: next.dtype, beta_zero: beta == 0.0 };
+    shape.check().map(|()| (shape, Call { alpha, beta, a, b, c, bias: std::ptr::null() }))
+}
+
+impl GemmKey {
+    /// Finds the first size that is not allowed.
+    #[inline(always)]
+    pub fn check(&self) -> Result<(), Position> {
+        let Self { sizes: (m, n, k), lds: (lda, ldb, ldc), order, trans, .. } = *self;
+        let line = |rows: i64, columns, trans| {
+            if (order == Order::Col) == (trans == Trans::N) { rows } else { columns }.max(1)
+        };
+        require(m >= 0, 3)?;
+        require(n >= 0, 4)?;
+        require(k >= 0, 5)?;
+        require(lda >= line(m, k, trans.0), 8)?;
+        require(ldb >= line(k, n, trans.1), 10)?;
+        require(ldc >= line(m, n, Trans::N), 13)
+    }
+
+    /// Libraries differ in what they read when alpha is 0. And BLAS forbids a product in place, but some libraries happen
+    /// to compute small ones.
+    #[inline(always)]
+    pub fn is_corner(&self, call: &Call) -> bool {
+        let (m, n, k) = self.sizes;
+        m == 0 || n == 0 || k == 0 || call.alpha == 0.0 || [call.a, call.b].contains(&call.c.cast_const())
+    }
+
+    /// The product as the caller spelled it.
+    pub fn gemm(&self) -> Gemm {
+        let [[m, n, k], [lda, ldb, ldc]] =
+            [self.sizes, self.lds].map(|sizes| <[_; 3]>::from(sizes).map(|size| size as usize));
+        let Self { order, trans: (trans_a, trans_b), beta_zero, dtype, .. } = *self;
+        let out = dtype.accumulator();
+        Gemm { order, trans_a, trans_b, lda, ldb, ldc, beta_zero, out, ..Gemm::new(m, n, k, dtype) }
+    }
 }
 
 impl CallKey for GemmKey {
@@ -99,9 +135,6 @@ impl CallKey for GemmKey {
     const THREADS: fn(&Plan) -> usize = Plan::threads;
 
     fn problem(&self) -> Problem {
-        let [[m, n, k], [lda, ldb, ldc]] =
-            [self.sizes, self.lds].map(|sizes| <[_; 3]>::from(sizes).map(|size| size as usize));
-        let Self { order, trans: (trans_a, trans_b), beta_zero, .. } = *self;
-        Gemm { order, trans_a, trans_b, lda, ldb, ldc, beta_zero, ..Gemm::new(m, n, k, self.dtype) }.canonical().into()
+        self.gemm().canonical().into()
     }
 }

@@ -4,14 +4,14 @@ use std::env;
 use std::ffi::c_int;
 use std::path::PathBuf;
 
-use kernsmith_core::Vendor;
+use kernsmith_core::{Vendor, libraries};
 use kernsmith_dispatch::{Host, Table};
 use kernsmith_dropin::system::{Function, Object};
 use once_cell::race::OnceBox;
 
 use crate::screen::Screen;
 use crate::site::Symbol;
-use crate::threads::ThreadCount;
+use crate::threads::{Runtime, ThreadCount};
 
 const MKL: &str = "MKL";
 
@@ -21,6 +21,7 @@ pub struct Library {
     /// Whether integers have 64 bits; `None` if the probes could not make sense of its calling convention.
     pub is_wide: Option<bool>,
     pub threads: ThreadCount,
+    pub runtime: Runtime,
     /// Whether the program has asked it for results that repeat bit for bit, which only it can give.
     pub has_fixed_bits: bool,
     pub screen: OnceBox<Screen>,
@@ -41,27 +42,33 @@ impl Library {
 
         let path = std::path::absolute(object.path()).unwrap_or_default();
         let vendor = kernsmith_cpu::vendor_at(&path);
-        // PyTorch has MKL inside a library of its own.
-        let built_in = || {
-            [("MKL_Get_Max_Threads", MKL), ("openblas_get_config", "OpenBLAS")]
-                .into_iter()
-                .find(|it| function(it.0).is_some())
-        };
-        let name =
-            vendor.as_ref().map_or_else(|| built_in().map_or("BLAS", |it| it.1), |vendor| &vendor.name).to_owned();
-        // MKL's layers do not load one by one, and the tuner knows wide integers by their suffix.
-        let is_whole = name != MKL || path.to_string_lossy().contains("mkl_rt");
-        let can_be_raced = vendor.is_some() && is_whole && is_wide == Some(!suffix.is_empty());
+        let is_mkl = function("MKL_Get_Max_Threads").is_some();
+        let name = vendor.as_ref().map_or(if is_mkl { MKL } else { "BLAS" }, |vendor| &vendor.name).to_owned();
+        // The tuner knows wide integers by their suffix.
+        let raced = vendor.filter(|_| is_wide == Some(!suffix.is_empty())).and_then(|vendor| loadable(vendor.path));
         // A library with no name of its own, such as FlexiBLAS, may pass its calls on to MKL.
-        let has_fixed_bits = [MKL, "BLAS"].contains(&name.as_str()) && is_mkl_reproducible(function("MKL_CBWR_Get"));
+        let has_fixed_bits = (is_mkl || name == "BLAS") && is_mkl_reproducible(function("MKL_CBWR_Get"));
         let host = Host {
             // Under MKL's name, asking would also load Intel's OpenMP into the program.
             version: kernsmith_cpu::vendor_version(&Vendor { name: String::new(), path: path.clone() }),
-            library: if can_be_raced { path.to_string_lossy().into_owned() } else { name.clone() },
+            library: raced.map_or_else(|| name.clone(), |file| file.to_string_lossy().into_owned()),
             name,
         };
-        Self { host, is_wide, threads: ThreadCount::of(object, function), has_fixed_bits, screen: OnceBox::new() }
+        let (threads, runtime) = (ThreadCount::of(object, function), Runtime::of(object, function));
+        Self { host, is_wide, threads, runtime, has_fixed_bits, screen: OnceBox::new() }
     }
+}
+
+/// The file by which the tuner can load a library. MKL's layers do not load one by one, but the library that joins them
+/// lies in the same folder.
+fn loadable(path: PathBuf) -> Option<PathBuf> {
+    let (file, folder) = (path.file_name()?.to_string_lossy(), path.parent()?);
+    if !file.starts_with("libmkl_") || file.starts_with("libmkl_rt") {
+        return Some(path);
+    }
+    libraries::find("libmkl_rt", &[], &[folder.to_owned()])
+        .into_iter()
+        .find(|whole| whole.parent().and_then(|its| its.canonicalize().ok()) == folder.canonicalize().ok())
 }
 
 /// Whether MKL's conditional numerical reproducibility is on, by `MKL_CBWR` or by `mkl_cbwr_set`. Neither has any

@@ -4,11 +4,13 @@
 //!
 //! - `symbols` lists what is exported, `site` finds the BLAS that each caller meant, and `host` describes it.
 //! - `screen` forwards the short calls that have no plan, on their sizes alone.
-//! - `gemm` and `vector` check a call that `reader` reads, `xerbla` reports a bad one, and `serve` decides.
+//! - `gemm`, `batch` and `vector` check a call that `reader` reads, `xerbla` reports a bad one, and `serve` decides.
 //! - `flags` and `threads` keep a served call to the floating-point state and the threads that the host's would have.
+//! - `stopwatch` times the calls of a recording.
 
 #![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 
+mod batch;
 mod flags;
 mod gemm;
 mod host;
@@ -16,6 +18,7 @@ mod reader;
 mod screen;
 mod serve;
 mod site;
+mod stopwatch;
 mod symbols;
 mod threads;
 mod vector;

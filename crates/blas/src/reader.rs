@@ -86,6 +86,13 @@ impl Reader<'_> {
         }
     }
 
+    /// An array, and its leading dimension.
+    #[inline(always)]
+    pub unsafe fn matrix(&mut self) -> (*mut u8, i64) {
+        // SAFETY: the caller's contract.
+        unsafe { (self.address(), self.size()) }
+    }
+
     /// An array.
     #[inline(always)]
     pub unsafe fn address(&mut self) -> *mut u8 {

@@ -4,7 +4,7 @@ use std::hash::Hash;
 use std::ptr;
 
 use kernsmith_core::{Device, Problem};
-use kernsmith_cpu::{Servable, Threads};
+use kernsmith_cpu::{Servable, Team, Threads};
 use kernsmith_dispatch::{Cache, Reason, Table, cpu, unnoticed, warn_once, with_stack};
 use kernsmith_dropin::plans_beside;
 use kernsmith_dropin::system::Next;
@@ -47,15 +47,20 @@ pub fn serve<S: CallKey>(
     let (library, limit) = (site.library.map_or(0, |library| ptr::from_ref(library).addr()), site.thread_limit());
     let apply = |decision: &Decision<S::Plan>| {
         let Some(plan) = &decision.plan else {
-            decision.counter.add();
+            site.count(&decision.counter);
             return site.target;
         };
-        let Err(reason) = flags::run(effect, site.rival().is_some(), || with_stack(|| run(plan))) else {
-            decision.counter.add();
+        let kernel = || match site.team().filter(|_| limit > 1) {
+            // SAFETY: the limit is what the host's library is set to.
+            Some(team) => unsafe { team.lend(limit as usize, || run(plan)) },
+            None => run(plan),
+        };
+        let Err(reason) = flags::run(effect, site.rival().is_some(), || with_stack(kernel)) else {
+            site.count(&decision.counter);
             return None;
         };
         let make = || Box::new(unnoticed(|| counter(site, &shape.problem(), limit, Fate::Forwarded(reason))));
-        decision.diverted[usize::from(reason == Reason::Traps)].get_or_init(make).add();
+        site.count(decision.diverted[usize::from(reason == Reason::Traps)].get_or_init(make));
         site.target
     };
     decisions.with(&(library, limit, *shape), || decide(site, shape, limit), apply)
@@ -70,8 +75,16 @@ fn decide<S: CallKey>(site: &Site, shape: &S, limit: u32) -> Decision<S::Plan> {
         Some(library) if library.has_fixed_bits => Err(Reason::OwnBits),
         _ => cpu::choose::<S::Plan>(&problem, &device, plans_beside(host), host),
     };
+    // The race was run on our own threads, which take up a call sooner.
+    let loses_lead = |team: Team| {
+        let lead_us = host.and_then(|host| plans_beside(Some(host)).ok()?.lead_us(&problem, &device, host));
+        lead_us.is_some_and(|lead_us| lead_us < team.handover_us(limit as usize))
+    };
     let (plan, fate) = match choice {
         Ok((plan, _)) if S::THREADS(&plan) > threads.ours => (None, Fate::Forwarded(Reason::Threads)),
+        Ok((plan, _)) if S::THREADS(&plan) > 1 && site.team().is_some_and(loses_lead) => {
+            (None, Fate::Forwarded(Reason::VendorFaster))
+        }
         Ok((plan, origin)) => (Some(Box::new(plan)), Fate::Served(origin)),
         Err(reason) => (None, Fate::Forwarded(reason)),
     };

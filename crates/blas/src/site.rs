@@ -6,15 +6,16 @@ use std::io::{self, Write};
 use std::{process, ptr};
 
 use kernsmith_core::{DType, DeviceId};
+use kernsmith_cpu::Team;
 use kernsmith_dispatch::{Table, unnoticed};
 use kernsmith_dropin::Mode;
-use kernsmith_dropin::system::{Frame, Function, Next, Object, Scope};
+use kernsmith_dropin::system::{Frame, Function, Next, Object, Scope, Signature, has_forked};
 use kernsmith_dropin::tally::{Caller, Counter};
 use once_cell::race::OnceRef;
 
 use crate::host::Library;
 use crate::reader::{Position, Reader};
-use crate::xerbla;
+use crate::{stopwatch, xerbla};
 
 /// Where to turn for a routine that we only count, if the linker dropped the program's BLAS for ours.
 const SYSTEM_LIBRARIES: [&CStr; 4] = [c"libblas.so.3", c"libcblas.so.3", c"libopenblas.so.0", c"libflexiblas.so.3"];
@@ -39,6 +40,18 @@ pub struct Symbol {
     pub interface: Interface,
 }
 
+impl Symbol {
+    /// How the host's function is called.
+    pub fn signature(&self) -> Signature {
+        match &self.routine[1..] {
+            "dot" | "asum" | "nrm2" => Signature { words: 5, returns_real: true },
+            "axpy" | "scal" | "copy" | "swap" | "samax" | "damax" => Signature { words: 6, returns_real: false },
+            "gemv" | "ger" => Signature { words: 12, returns_real: false },
+            _ => Signature { words: 16, returns_real: false },
+        }
+    }
+}
+
 pub struct Site {
     pub symbol: &'static Symbol,
     /// The host's function.
@@ -50,7 +63,12 @@ pub struct Site {
     is_nested: bool,
     /// Whether a call may be forwarded on its sizes alone, since it need not be counted under its problem.
     is_screened: bool,
+    /// Whether its calls go through the [`stopwatch`].
+    pub is_timed: bool,
+    pub is_in_this_library: bool,
     omp_in_parallel: Option<extern "C" fn() -> c_int>,
+    omp_get_num_threads: Option<extern "C" fn() -> c_int>,
+    team: Option<Team>,
     unsupported: OnceRef<'static, Counter>,
 }
 
@@ -88,7 +106,9 @@ impl Site {
         let Symbol { routine, prefix, suffix, .. } = symbol;
         let wrappers = [format!("{prefix}cblas_{routine}{suffix}"), format!("{prefix}{routine}sub_{suffix}")];
         let is_nested = target.is_some() && wrappers.iter().any(|wrapper| scope.is_inside(wrapper));
-        let omp = in_scope("omp_in_parallel").or_else(|| scope.in_files_named("omp", "omp_in_parallel"));
+        let is_timed = matches!(Mode::current(), Mode::Record | Mode::Explain);
+        // SAFETY: this is the signature of both functions that it is asked for.
+        let omp = |name| Some(unsafe { in_scope(name).or_else(|| scope.in_files_named("omp", name))?.cast() });
         Self {
             symbol,
             target,
@@ -96,8 +116,11 @@ impl Site {
             is_wide: library.map_or(Some(!symbol.suffix.is_empty()), |library| library.is_wide),
             is_nested,
             is_screened: !is_nested && Mode::current() == Mode::Serve,
-            // SAFETY: this is the function's signature.
-            omp_in_parallel: omp.map(|function| unsafe { function.cast() }),
+            is_timed,
+            is_in_this_library: is_timed && scope.is_ours(),
+            omp_in_parallel: omp("omp_in_parallel"),
+            omp_get_num_threads: is_timed.then(|| omp("omp_get_num_threads")).flatten(),
+            team: library.zip(target).and_then(|(library, target)| library.runtime.team(&scope, target)),
             unsupported: OnceRef::new(),
         }
     }
@@ -109,6 +132,26 @@ impl Site {
             return 1;
         }
         self.library.map_or(u32::MAX, |library| library.threads.get())
+    }
+
+    /// The threads of the OpenMP region that the caller is in, if calls are timed.
+    pub fn threads_in_region(&self) -> u32 {
+        self.omp_get_num_threads.map_or(1, |threads| threads().max(1) as u32)
+    }
+
+    /// The host's threads, if our kernels can run on them.
+    #[inline]
+    pub fn team(&self) -> Option<Team> {
+        self.team.filter(|team| team.survives_fork() || !has_forked())
+    }
+
+    /// Counts a call.
+    #[inline]
+    pub fn count(&self, counter: &Counter) {
+        counter.add();
+        if self.is_timed {
+            stopwatch::note(*counter);
+        }
     }
 
     /// The library that our kernels must beat, if calls may be forwarded at all.
@@ -140,7 +183,7 @@ impl Site {
         if self.is_screened {
             self.unsupported.get_or_init(make).add_up_to_limit();
         } else if !self.is_nested {
-            self.unsupported.get_or_init(make).add();
+            self.count(self.unsupported.get_or_init(make));
         }
         self.target.or_else(|| Some(self.last_resort()))
     }

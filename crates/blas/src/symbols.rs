@@ -1,7 +1,7 @@
 //! The exported functions. Each routine has a Fortran and a CBLAS symbol, in four spellings: plain, with the `64_` of
 //! builds whose integers have 64 bits, and both again behind the `scipy_` of the NumPy and SciPy wheels.
 
-use kernsmith_core::DType::{F32, F64};
+use kernsmith_core::DType::{Bf16, F16, F32, F64};
 use kernsmith_core::problem::Routine;
 use kernsmith_dropin::export;
 use kernsmith_dropin::system::{Frame, Next};
@@ -9,7 +9,7 @@ use kernsmith_dropin::system::{Frame, Next};
 use crate::reader::Reader;
 use crate::screen::{Screen, Size};
 use crate::site::{Interface, Site, Symbol};
-use crate::{gemm, vector};
+use crate::{batch, gemm, stopwatch, vector};
 
 macro_rules! symbol {
     ($interface:ident, $prefix:literal, $middle:expr, $suffix:literal, $routine:literal, $handler:ident) => {
@@ -52,6 +52,12 @@ unsafe fn size(reader: Reader, routine: Option<Routine>) -> Size {
     }
 }
 
+/// Hands on a call that is not forwarded on its sizes alone.
+#[inline(always)]
+fn unscreened(site: &'static Site, frame: &Frame, handle: fn(&'static Site, &Frame) -> Next) -> Next {
+    if site.is_timed { stopwatch::time(site, frame, handle) } else { handle(site, frame) }
+}
+
 /// Each symbol has its own copy of the screen, which knows where the sizes are. All share the handler behind it.
 macro_rules! served {
     ($($kind:expr => $single:literal $double:literal;)*) => {$(
@@ -62,7 +68,9 @@ macro_rules! served {
         const _: () = {
             #[cfg_attr(not(debug_assertions), inline(always))]
             fn screen(site: &'static Site, interface: Interface, frame: &Frame) -> Next {
-                let Some((library, reader)) = site.screened(interface, frame, $dtype) else { return handle(site, frame) };
+                let Some((library, reader)) = site.screened(interface, frame, $dtype) else {
+                    return unscreened(site, frame, handle);
+                };
                 // SAFETY: the symbols are those of this routine and type.
                 if Screen::forwards(library, unsafe { size(reader, $kind) }) { site.target } else { handle(site, frame) }
             }
@@ -86,12 +94,32 @@ macro_rules! served {
 macro_rules! counted {
     ($($why:literal: $($routine:literal)*;)*) => {$(
         const _: () = {
-            fn count(site: &Site, _: Interface, _: &Frame) -> Next {
-                site.unsupported($why)
+            fn count(site: &'static Site, _: Interface, frame: &Frame) -> Next {
+                unscreened(site, frame, |site, _| site.unsupported($why))
             }
             $(routine!($routine, count);)*
         };
     )*};
+}
+
+/// MKL's additions to CBLAS, which PyTorch calls. They have one spelling.
+macro_rules! extensions {
+    ($($routine:literal: $dtype:expr => $handle:path;)*) => {$(
+        const _: () = {
+            fn enter(site: &'static Site, _: Interface, frame: &Frame) -> Next {
+                // SAFETY: the symbol is that of this routine and type.
+                unscreened(site, frame, |site, frame| site.enter(frame, $dtype, |reader| unsafe { $handle(site, reader) }))
+            }
+            symbol!(Cblas, "", concat!("cblas_", $routine), "", $routine, enter);
+        };
+    )*};
+}
+
+extensions! {
+    "sgemm_batch": F32 => batch::handle;
+    "dgemm_batch": F64 => batch::handle;
+    "gemm_bf16bf16f32": Bf16 => gemm::handle;
+    "gemm_f16f16f32": F16 => gemm::handle;
 }
 
 served! {

@@ -1,14 +1,59 @@
-//! How many threads a BLAS is set to use. Programs change this as they run, to make room for their own.
+//! The threads of a BLAS: whose they are, and how many it is set to use. Programs change that as they run, to make room
+//! for their own.
 
 use std::ffi::c_int;
 
-use kernsmith_dropin::system::{Function, Object};
+use kernsmith_cpu::Team;
+use kernsmith_dropin::system::{Function, Object, Scope};
 
 /// The count is the low half of whatever integer it returns.
 type Getter = extern "C" fn() -> c_int;
 
 const MKL_DOMAIN_BLAS: c_int = 1;
+const OPENBLAS_PTHREADS: c_int = 1;
 const OPENBLAS_OPENMP: c_int = 2;
+
+/// Where a library gets its threads.
+#[derive(Clone, Copy)]
+pub enum Runtime {
+    /// It has none that can be borrowed.
+    Private,
+    /// From a pool of its own.
+    Pool(Team),
+    /// From OpenMP. MKL's layers name no runtime, and leave that to whoever links them.
+    OpenMp,
+}
+
+impl Runtime {
+    /// `function` finds a name in the library's own spelling.
+    pub fn of(object: &Object, function: impl Fn(&str) -> Option<Function>) -> Self {
+        // SAFETY: this is the function's signature.
+        let openblas = function("openblas_get_parallel").map(|kind| (unsafe { kind.cast::<Getter>() })());
+        if openblas == Some(OPENBLAS_PTHREADS) {
+            // SAFETY: the functions are those of such a build, which stays loaded.
+            let pool = unsafe { Team::of_openblas(|name| object.function(name).map(Function::address)) };
+            return pool.map_or(Self::Private, Self::Pool);
+        }
+        let uses_openmp = object.function("GOMP_parallel").or_else(|| function("MKL_Get_Max_Threads")).is_some();
+        if uses_openmp { Self::OpenMp } else { Self::Private }
+    }
+
+    /// The threads that the library's function `target` would use for a caller in this scope.
+    pub fn team(self, scope: &Scope, target: Function) -> Option<Team> {
+        match self {
+            Self::Private => None,
+            Self::Pool(team) => Some(team),
+            Self::OpenMp => {
+                // The loader looks among the libraries that all can see before it looks among the library's own.
+                let name = "GOMP_parallel";
+                let own = || target.object()?.function(name);
+                let runtime = scope.next(name).or_else(own).or_else(|| scope.near_caller(name))?.object()?;
+                // SAFETY: the functions are those of one runtime, and finding it has kept it loaded.
+                unsafe { Team::of_openmp(|name| runtime.function(name).map(Function::address)) }
+            }
+        }
+    }
+}
 
 /// The way to ask one library.
 pub enum ThreadCount {

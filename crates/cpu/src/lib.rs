@@ -2,18 +2,21 @@
 //!
 //! - `op` has a folder for each operation: its space and cost, its driver, and its calls of a vendor's library.
 //! - `backend` verifies and times any of them for the tuner.
-//! - `vendor` finds and loads BLAS libraries, and `pool` has the threads.
+//! - `vendor` finds and loads BLAS libraries, and `fortran` calls those that have no CBLAS.
+//! - `pool` has our threads, and `team` borrows those of a program's library.
 //!
 //! Threads share no packed operand, so a call has no barrier inside it: each packs the block of B that its own cache
 //! holds. Sharing would save some copying on very large products, and cost every other product its synchronisation.
 
 mod backend;
 mod device;
+mod fortran;
 mod limits;
 mod op;
 mod pool;
 mod servable;
 mod system;
+mod team;
 mod vendor;
 
 pub use backend::backend;
@@ -23,4 +26,5 @@ pub use op::gemm::family::{FAMILY_VERSION, default_config, source};
 pub use op::gemm::plan::{Call, PackedPlan, Plan};
 pub use op::{Arguments, family_version, space};
 pub use servable::Servable;
-pub use vendor::{vendor_at, vendor_version, vendors};
+pub use team::Team;
+pub use vendor::{pytorch, vendor_at, vendor_version, vendors};

@@ -22,7 +22,7 @@ use std::time::{Duration, Instant};
 
 use kernsmith_core::FloatState;
 
-use crate::system;
+use crate::{system, team};
 
 /// Long enough to bridge the other work between two products of a program.
 const SPIN_TIME: Duration = Duration::from_millis(2);
@@ -87,7 +87,8 @@ struct Worker {
 static POOL: AtomicPtr<Mutex<Vec<Worker>>> = AtomicPtr::new(null_mut());
 
 /// Calls `work` once with each number below `shares`, at the same time as far as threads are free. The same number
-/// goes to the same thread from call to call, so its data stays in that core's cache.
+/// goes to the same thread from call to call, so its data stays in that core's cache. The threads are those of the
+/// [`Team`](crate::Team) that was lent, if one was.
 pub(crate) fn fork_join<F: Fn(usize) + Copy + Sync>(shares: usize, work: F) {
     /// The C calling convention turns a panic into an abort. Unwinding would free what other threads still use.
     unsafe extern "C" fn perform<F: Fn(usize)>(captures: *const Captures, share: usize) {
@@ -97,10 +98,13 @@ pub(crate) fn fork_join<F: Fn(usize) + Copy + Sync>(shares: usize, work: F) {
     const { assert!(size_of::<F>() <= size_of::<Captures>() && align_of::<F>() <= align_of::<Captures>()) };
 
     // A trap must come on the caller's thread, and its handler may never return.
-    let float_state = (shares > 1).then(FloatState::current).filter(|state| !state.has_traps());
-    let Some((float_state, mut workers)) = float_state.and_then(|state| Some((state, pool().try_lock().ok()?))) else {
+    let Some(float_state) = (shares > 1).then(FloatState::current).filter(|state| !state.has_traps()) else {
         return (0..shares).for_each(work);
     };
+    if let Some(flags) = team::share_out(shares, float_state, &work) {
+        return raise(flags, float_state);
+    }
+    let Ok(mut workers) = pool().try_lock() else { return (0..shares).for_each(work) };
     let mut job = Job { perform: perform::<F>, float_state, captures: MaybeUninit::uninit() };
     // SAFETY: the closure fits, as was asserted, and `perform` is the one for its type.
     unsafe {
@@ -138,7 +142,12 @@ unsafe fn share_out(workers: &mut Vec<Worker>, shares: usize, job: &Job) {
             thread::yield_now();
         }
     }
-    if flags & !job.float_state.flags != 0 {
+    raise(flags, job.float_state);
+}
+
+/// Gives the caller the flags of those that did its shares.
+fn raise(flags: u32, before: FloatState) {
+    if flags & !before.flags != 0 {
         let own = FloatState::current();
         own.with_flags(own.flags | flags).install();
     }

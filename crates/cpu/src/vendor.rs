@@ -13,6 +13,7 @@ const OPENBLAS: &str = "OpenBLAS";
 const MKL: &str = "MKL";
 const BLIS: &str = "BLIS";
 const ACCELERATE: &str = "Accelerate";
+const PYTORCH_FILE: &str = "libtorch_cpu";
 /// The family of every vendor's configurations.
 const FAMILY: &str = "vendor";
 
@@ -35,21 +36,30 @@ pub fn vendors() -> Vec<Vendor> {
     found.into_iter().flatten().collect()
 }
 
-/// The library in this file, if it is named like a BLAS for the CPU.
+/// The MKL that PyTorch carries or is linked with, if this machine has PyTorch.
+pub fn pytorch() -> Option<Vendor> {
+    vendor_at(libraries::find(PYTORCH_FILE, &["torch/lib"], &[]).first()?)
+}
+
+/// The library in this file, if it is named like a BLAS for the CPU, or like a shared library that may have one inside.
 pub fn vendor_at(path: &Path) -> Option<Vendor> {
     // Debian's `libblas.so.3` is a link into a folder that is named for the real library.
     let real = path.canonicalize().ok().filter(|real| real.is_file())?;
     let lower = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     let (file, folder) = (lower(&real), real.parent().map(lower).unwrap_or_default());
-    if !["blas", "mkl", "blis"].iter().any(|word| file.contains(word))
-        || file.contains("cublas")
-        || file.contains("clblas")
-    {
-        return None;
-    }
+    let has = |words: &[&str]| words.iter().any(|word| file.contains(word));
     let named_in =
         |text: &str| [OPENBLAS, MKL, BLIS].into_iter().find(|name| text.contains(&name.to_ascii_lowercase()));
-    Some(Vendor { name: named_in(&file).or_else(|| named_in(&folder)).unwrap_or("BLAS").into(), path: path.to_owned() })
+    let name = if has(&["cublas", "clblas", "cudnn"]) {
+        return None;
+    } else if has(&["blas", "mkl", "blis", "lapack"]) {
+        named_in(&file).or_else(|| named_in(&folder)).unwrap_or(if has(&["lapack"]) { "LAPACK" } else { "BLAS" })
+    } else if has(&[PYTORCH_FILE]) && cfg!(target_arch = "x86_64") {
+        MKL
+    } else {
+        file.split_once(".so")?.0
+    };
+    Some(Vendor { name: name.into(), path: path.to_owned() })
 }
 
 /// Loads a library, and returns the version that a race against it records.
@@ -86,8 +96,8 @@ impl Blas {
         let default_threads = if is_accelerate { usize::MAX } else { 1 };
         let build = |(prefix, suffix)| Self { library, prefix, suffix, default_threads, is_accelerate };
         let mut builds = spellings.into_iter().map(build);
-        let blas = builds.find(|blas| blas.function::<unsafe extern "C" fn()>("cblas_sgemm").is_some());
-        let blas = blas.ok_or_else(|| unusable("it has no cblas_sgemm".into()))?;
+        let blas = builds.find(|blas| ["cblas_sgemm", "sgemm_", "dgemm_"].iter().any(|name| blas.has(name)));
+        let blas = blas.ok_or_else(|| unusable("it has no cblas_sgemm, sgemm_ or dgemm_".into()))?;
 
         let getters = ["openblas_get_num_threads", "MKL_Get_Max_Threads", "bli_thread_get_num_threads"];
         let getter = getters.into_iter().find_map(|name| blas.function::<unsafe extern "C" fn() -> c_int>(name));
@@ -100,6 +110,10 @@ impl Blas {
     pub fn function<F: Copy>(&self, name: &str) -> Option<F> {
         // SAFETY: `F` is always an unsafe function pointer, and the library is never unloaded.
         unsafe { self.library.get::<F>(format!("{}{name}{}", self.prefix, self.suffix).as_bytes()) }.ok().map(|f| *f)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.function::<unsafe extern "C" fn()>(name).is_some()
     }
 
     pub fn has_wide_integers(&self) -> bool {
@@ -134,9 +148,15 @@ impl Blas {
         }
     }
 
-    /// A function that sets the thread count. BLIS's takes 64 bits; the others read the low half.
+    /// A function that sets the thread count. BLIS's takes 64 bits; the others read the low half. Inside PyTorch, MKL
+    /// has only the one for the calling thread.
     fn thread_setter(&self) -> Option<unsafe extern "C" fn(i64)> {
-        let names = ["openblas_set_num_threads", "MKL_Set_Num_Threads", "bli_thread_set_num_threads"];
+        let names = [
+            "openblas_set_num_threads",
+            "MKL_Set_Num_Threads",
+            "MKL_Set_Num_Threads_Local",
+            "bli_thread_set_num_threads",
+        ];
         names.into_iter().find_map(|name| self.function(name))
     }
 

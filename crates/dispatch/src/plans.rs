@@ -112,6 +112,14 @@ impl Plans {
         Some(self.entry(section, problem).ok()??.time_us)
     }
 
+    /// By how much that winner beat a library, as a program calls it.
+    pub fn lead_us(&self, problem: &Problem, device: &Device, host: &Host) -> Option<f64> {
+        let section = self.sections().iter().find(|section| section.key == DeviceKey::of(device))?;
+        let entry = self.entry(section, problem).ok()??;
+        let named = entry.rivals.iter().filter(|rival| rival.name.eq_ignore_ascii_case(&host.name));
+        named.map(|rival| rival.default_us - entry.time_us).reduce(f64::min)
+    }
+
     pub(crate) fn sections(&self) -> &[Section] {
         self.file.sections()
     }

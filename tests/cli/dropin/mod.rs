@@ -5,9 +5,11 @@ mod blas;
 mod commands;
 mod cublas;
 mod differential;
+mod embedded;
 mod netlib;
 mod optimize;
 mod signals;
+mod times;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -40,10 +42,11 @@ impl User {
         self.shell_command(script).output().unwrap().into()
     }
 
-    /// The lines of `calls.csv` after its header, with this user's folder left out of paths.
+    /// The lines of `calls.csv` after its header, without their times, and with this user's folder left out of paths.
     fn logged(&self) -> Vec<String> {
         let log = String::from_utf8(self.read("calls.csv")).unwrap().replace(self.path("").to_str().unwrap(), "");
-        log.lines().skip_while(|line| line.starts_with('#')).skip(1).map(str::to_owned).collect()
+        let untimed = |line: &str| line.rsplitn(3, ',').last().unwrap().to_owned();
+        log.lines().skip_while(|line| line.starts_with('#')).skip(1).map(untimed).collect()
     }
 
     fn publish(&self, plan: &Plan) {

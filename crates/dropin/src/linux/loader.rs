@@ -33,6 +33,11 @@ impl Function {
         unsafe { mem::transmute_copy(&self) }
     }
 
+    /// Its address.
+    pub fn address(self) -> NonNull<c_void> {
+        self.0
+    }
+
     /// The library that defines it.
     pub fn object(self) -> Option<Object> {
         Object::at(self.0.addr().get())
@@ -90,6 +95,11 @@ impl Scope {
     /// The file that makes the call.
     pub fn caller(&self) -> Option<&Path> {
         self.caller.as_ref().map(Object::path)
+    }
+
+    /// Whether the call comes from this very library.
+    pub fn is_ours(&self) -> bool {
+        name_at(self.address) == name_at((is_ours as *const ()).addr())
     }
 
     /// Whether the call is made by the exported function of this name.

@@ -1,5 +1,6 @@
 //! All that is specific to Linux and its calling conventions.
 
+mod fork;
 mod loader;
 mod supervisor;
 mod trampoline;
@@ -11,9 +12,10 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::AtomicU64;
 use std::{io, ptr, slice};
 
+pub use fork::has_forked;
 pub use loader::{Function, Object, Scope};
 pub use supervisor::{exit_like, supervise};
-pub use trampoline::{Arguments, Frame, Next, contain, trampoline};
+pub use trampoline::{Arguments, Frame, Next, Signature, contain, trampoline};
 
 /// Whether programs can be given the drop-in libraries here.
 pub const CAN_PRELOAD: bool = true;

@@ -30,7 +30,45 @@ pub struct Frame {
 /// Where a call goes after its handler: on to a function, or with `None` back to its caller.
 pub type Next = Option<Function>;
 
+/// As much of a function's signature as it takes to call it.
+#[derive(Clone, Copy, Debug)]
+pub struct Signature {
+    /// A bound, of at most 16, on its integers and pointers. A few more than it has are read from the caller's frame.
+    pub words: usize,
+    /// Whether it returns a `double` or a `float`, and not an integer or nothing.
+    pub returns_real: bool,
+}
+
+/// A host's `xerbla` may throw an exception.
+#[rustfmt::skip]
+type AnyFunction<R> = unsafe extern "C-unwind" fn(
+    usize, usize, usize, usize, usize, usize, usize, usize, usize, usize, usize, usize, usize, usize, usize, usize,
+    f64, f64,
+) -> R;
+
 impl Frame {
+    /// Makes this call of a function, and takes its result for the call's own.
+    ///
+    /// # Safety
+    /// The function must be one that the call could have been forwarded to, and have this signature.
+    pub unsafe fn call(&self, function: Function, Signature { words, returns_real }: Signature) {
+        let mut arguments = self.arguments();
+        let [x, y] = [0, 1].map(|index| f64::from_bits(self.floats[index].get()));
+        // SAFETY: the caller's contract. A function ignores the registers and the words of the stack that it does not
+        // take, and a `float` is the low half of the register that holds a `double`.
+        unsafe {
+            let [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p] =
+                std::array::from_fn(|index| if index < words { arguments.word() } else { 0 });
+            if returns_real {
+                let function: AnyFunction<f64> = function.cast();
+                self.set_real(function(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, x, y).to_bits());
+            } else {
+                let function: AnyFunction<usize> = function.cast();
+                self.set_integer(function(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, x, y));
+            }
+        }
+    }
+
     /// The arguments, from the first.
     #[inline]
     pub fn arguments(&self) -> Arguments<'_> {

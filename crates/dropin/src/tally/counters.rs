@@ -2,7 +2,7 @@
 //! kind of call writes nothing, and leaves nothing behind.
 //!
 //! The table has levels, each twice the size of the last. A row takes the first free slot near its hash, on the lowest
-//! level that has one. `MACHINE-LEVEL.counts` is mapped: the slots' hashes, the lanes of counters, and a word that is
+//! level that has one. `MACHINE-LEVEL.counts` is mapped: the slots' hashes, the lanes of counters, a lane of times, and a word that is
 //! set when a call could not be counted. `MACHINE-LEVEL.rows` says what each hash stands for, and is only appended to.
 
 use std::collections::HashMap;
@@ -13,10 +13,11 @@ use std::path::{Path, PathBuf};
 use std::process;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::time::Duration;
 
 use once_cell::race::OnceBox;
 
-use super::Row;
+use super::{Row, Total};
 use crate::system;
 
 /// Threads count in different lanes, so that they do not fight for a cache line.
@@ -57,6 +58,13 @@ impl Counter {
         }
     }
 
+    /// Adds the time of a call that has been counted.
+    pub fn add_time(&self, time: Duration) {
+        if let Some(word) = self.words.get(LANES * self.slots) {
+            word.fetch_add(time.as_nanos() as u64, Relaxed);
+        }
+    }
+
     #[inline]
     fn lane(&self) -> Option<&AtomicU64> {
         // The stack's address tells threads apart, and is cheaper to reach than thread-local storage in a library.
@@ -71,7 +79,7 @@ const fn slots(level: usize) -> usize {
 }
 
 const fn words(level: usize) -> usize {
-    (1 + LANES) * slots(level) + 1
+    (1 + LANES + 1) * slots(level) + 1
 }
 
 /// This machine's counts at a level. A mapping is not coherent between the machines that share a folder.
@@ -147,16 +155,17 @@ impl Level {
         self.words.last() != Some(&0)
     }
 
-    /// The rows that have calls, with their counts.
-    pub fn rows(&self) -> io::Result<Vec<(Row, u64)>> {
+    /// The rows that have calls, with their totals.
+    pub fn rows(&self) -> io::Result<Vec<(Row, Total)>> {
         let calls = |slot| self.words.iter().skip(self.slots + slot).step_by(self.slots).take(LANES).sum::<u64>();
-        let mut counts: HashMap<_, _> =
-            (0..self.slots).map(|slot| (self.words[slot], calls(slot))).filter(|&(_, calls)| calls > 0).collect();
+        let time = |slot: usize| Duration::from_nanos(self.words[(1 + LANES) * self.slots + slot]);
+        let totals = (0..self.slots).map(|slot| (self.words[slot], Total { calls: calls(slot), time: time(slot) }));
+        let mut counts: HashMap<_, _> = totals.filter(|(_, total)| total.calls > 0).collect();
         let records = if counts.is_empty() { Vec::new() } else { fs::read(self.path.with_extension("rows"))? };
         let (mut rest, mut rows) = (records.as_slice(), Vec::new());
         // The last record may be half written, and processes that raced for a slot have each written its row.
         while let Ok(((hash, row), after)) = postcard::take_from_bytes::<(u64, Row)>(rest) {
-            rows.extend(counts.remove(&hash).map(|calls| (row, calls)));
+            rows.extend(counts.remove(&hash).map(|total| (row, total)));
             rest = after;
         }
         Ok(rows)

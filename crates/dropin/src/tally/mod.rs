@@ -4,7 +4,9 @@ mod counters;
 
 use std::collections::BTreeMap;
 use std::io;
+use std::ops::AddAssign;
 use std::path::Path;
+use std::time::Duration;
 
 use kernsmith_core::{DeviceId, Problem};
 use kernsmith_dispatch::{Origin, Reason, Table, WARNED, warn_once};
@@ -29,6 +31,21 @@ pub struct Row {
     pub library: String,
     /// Who computed it.
     pub fate: Fate,
+}
+
+/// All the calls of a [`Row`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Total {
+    /// How many there were.
+    pub calls: u64,
+    /// How long they took. It is zero if they were not timed: on a GPU, or within a call that was.
+    pub time: Duration,
+}
+
+impl AddAssign for Total {
+    fn add_assign(&mut self, other: Self) {
+        *self = Self { calls: self.calls.saturating_add(other.calls), time: self.time.saturating_add(other.time) };
+    }
 }
 
 /// Who computed a call.
@@ -101,10 +118,15 @@ pub fn prepare(folder: &Path) -> io::Result<()> {
 
 /// The calls that all processes have counted in a folder so far.
 pub fn read(folder: &Path) -> io::Result<BTreeMap<Row, u64>> {
+    Ok(read_totals(folder)?.into_iter().map(|(row, total)| (row, total.calls)).collect())
+}
+
+/// The same, with their times.
+pub fn read_totals(folder: &Path) -> io::Result<BTreeMap<Row, Total>> {
     let mut totals = BTreeMap::new();
     for level in levels(folder)? {
-        for (row, calls) in level.rows()? {
-            *totals.entry(row).or_default() += calls;
+        for (row, total) in level.rows()? {
+            *totals.entry(row).or_default() += total;
         }
     }
     Ok(totals)

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use kernsmith_core::{DeviceId, Problem, ProblemError};
 use kernsmith_tune::learn::parse_problems;
-use kernsmith_workload::{Content, Profile};
+use kernsmith_workload::{Content, Format, Profile, RowKind};
 use serde::Serialize;
 
 pub use file::{is_path, name_of, read_content, read_text};
@@ -39,11 +39,13 @@ pub struct Row {
     pub threads: Option<usize>,
     /// The path or name of the library that took a logged call.
     pub library: Option<String>,
+    /// How long all those calls took when they were logged or traced.
+    pub time_us: Option<f64>,
 }
 
 impl From<Problem> for Row {
     fn from(problem: Problem) -> Self {
-        Self { problem, class: None, calls: 1.0, device: None, threads: None, library: None }
+        Self { problem, class: None, calls: 1.0, device: None, threads: None, library: None, time_us: None }
     }
 }
 
@@ -54,7 +56,7 @@ pub struct Untuned {
     pub what: String,
     /// How often it is called.
     pub calls: f64,
-    /// Its share of a trace's time or of a model's FLOPs.
+    /// Its share of a trace's or a program's time, or of a model's FLOPs.
     pub share: Option<f64>,
 }
 
@@ -80,6 +82,8 @@ pub struct Inputs {
     pub warnings: Vec<String>,
     /// Whether the calls are those of one step of a trace or a model.
     pub per_step: bool,
+    /// Whether some are a model's, which no program is known to make.
+    pub has_model: bool,
 }
 
 /// An input that cannot be read. The message names the place.
@@ -132,12 +136,17 @@ impl Inputs {
         let per_step = |calls: u64| calls as f64 / tuning.steps.max(1) as f64;
         self.per_step = true;
         self.warnings.extend(profile.warnings.iter().cloned());
-        self.rows.extend(
-            tuning
-                .candidates
-                .iter()
-                .map(|candidate| Row { calls: per_step(candidate.calls), ..candidate.problem.clone().into() }),
-        );
+        self.has_model |= matches!(profile.format, Format::Onnx | Format::Mace);
+        // Such a program calls the BLAS that its PyTorch brings, so that is the one to beat.
+        let is_on_cpu = profile.format == Format::PyTorch && profile.rows.iter().all(|row| row.kind == RowKind::Op);
+        let library = is_on_cpu.then(kernsmith_cpu::pytorch).flatten().map(|it| it.path.to_string_lossy().into_owned());
+        self.rows.extend(tuning.candidates.iter().map(|candidate| Row {
+            calls: per_step(candidate.calls),
+            device: is_on_cpu.then_some(DeviceId::Cpu),
+            library: library.clone(),
+            time_us: candidate.time_ns.map(|time_ns| per_step(time_ns) / 1e3),
+            ..candidate.problem.clone().into()
+        }));
         self.untuned.extend(tuning.untuned.iter().map(|untuned| Untuned {
             what: untuned.what.to_owned(),
             calls: per_step(untuned.calls),

@@ -27,6 +27,9 @@ enum Column {
     Library,
     /// Why a logged call cannot be tuned.
     Unsupported,
+    /// A logged call's time in all, and that over the program's.
+    Time,
+    Share,
     Ignored,
 }
 
@@ -81,7 +84,14 @@ impl Header {
             // A lone column of problems needs no quotes around their commas.
             let delimiter = if line.as_bytes().contains(&delimiter) { delimiter } else { b'|' };
             let cells = records(line, delimiter).next()?.ok()?;
-            let columns = cells.iter().map(clean).map(|name| (name.to_owned(), Column::named(name))).collect();
+            // In other tables than a log, columns of these names could mean anything.
+            let is_log = cells.iter().any(|name| Column::named(clean(name)) == Column::Unsupported);
+            let column = |name: &str| match name {
+                "time_us" if is_log => Column::Time,
+                "share" if is_log => Column::Share,
+                _ => Column::named(name),
+            };
+            let columns = cells.iter().map(clean).map(|name| (name.to_owned(), column(name))).collect();
             Some(Self { preamble, delimiter, columns })
         })
     }
@@ -167,12 +177,13 @@ pub(super) fn read(name: &str, text: &str, header: &Header, inputs: &mut Inputs)
         }
         match read_row(header, &record).map_err(|error| InputError::at_line(name, line, error))? {
             Entry::Row(row) => inputs.rows.push(*row),
-            Entry::Untuned { what, calls } => {
+            Entry::Untuned { what, calls, share } => {
                 let position = *untuned.entry(what).or_insert_with_key(|what| {
                     inputs.untuned.push(Untuned { what: what.clone(), calls: 0.0, share: None });
                     inputs.untuned.len() - 1
                 });
-                inputs.untuned[position].calls += calls;
+                let all = &mut inputs.untuned[position];
+                (all.calls, all.share) = (all.calls + calls, all.share.into_iter().chain(share).reduce(|a, b| a + b));
             }
         }
         inputs.check_room(name)?;
@@ -200,7 +211,7 @@ fn warn_of_what_is_ignored(name: &str, text: &str, header: &Header, inputs: &mut
 
 enum Entry {
     Row(Box<Row>),
-    Untuned { what: String, calls: f64 },
+    Untuned { what: String, calls: f64, share: Option<f64> },
 }
 
 fn read_row(header: &Header, record: &StringRecord) -> Result<Entry, ProblemError> {
@@ -214,11 +225,17 @@ fn read_row(header: &Header, record: &StringRecord) -> Result<Entry, ProblemErro
             .transpose()
     };
     let calls = count(Column::Calls, "calls")?.unwrap_or(1) as f64;
+    let amount = |column, name| {
+        let parse = |text: &str| text.replace(',', ".").parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0);
+        cell(column)
+            .map(|text| parse(text).ok_or_else(|| ProblemError::new(name, text, "a number, 0 or more")))
+            .transpose()
+    };
 
     if let Some(why) = cell(Column::Unsupported) {
         let op = cell(Column::Op).or(cell(Column::Problem).and_then(|text| text.split(':').next()));
         let what = op.map_or_else(|| why.to_owned(), |op| format!("{op} ({why})"));
-        return Ok(Entry::Untuned { what, calls });
+        return Ok(Entry::Untuned { what, calls, share: amount(Column::Share, "share")? });
     }
     let problem = match cell(Column::Problem) {
         Some(text) => bounded(text)?.parse()?,
@@ -237,5 +254,6 @@ fn read_row(header: &Header, record: &StringRecord) -> Result<Entry, ProblemErro
         device: cell(Column::Device).map(device).transpose()?,
         threads: count(Column::Threads, "threads")?.filter(|&threads| threads > 0),
         library: cell(Column::Library).map(str::to_owned),
+        time_us: amount(Column::Time, "time_us")?,
     })))
 }

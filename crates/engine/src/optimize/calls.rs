@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kernsmith_core::DeviceId;
 use kernsmith_dropin::tally::{self, Fate};
 
 use super::program::Run;
@@ -15,6 +16,8 @@ const SHARE: f64 = 0.99;
 /// A byte takes about as long as this many operations on any device, and so does this part of a call.
 const FLOPS_PER_BYTE: f64 = 20.0;
 const FLOPS_PER_CALL: f64 = 1e4;
+/// Puts the calls that were timed on the same scale.
+const FLOPS_PER_US: f64 = 1e5;
 
 /// The problems with the most work first, each with its calls in one step, or in the whole run if there are no steps.
 pub fn worth_tuning(survey: &Run, tried: &Tried) -> Vec<Row> {
@@ -29,7 +32,13 @@ pub fn worth_tuning(survey: &Run, tried: &Tried) -> Vec<Row> {
     let unraceable = unraceable(survey);
     calls.retain(|row, _| !unraceable.contains(&row.library));
     let steps = survey.timeline.as_ref().map_or(1, |timeline| timeline.steps.max(1));
-    let mut rows: Vec<_> = calls.into_iter().filter_map(|(call, count)| row_of(call, count, steps)).collect();
+    let totals = tally::read_totals(&survey.folder.join("calls")).unwrap_or_default();
+    let timed_row = |(call, count): (tally::Row, f64)| {
+        let total = totals.get(&call).filter(|_| call.device == Some(DeviceId::Cpu));
+        let each_us = total.map(|total| total.time.as_secs_f64() * 1e6 / total.calls as f64);
+        row_of(call, count, steps).map(|row| Row { time_us: each_us.map(|each_us| each_us * row.calls), ..row })
+    };
+    let mut rows: Vec<_> = calls.into_iter().filter_map(timed_row).collect();
     rows.sort_by(|a, b| work(b).total_cmp(&work(a)));
     let mut left = SHARE * rows.iter().map(work).sum::<f64>();
     rows.retain(|row| {
@@ -55,6 +64,7 @@ fn row_of(call: tally::Row, count: f64, steps: usize) -> Option<Row> {
     Some(Row {
         problem,
         class: None,
+        time_us: None,
         calls: count / steps as f64,
         device: call.device,
         threads: Some(call.threads).filter(|&threads| threads > 0),
@@ -63,5 +73,6 @@ fn row_of(call: tally::Row, count: f64, steps: usize) -> Option<Row> {
 }
 
 fn work(row: &Row) -> f64 {
-    row.calls * (row.problem.flops() + FLOPS_PER_BYTE * row.problem.bytes() + FLOPS_PER_CALL)
+    let estimate = || row.calls * (row.problem.flops() + FLOPS_PER_BYTE * row.problem.bytes() + FLOPS_PER_CALL);
+    row.time_us.map_or_else(estimate, |time_us| FLOPS_PER_US * time_us)
 }

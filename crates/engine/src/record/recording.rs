@@ -5,11 +5,12 @@
 //! holds, which the system releases even if its holder is killed.
 
 use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
-use std::{env, thread};
+use std::{env, process, thread};
 
 use kernsmith_dropin::tally;
 use kernsmith_files::{Destination, SideFolder};
@@ -22,6 +23,8 @@ const TURN: &str = "turn.lock";
 const PRESENCE: &str = "presence.lock";
 /// The calls that the file held before this recording, where they are to be kept.
 const EARLIER: &str = "earlier.csv";
+/// Ends the name of the file in which a recorder says how long its program has run.
+const SECONDS: &str = ".seconds";
 
 /// How often the log is written while the program runs, in case this process is killed with it.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
@@ -33,6 +36,9 @@ pub struct Recording {
     file: Destination,
     folder: SideFolder,
     presence: File,
+    start: Instant,
+    /// This recorder's file of [`SECONDS`].
+    own_seconds: String,
 }
 
 impl Recording {
@@ -49,7 +55,10 @@ impl Recording {
                 turn => break (folder, turn?),
             }
         };
-        let recording = Self { presence: open_lock(&path.join(PRESENCE))?, file, folder };
+        // Ranks on different machines may have the same process id.
+        let own_seconds = format!("{:016x}{SECONDS}", RandomState::new().hash_one(process::id()));
+        let presence = open_lock(&path.join(PRESENCE))?;
+        let recording = Self { presence, file, folder, start: Instant::now(), own_seconds };
         if recording.is_alone() {
             recording.start(append).inspect_err(|_| drop(recording.remove_folder()))?;
         }
@@ -114,14 +123,20 @@ impl Recording {
 
     /// The whole log, once some call has been counted.
     fn sum(&self) -> io::Result<Option<Log>> {
-        let counted = tally::read(self.folder.path())?;
+        let counted = tally::read_totals(self.folder.path())?;
         if counted.is_empty() {
             return Ok(None);
         }
         let earlier = fs::read(self.folder.path().join(EARLIER)).or_else(|error| ignore(ErrorKind::NotFound, error))?;
         let mut log = Log::from_csv(&earlier)?;
         log.job = job();
-        counted.into_iter().for_each(|(row, calls)| log.add(row, calls));
+        counted.into_iter().for_each(|(row, total)| log.add(row, total));
+        self.folder.replace(&self.own_seconds, self.start.elapsed().as_secs_f64().to_string().as_bytes())?;
+        for name in self.folder.names()?.iter().filter(|name| is_seconds(name)) {
+            let seconds = fs::read_to_string(self.folder.path().join(name))?.parse().unwrap_or(0.0);
+            log.program_time =
+                log.program_time.saturating_add(Duration::try_from_secs_f64(seconds).unwrap_or_default());
+        }
         Ok(Some(log))
     }
 
@@ -131,7 +146,7 @@ impl Recording {
 
     /// Removes only files of the kinds that a recording makes, in case the user has put others there.
     fn remove_files(&self, is_doomed: impl Fn(&str) -> bool) -> io::Result<()> {
-        let is_ours = |name: &str| [TURN, PRESENCE, EARLIER].contains(&name) || tally::owns(name);
+        let is_ours = |name: &str| [TURN, PRESENCE, EARLIER].contains(&name) || is_seconds(name) || tally::owns(name);
         let names = self.folder.names()?;
         names.iter().filter(|name| is_ours(name) && is_doomed(name)).try_for_each(|name| self.folder.remove(name))
     }
@@ -142,6 +157,10 @@ impl Recording {
         self.folder.remove(TURN)?;
         self.folder.remove_if_empty()
     }
+}
+
+fn is_seconds(name: &str) -> bool {
+    name.strip_suffix(SECONDS).is_some_and(|stem| stem.len() == 16 && u64::from_str_radix(stem, 16).is_ok())
 }
 
 fn ignore<T: Default>(kind: ErrorKind, error: io::Error) -> io::Result<T> {

@@ -70,5 +70,8 @@ pub fn vendor(kind: DeviceKind, library: &str) -> Option<Vendor> {
     if path.is_file() {
         return (exports.vendor_at)(&std::path::absolute(path).ok()?);
     }
+    if kind == DeviceKind::Cpu && library.eq_ignore_ascii_case("PyTorch") {
+        return kernsmith_cpu::pytorch();
+    }
     (exports.vendors)().into_iter().find(|vendor| vendor.name.eq_ignore_ascii_case(library))
 }

@@ -1,5 +1,6 @@
 //! What `tune` takes from the predictor, and what it gives back to it.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use kernsmith_core::plan::DeviceKey;
@@ -18,6 +19,10 @@ const ALWAYS_PICKED_FROM: usize = 10_000;
 const LEAST_SHARE: Duration = Duration::from_millis(250);
 /// A further session is not worth starting for less.
 const LEAST_SESSION: Duration = Duration::from_millis(500);
+/// The problems with this share of the recorded time get this share of the budget, if this many others would wait.
+const HEAD_TIME: f64 = 0.95;
+const HEAD_BUDGET: f64 = 0.85;
+const LONG_TAIL: usize = 16;
 
 /// The share of the budget that is kept for training the predictor and verifying its configurations, which on a GPU
 /// must also be compiled.
@@ -25,16 +30,53 @@ fn training_share(device: &Device) -> f64 {
     if device.id.kind() == DeviceKind::Cpu { 0.06 } else { 0.12 }
 }
 
-/// Tunes problems, each given with its calls, the most arithmetic first. Of a very large workload, those that lie next
-/// to tuned ones are left to the predictor.
-pub(super) fn tune(
-    testbed: &Testbed,
-    store: &Store,
-    problems: &[(Problem, f64)],
-    target: &Target,
-    options: &Options,
-    observer: &Observer,
-) -> Result<Vec<Finding>, TuningError> {
+/// What the sessions of one device share.
+#[derive(Clone, Copy)]
+pub(super) struct Tuner<'a> {
+    pub testbed: &'a Testbed,
+    pub store: &'a Store,
+    /// The time of all of a problem's calls in the program, where that is known.
+    pub recorded_us: &'a HashMap<Problem, f64>,
+    pub target: &'a Target,
+    pub observer: &'a Observer<'a>,
+}
+
+impl Tuner<'_> {
+    /// Tunes problems, each given with its calls. A long tail that has little of the recorded time comes last, with what
+    /// the others leave of the budget.
+    pub fn tune(self, problems: &[(Problem, f64)], options: &Options) -> Result<Vec<Finding>, TuningError> {
+        let times: Vec<_> = problems.iter().map(|(it, _)| self.recorded_us.get(it).copied().unwrap_or(0.0)).collect();
+        let Some((head, tail)) = head_and_tail(&times) else { return tune_in_sessions(self, problems, options) };
+        let (start, mut findings) = (Instant::now(), vec![Finding::from(Shortfall::out_of_budget()); problems.len()]);
+        for (part, share) in [(head, HEAD_BUDGET), (tail, 1.0)] {
+            let budget = options.budget.saturating_sub(start.elapsed()).mul_f64(share);
+            let some: Vec<_> = part.iter().map(|&index| problems[index].clone()).collect();
+            if share < 1.0 || budget > LEAST_SESSION || self.observer.is_cancelled() {
+                let found = tune_in_sessions(self, &some, &Options { budget, ..options.clone() })?;
+                part.into_iter().zip(found).for_each(|(index, finding)| findings[index] = finding);
+            }
+        }
+        Ok(findings)
+    }
+}
+
+/// The places of the problems that have most of the time, and of the others, if those are many.
+fn head_and_tail(times: &[f64]) -> Option<(Vec<usize>, Vec<usize>)> {
+    let mut head: Vec<_> = (0..times.len()).collect();
+    head.sort_by(|&a, &b| times[b].total_cmp(&times[a]));
+    let mut left = Some(HEAD_TIME * times.iter().sum::<f64>()).filter(|&time| time > 0.0)?;
+    let last = head.iter().position(|&index| {
+        left -= times[index];
+        left <= 0.0
+    })?;
+    let tail = head.split_off(last + 1);
+    (tail.len() >= LONG_TAIL).then_some((head, tail))
+}
+
+/// Takes the most arithmetic first. Of a very large workload, the problems that lie next to tuned ones are left to the
+/// predictor.
+fn tune_in_sessions(tuner: Tuner, problems: &[(Problem, f64)], options: &Options) -> Result<Vec<Finding>, TuningError> {
+    let Tuner { testbed, store, recorded_us, target, observer } = tuner;
     let start = Instant::now();
     let left = || options.budget.saturating_sub(start.elapsed());
     let mut findings: Vec<Option<Finding>> = vec![None; problems.len()];
@@ -61,8 +103,11 @@ pub(super) fn tune(
             observer.warn(&warning);
         }
         picked.sort_unstable();
-        let assignments =
-            picked.iter().map(|&index| assignment(&problems[index], &testbed.device, &target.fixes)).collect();
+        let assign = |called: &(Problem, f64)| Assignment {
+            recorded_us: recorded_us.get(&called.0).copied(),
+            ..assignment(called, &testbed.device, &target.fixes)
+        };
+        let assignments = picked.iter().map(|&index| assign(&problems[index])).collect();
         let share = left().mul_f64(covered as f64 / waiting as f64).max(LEAST_SHARE * picked.len() as u32);
         let options = Options { budget: share.min(left()), ..options.clone() };
         let found = tune_and_train(testbed.clone(), store, assignments, target, &options, observer)?;
@@ -98,4 +143,17 @@ fn tune_and_train(
         problems.into_iter().zip(&findings).filter_map(|(it, found)| is_news(found).then_some(it)).collect();
     session.train(&news, &|problem| backends::space(problem, &device), options.budget)?;
     Ok(findings)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_long_tail_of_recorded_problems_is_put_last() {
+        let times = |tiny: usize| [vec![1.0; tiny], vec![400.0, 0.0, 550.0]].concat();
+        let (head, tail) = head_and_tail(&times(40)).unwrap();
+        assert_eq!((head, tail.len()), (vec![42, 40], 41));
+        assert_eq!((head_and_tail(&times(4)), head_and_tail(&[0.0; 99])), (None, None));
+    }
 }

@@ -19,6 +19,8 @@ pub(super) struct Group {
     pub vendors: Vec<Vendor>,
     /// The distinct problems, each with all its calls.
     pub problems: Vec<(Problem, f64)>,
+    /// The time of all those calls, for the problems that were timed in the program.
+    pub recorded_us: HashMap<Problem, f64>,
     /// Each row's place in the input, in rising order, and that of its problem.
     pub rows: Vec<(usize, usize)>,
 }
@@ -71,6 +73,9 @@ impl Group {
                 self.problems.len() - 1
             });
             self.problems[*position].1 += rows[*index].calls;
+            if let Some(time_us) = rows[*index].time_us {
+                *self.recorded_us.entry(self.problems[*position].0.clone()).or_default() += time_us;
+            }
         }
     }
 

@@ -9,11 +9,12 @@ use kernsmith_tune::session::{Assignment, Finding, Session, Shortfall, Testbed};
 use kernsmith_tune::store::Store;
 
 use super::choice::Chooser;
+use super::learning::Tuner;
 use super::placement::{Group, assignment, place};
 use super::shard::split;
 use super::{
     DEFAULT_BUDGET, Effort, Event, Observer, Origin, ResultRow, Results, SESSION_PROBLEMS, Served, Target, TuningError,
-    VendorTime, backends, learning, store_path, stored,
+    VendorTime, backends, store_path, stored,
 };
 use crate::input::Row;
 
@@ -38,16 +39,26 @@ pub fn tune(rows: &[Row], target: &Target, effort: &Effort, observer: &Observer)
     let store = Store::open(&path)?;
     store.prepare_for_writing()?;
 
-    let mut problems_left: usize = groups.iter().map(|group| group.problems.len()).sum();
+    // Groups share the budget by their problems, and mostly by their recorded time if all have some.
+    let recorded_us = |group: &Group| group.recorded_us.values().sum::<f64>();
+    let (all_problems, all_us): (usize, f64) =
+        (groups.iter().map(|group| group.problems.len()).sum(), groups.iter().map(recorded_us).sum());
+    let is_timed = groups.iter().all(|group| recorded_us(group) > 0.0) && all_us.is_finite();
+    let claim = |group: &Group| {
+        group.problems.len() as f64 / all_problems as f64
+            + if is_timed { 4.0 * recorded_us(group) / all_us } else { 0.0 }
+    };
+    let mut claims_left: f64 = groups.iter().map(claim).sum();
     let tune_group = |group: &Group| {
         let left = effort.budget.unwrap_or(DEFAULT_BUDGET).saturating_sub(start.elapsed());
-        let options = effort.options(left.mul_f64(group.problems.len() as f64 / problems_left as f64));
-        problems_left -= group.problems.len();
+        let options = effort.options(left.mul_f64(claim(group) / claims_left.max(claim(group))));
+        claims_left -= claim(group);
         on_each_device(group, target, Some(options.budget), observer, &|testbed, problems| {
             let store = Store::open(&path)?;
             store.prepare_for_writing()?;
             Ok(Part {
-                findings: learning::tune(testbed, &store, problems, target, &options, observer)?,
+                findings: Tuner { testbed, store: &store, recorded_us: &group.recorded_us, target, observer }
+                    .tune(problems, &options)?,
                 origins: Vec::new(),
             })
         })

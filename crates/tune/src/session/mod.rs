@@ -76,6 +76,8 @@ pub struct Assignment {
     pub restricted: bool,
     /// How often the workload calls it.
     pub calls: f64,
+    /// How long all those calls took in the program, if they were timed.
+    pub recorded_us: Option<f64>,
     /// Configurations to try before the space's own starts, best first. [`Session::bench`] times the first.
     pub suggestions: Vec<Config>,
 }
@@ -83,7 +85,7 @@ pub struct Assignment {
 impl Assignment {
     /// A problem that is called once, with its whole space.
     pub fn new(problem: Problem, space: Space) -> Self {
-        Self { problem, space, restricted: false, calls: 1.0, suggestions: Vec::new() }
+        Self { problem, space, restricted: false, calls: 1.0, recorded_us: None, suggestions: Vec::new() }
     }
 }
 

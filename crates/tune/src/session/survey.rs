@@ -14,6 +14,9 @@ use crate::worker::Halt;
 /// Checking, timing and racing one candidate takes at least this many calls, counting the references. Each vendor
 /// takes as many again.
 const LEAST_CALLS: f64 = 20.0;
+/// What a first race costs beyond its calls, and the share of its time that a problem may gain however near its floor.
+const FIRST_RACE_US: f64 = 150e3;
+const LEAST_GAIN: f64 = 0.05;
 /// The first pass tries more than one configuration a problem only while it is on course to take this share of the
 /// budget.
 const SURVEY_SHARE: f64 = 0.6;
@@ -27,7 +30,7 @@ const CUTOFF_RATIO: f64 = 1.15;
 const MAX_FAILURES: usize = 24;
 
 impl Session<'_> {
-    /// Gives a winner to each task that has none, the cheapest first, as far as the budget goes.
+    /// Gives a winner to each task that has none, as far as the budget goes.
     pub(super) fn survey(&mut self, tasks: &mut [Task]) -> Result<(), SessionError> {
         let busy = tasks.iter().filter(|task| task.needs_race() || task.wants_search).count();
         if busy == 0 {
@@ -36,8 +39,10 @@ impl Session<'_> {
         let budget = self.options.budget;
         self.race_allowance = budget.mul_f64(RACE_SHARE / busy as f64).min(FULL_ALLOWANCE);
         let mut waiting: Vec<_> = tasks.iter_mut().filter(|task| task.needs_race()).collect();
-        waiting.sort_by(|a, b| a.problem.flops().total_cmp(&b.problem.flops()));
+        self.put_in_order(&mut waiting);
         self.prepare(compile_order(&waiting))?;
+        // A new device's floors are known only now.
+        self.put_in_order(&mut waiting);
         self.clock.excuse(self.clock.elapsed().saturating_sub(budget.mul_f64(START_UP_SHARE)));
 
         for task in &mut waiting {
@@ -52,7 +57,7 @@ impl Session<'_> {
 
         let (total, cutoff) = (waiting.len(), budget.mul_f64(CUTOFF_RATIO));
         let (start, span) = (self.clock.elapsed(), self.remaining());
-        // The cheapest problem is never cut off, so that every run makes progress.
+        // The first problem is never cut off, so that every run makes progress.
         for (done, task) in waiting.into_iter().enumerate() {
             if done > 0 && self.clock.elapsed() + self.least_cost(task) > cutoff {
                 continue;
@@ -81,6 +86,17 @@ impl Session<'_> {
             self.first_race(task, None)?;
         }
         Ok(())
+    }
+
+    /// First come the tasks with the most recorded time to gain, for what their first race costs. Those that were not
+    /// timed follow, the cheapest first.
+    fn put_in_order(&self, tasks: &mut [&mut Task]) {
+        let worth = |task: &Task| {
+            let Some(recorded_us) = task.recorded_us else { return 0.0 };
+            let gain_us = (recorded_us - task.calls * self.floor_us(&task.problem)).max(LEAST_GAIN * recorded_us);
+            gain_us / (FIRST_RACE_US + 2.0 * LEAST_CALLS * recorded_us / task.calls.max(1.0))
+        };
+        tasks.sort_by(|a, b| worth(b).total_cmp(&worth(a)).then(a.problem.flops().total_cmp(&b.problem.flops())));
     }
 
     fn least_cost(&self, task: &Task) -> Duration {

@@ -22,6 +22,7 @@ pub(super) struct Task {
     pub space: Space,
     pub restricted: bool,
     pub calls: f64,
+    pub recorded_us: Option<f64>,
     pub search: Search,
     /// What to evaluate before the search proposes anything.
     pub initial: Vec<Config>,
@@ -65,7 +66,7 @@ pub(super) struct Costs {
 impl Task {
     /// A task that knows nothing of earlier runs.
     pub fn new(assignment: Assignment, seed: u64) -> Self {
-        let Assignment { problem, space, restricted, calls, mut suggestions } = assignment;
+        let Assignment { problem, space, restricted, calls, recorded_us, mut suggestions } = assignment;
         suggestions.retain(|config| space.contains(config));
         let mut search = Search::new(space.clone(), seed);
         suggestions.iter().for_each(|config| search.suggest(config.clone()));
@@ -82,6 +83,7 @@ impl Task {
             space,
             restricted,
             calls,
+            recorded_us,
             search,
             passed: Vec::new(),
             failures: Vec::new(),

@@ -14,6 +14,7 @@ use crate::planted::space;
 
 crate::tests![
     every_problem_is_raced_before_any_is_searched_and_the_most_called_is_searched_first,
+    the_most_recorded_time_is_raced_first,
     a_problem_too_big_for_the_budget_is_refused_before_any_is_timed,
     a_cancelled_run_keeps_every_measurement_and_the_next_repeats_none,
     a_larger_budget_or_more_evaluations_search_on,
@@ -35,6 +36,23 @@ fn every_problem_is_raced_before_any_is_searched_and_the_most_called_is_searched
     bench.tune_all(assignments.into(), &Observer { on_event: &on_event, ..Observer::default() });
     let expected = ["raced gemm:2x2x20", "raced gemm:3x3x20", "raced gemm:4x4x20", "search gemm:3x3x20"];
     assert_eq!(steps.lock().unwrap()[..4], expected);
+}
+
+fn the_most_recorded_time_is_raced_first() {
+    let problems = [("gemm:2x2x20", Some(1e2)), ("gemm:3x3x20", None), ("gemm:4x4x20", Some(1e5))];
+    let raced = Mutex::new(Vec::new());
+    let on_event = |event: Event<'_>| {
+        if let Event::Raced { problem, .. } = event {
+            raced.lock().unwrap().push(problem.to_string());
+        }
+    };
+    let assignments = problems.map(|(problem, recorded_us)| Assignment {
+        calls: 50.0,
+        recorded_us,
+        ..assignment(problem, space(&["none"], 1))
+    });
+    Bench::new().tune_all(assignments.into(), &Observer { on_event: &on_event, ..Observer::default() });
+    assert_eq!(raced.lock().unwrap()[..3], ["gemm:4x4x20", "gemm:2x2x20", "gemm:3x3x20"]);
 }
 
 fn a_problem_too_big_for_the_budget_is_refused_before_any_is_timed() {

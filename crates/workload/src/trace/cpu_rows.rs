@@ -37,7 +37,8 @@ pub(super) fn rows(nest: &Nest) -> Vec<Row> {
     // Backwards, so that an op's callees are done before it.
     for op in (0..nest.len()).rev().filter(|&span| nest.role(span).is_op()) {
         let (span, call, inner) = (nest.span(op), &nest.signature(op).call, callees[op as usize]);
-        let charge = scopes.charge(op, Clues::default(), None);
+        let addend_copied = scopes.family(op) == Family::MatMul && super::gpu_rows::copies_addend(nest, op);
+        let charge = scopes.charge(op, Clues { addend_copied, ..Clues::default() }, None);
         let span_ns = span.end.abs_diff(span.start);
         let mut row = Row {
             kind: RowKind::Op,

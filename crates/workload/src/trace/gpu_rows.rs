@@ -104,7 +104,7 @@ fn launched(activity: &Activity, scope: Row) -> Launched {
 }
 
 /// `addmm` without a bias epilogue expands its addend and copies it into the result.
-fn copies_addend(nest: &Nest, op: u32) -> bool {
+pub(super) fn copies_addend(nest: &Nest, op: u32) -> bool {
     nest.inside(op).any(|inner| &*nest.signature(inner).call.op == "aten::expand")
 }
 

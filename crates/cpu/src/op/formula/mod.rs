@@ -8,6 +8,7 @@ mod cblas;
 mod direct;
 mod family;
 mod folds;
+mod fortran;
 mod loops;
 mod real;
 mod state;
@@ -42,7 +43,9 @@ impl Kernels for Formula {
 
     fn blas_calls(&self, library: &Blas, _: &Device) -> Vec<(&'static str, Box<dyn Prepared>)> {
         let Problem::Blas(blas) = &self.0 else { return Vec::new() };
-        cblas::bind(library, blas).map(|bound| (blas.routine.name(), Box::new(bound) as _)).into_iter().collect()
+        let by_cblas = cblas::bind(library, blas).map(|bound| Box::new(bound) as Box<dyn Prepared>);
+        let call = by_cblas.or_else(|| Some(Box::new(fortran::bind(library, blas)?)));
+        call.map(|call| (blas.routine.name(), call)).into_iter().collect()
     }
 
     /// For gemv, the scalars of most real calls, for which libraries have their fastest paths.

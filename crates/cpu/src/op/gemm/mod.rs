@@ -4,18 +4,18 @@
 //! - `plan` runs one: it shares the product among threads, cuts each share into blocks that fit the caches, packs
 //!   operands where the configuration says so, and calls the register tiles of `kernsmith-tiles`.
 
-mod cblas;
 pub(crate) mod family;
 pub(crate) mod plan;
+mod vendor;
 
 use std::hint::black_box;
 use std::ptr;
 
 use kernsmith_core::{Config, ConfigError, Device, Gemm, Problem, Rules, Space, Trial};
 
-use self::cblas::{Routine, Style};
 use self::family::schedule::Tile;
 use self::plan::{Call, Plan};
+use self::vendor::{Routine, Style};
 use super::{Arguments, Kernels, Prepared};
 use crate::Servable;
 use crate::vendor::Blas;
