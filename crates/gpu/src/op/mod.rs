@@ -1,5 +1,6 @@
 //! The operations that a GPU computes. Each is a folder here, and a line in [`of`] and in [`family_version`].
 
+mod conv;
 mod formula;
 mod gemm;
 
@@ -12,6 +13,7 @@ use crate::runtime::cuda::Context;
 use crate::runtime::{Capacity, Language, Plan};
 use crate::vendor::VendorCall;
 use crate::vendor::cublas::Cublas;
+use crate::vendor::pytorch::PyTorch;
 #[cfg(feature = "opencl")]
 use crate::{runtime::opencl::Queue, vendor::clblast::ClBlast};
 
@@ -21,13 +23,16 @@ pub(crate) fn of(problem: &Problem) -> Option<Box<dyn Kernels>> {
         Problem::Gemm(gemm) => Some(Box::new(*gemm)),
         Problem::Blas(blas) => Some(Box::new(formula::Formula { fused: blas.fused(), blas: Some(*blas) })),
         Problem::Expr(expr) => Some(Box::new(formula::Formula { fused: expr.fused(), blas: None })),
-        Problem::Conv(_) | Problem::Job(_) => None,
+        Problem::Conv(conv) => Some(Box::new(*conv)),
+        Problem::Job(_) => None,
     }
 }
 
 /// This build's version of one of CUDA's families.
 pub fn family_version(family: &str) -> Option<u32> {
-    [gemm::family_version, formula::family_version].into_iter().find_map(|version| version(family))
+    [gemm::family_version, formula::family_version, conv::family_version]
+        .into_iter()
+        .find_map(|version| version(family))
 }
 
 /// One canonical problem of an operation, on any GPU. The first two methods are enough to tune, check and export it.
@@ -45,6 +50,11 @@ pub(crate) trait Kernels {
 
     /// The ways in which cuBLAS computes it, the default first.
     fn cublas(&self, _: &Rc<Cublas>) -> Vec<VendorCall<Context>> {
+        Vec::new()
+    }
+
+    /// The same for PyTorch's operators.
+    fn pytorch(&self, _: &PyTorch) -> Vec<VendorCall<Context>> {
         Vec::new()
     }
 

@@ -9,6 +9,7 @@ mod kernel;
 pub(crate) mod limits;
 pub(crate) mod nvrtc;
 mod program;
+pub(crate) mod sizing;
 mod tensor_map;
 mod timer;
 

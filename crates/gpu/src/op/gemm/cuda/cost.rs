@@ -4,7 +4,8 @@
 use kernsmith_core::device::CudaSpec;
 use kernsmith_core::{Estimate, Gemm};
 
-use super::schedule::{Schedule, fitting_blocks};
+use super::schedule::Schedule;
+use crate::runtime::cuda::sizing::fitting_blocks;
 
 /// The clock that is left when the tensor cores draw all the power allowed.
 const CYCLES_PER_US: f64 = 1530.0;

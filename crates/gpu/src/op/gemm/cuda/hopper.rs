@@ -4,11 +4,12 @@ use kernsmith_core::device::CudaSpec;
 use kernsmith_core::{Config, Estimate, Gemm, Param, Trans};
 
 use super::cost::{self, TileWork};
-use super::schedule::{Schedule, fitting_blocks, input_alignments, line_alignment, odd_pitch, slice_counts};
+use super::schedule::{Schedule, input_alignments, line_alignment};
 use super::settings::{Settings, usual_early, usual_group};
-use super::{Applied, Design, config_of, filling_splits, source_for};
+use super::{Applied, Design, config_of, source_for};
 use crate::runtime::Source;
 use crate::runtime::cuda::headers::{self, ASYNC_COPY, with_wgmma};
+use crate::runtime::cuda::sizing::{filling_splits, fitting_blocks, odd_pitch, slice_counts};
 use crate::runtime::cuda::{BoxShape, TensorMap};
 
 /// The depth of a step: one 128-byte swizzled line.

@@ -166,20 +166,3 @@ fn source_for(kernel: &str, gemm: &Gemm) -> Source {
 fn config_of(family: &str, values: &[(&str, usize)]) -> Config {
     values.iter().fold(Config::new(family), |config, &(name, value)| config.with(name, value as i64))
 }
-
-/// The ways to split K that bring `tiles` closest to a few blocks per multiprocessor, as (slices, in a cluster).
-fn filling_splits(tiles: usize, steps: usize, spec: &CudaSpec) -> Vec<(usize, usize)> {
-    let mut splits = vec![(1, 0)];
-    for per_sm in [1, 2, 3] {
-        let most = (per_sm * spec.multiprocessors / tiles.max(1)).min(steps / 2);
-        let fitting = |limit: usize| Some(schedule::largest_slice_count(limit, spec)).filter(|&count| count > 1);
-        splits.extend(fitting(most).map(|slices| (slices, 0)));
-        // Large clusters cannot use every multiprocessor, so one slice fewer may be all that fits.
-        let in_cluster =
-            [most, most.saturating_sub(1), most.min(4)].map(|limit| fitting(limit.min(schedule::MAX_CLUSTER)));
-        splits.extend(in_cluster.into_iter().flatten().map(|slices| (slices, 1)));
-    }
-    splits.sort_unstable();
-    splits.dedup();
-    splits
-}

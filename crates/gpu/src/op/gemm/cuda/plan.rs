@@ -5,7 +5,7 @@ use kernsmith_core::{DType, Gemm, Layout};
 
 use super::schedule::Schedule;
 use super::{Applied, source_for};
-use crate::runtime::cuda::{TensorMap, headers};
+use crate::runtime::cuda::{TensorMap, headers, sizing};
 use crate::runtime::{Address, Arg, Grid, Launch, Plan, Source};
 
 const HELPER_THREADS: usize = 256;
@@ -48,7 +48,10 @@ pub(super) fn of(gemm: &Gemm, spec: &CudaSpec, applied: &dyn Applied) -> Plan {
     plan.launches.push(Launch::new("gemm", grid.overlapping(), args));
 
     if schedule.has_partials() {
-        let (grid, args) = (reduce_grid(gemm, schedule, spec), vec![call(&packed, schedule, [a, b], partials)]);
+        let (grid, args) = (
+            sizing::reduce_grid(gemm.batch * gemm.m * gemm.n.div_ceil(4), schedule.slices, spec),
+            vec![call(&packed, schedule, [a, b], partials)],
+        );
         plan.launches.push(Launch { source: plan.sources.len() - 1, kernel: "reduce", grid, args });
     }
     plan
@@ -107,13 +110,4 @@ fn repack(gemm: &Gemm, schedule: &Schedule, to: [Address; 2]) -> Launch {
     // The kernel takes two jobs, and with one row of blocks does only the first.
     jobs.resize(2, jobs[0].clone());
     Launch { source: 1, kernel: "repack", grid: grid.overlapping(), args: jobs }
-}
-
-fn reduce_grid(gemm: &Gemm, schedule: &Schedule, spec: &CudaSpec) -> Grid {
-    let quads = gemm.batch * gemm.m * gemm.n.div_ceil(4);
-    // With few results and many slices, several threads share a quad, so that all the loads are in flight at once.
-    let to_fill_the_chip = (1024 * spec.multiprocessors).div_ceil(quads);
-    let sharers = schedule.slices.div_ceil(8).min(to_fill_the_chip).next_power_of_two().min(32);
-    let across = HELPER_THREADS / sharers;
-    Grid { threads: [across, sharers, 1], ..Grid::linear(quads.div_ceil(across), 0) }.overlapping()
 }

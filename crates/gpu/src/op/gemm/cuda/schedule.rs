@@ -1,19 +1,13 @@
 //! How a family spreads one problem over the GPU, in the terms that all families share.
 
-use std::collections::BTreeSet;
-
 use kernsmith_core::device::CudaSpec;
 use kernsmith_core::{DType, Gemm, Layout};
 
 use crate::runtime::cuda::BoxShape;
+use crate::runtime::cuda::sizing::{CLUSTER_MULTIPROCESSORS, MAX_CLUSTER};
 
 /// The copy engine's box for each of the kernel's A, B and C that it moves.
 pub type Boxes = [Option<BoxShape>; 3];
-
-/// The most blocks in a cluster that every Hopper GPU can run.
-pub const MAX_CLUSTER: usize = 8;
-/// A cluster needs all its room within one group of 16 multiprocessors. It may ask for a quarter of that.
-const CLUSTER_MULTIPROCESSORS: usize = 4;
 
 /// The launch of a family's kernel, and the helpers that it needs before and after.
 #[derive(Clone, Debug, Default)]
@@ -112,36 +106,4 @@ pub fn line_alignment(layout: &Layout, dtype: DType, align: usize) -> usize {
 /// [`line_alignment`] of A and B.
 pub fn input_alignments(gemm: &Gemm) -> [usize; 2] {
     [gemm.a(), gemm.b()].map(|layout| line_alignment(&layout, gemm.dtype, gemm.align))
-}
-
-/// The numbers of slices worth trying: small ones, and those that fill the chip with one, or a few, tiles.
-fn unsorted_slice_counts(spec: &CudaSpec) -> impl Iterator<Item = usize> {
-    let sms = spec.multiprocessors;
-    let filling = [1, 2, 3, 4, 5, 6, 8, 10, 12].map(|tiles| sms / tiles);
-    (1..=8).chain(filling.into_iter().chain([2 * sms / 3, 2 * sms, 3 * sms, 4 * sms]).filter(|&count| count > 8))
-}
-
-/// The values of `slices`.
-pub fn slice_counts(spec: &CudaSpec) -> BTreeSet<usize> {
-    unsorted_slice_counts(spec).collect()
-}
-
-/// The largest of them within a limit, or else 1.
-pub fn largest_slice_count(limit: usize, spec: &CudaSpec) -> usize {
-    if limit <= 8 {
-        limit.max(1)
-    } else {
-        unsorted_slice_counts(spec).filter(|&count| count <= limit).max().unwrap_or(1)
-    }
-}
-
-/// The smallest odd multiple of `unit` that is at least `length`. Lines at such a pitch start in different banks.
-pub fn odd_pitch(length: usize, unit: usize) -> usize {
-    (length.div_ceil(unit) | 1) * unit
-}
-
-/// How many blocks of this much shared memory fit in a multiprocessor. The driver adds 1 KiB to each.
-pub fn fitting_blocks(shared_bytes: usize, spec: &CudaSpec) -> usize {
-    let reserved = if spec.capability >= 80 { 1024 } else { 0 };
-    (spec.shared_bytes + reserved) / (shared_bytes + reserved).max(1)
 }

@@ -5,8 +5,8 @@
 
 use kernsmith_core::{Config, Estimate, Gemm, Launch};
 
-use super::schedule::largest_slice_count;
 use super::{Applied, ProblemRules};
+use crate::runtime::cuda::sizing::largest_slice_count;
 
 /// A split whose estimate is this far behind another's is not worth ranking.
 const HOPELESS_RATIO: f64 = 1.2;

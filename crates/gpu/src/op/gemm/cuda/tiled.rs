@@ -5,11 +5,12 @@ use kernsmith_core::device::CudaSpec;
 use kernsmith_core::{Config, DType, Estimate, Gemm, Math, Param, Trans};
 
 use super::cost::{self, TileWork};
-use super::schedule::{Schedule, fitting_blocks, input_alignments, odd_pitch, slice_counts};
+use super::schedule::{Schedule, input_alignments};
 use super::settings::Settings;
-use super::{Applied, Design, config_of, filling_splits, source_for};
+use super::{Applied, Design, config_of, source_for};
 use crate::runtime::Source;
 use crate::runtime::cuda::headers::{self, ASYNC_COPY, BARRIERS};
+use crate::runtime::cuda::sizing::{filling_splits, fitting_blocks, odd_pitch, slice_counts};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tiled {

@@ -1,0 +1,214 @@
+//! A reference to one of PyTorch's tensors.
+
+use std::ffi::c_void;
+use std::mem::{self, MaybeUninit};
+use std::ptr::null_mut;
+use std::slice;
+
+use kernsmith_core::DType;
+
+use crate::Aten;
+use crate::functions::Optional;
+
+/// An `at::Tensor*`. Such a tensor is one word, which points to what it shares with its copies.
+pub type Handle = *mut c_void;
+
+/// Up to three tensors that a C++ function returns. C++ returns even one through memory, and so does a struct of this size.
+#[repr(C)]
+pub(crate) struct Returned(pub [MaybeUninit<usize>; 3]);
+
+/// `c10::ScalarType` of each of our types.
+const TYPES: [(DType, i32); 4] = [(DType::F16, 5), (DType::F32, 6), (DType::F64, 7), (DType::Bf16, 15)];
+const BYTE: i32 = 0;
+
+/// A device, as `c10::Device` has it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    kind: i32,
+    /// The number of a GPU.
+    pub index: i32,
+}
+
+impl Place {
+    /// The CPU.
+    pub const CPU: Self = Self { kind: 0, index: -1 };
+
+    /// A GPU.
+    pub const fn cuda(index: i32) -> Self {
+        Self { kind: 1, index }
+    }
+
+    /// Whether it is a GPU.
+    pub const fn is_cuda(self) -> bool {
+        self.kind == 1
+    }
+}
+
+/// The operands of a problem that one of PyTorch's operators is to compute.
+#[derive(Clone, Copy)]
+pub struct Memory<'a> {
+    /// The address of each.
+    pub operands: &'a [usize],
+    /// Where they are.
+    pub place: Place,
+    /// Whether the result must be copied there from the tensor that PyTorch makes, which a program would simply keep.
+    pub wants_result: bool,
+}
+
+/// Keeps a tensor alive. It may be undefined, as an absent result is.
+pub struct Tensor {
+    pub(crate) aten: &'static Aten,
+    pub(crate) handle: Handle,
+}
+
+impl Drop for Tensor {
+    fn drop(&mut self) {
+        // SAFETY: the handle is ours.
+        unsafe { (self.aten.aoti_torch_delete_tensor_object)(self.handle) };
+    }
+}
+
+impl Aten {
+    /// Takes a tensor from a kernel's stack.
+    ///
+    /// # Safety
+    /// The word must be a tensor, which nothing else frees.
+    pub unsafe fn take_tensor(&'static self, word: u64) -> Tensor {
+        Tensor { aten: self, handle: std::ptr::with_exposed_provenance_mut(word as usize) }
+    }
+
+    /// The undefined tensor.
+    pub fn undefined(&'static self) -> Tensor {
+        let mut handle = null_mut();
+        // SAFETY: the pointer is to a live handle.
+        unsafe { (self.aoti_torch_new_uninitialized_tensor)(&mut handle) };
+        Tensor { aten: self, handle }
+    }
+
+    /// Takes over a tensor that C++ has just returned. The undefined one that it replaces counts no references.
+    pub(crate) unsafe fn adopt(&'static self, returned: MaybeUninit<usize>) -> Tensor {
+        let tensor = self.undefined();
+        // SAFETY: the handle points to one word, and the caller has a tensor in `returned`.
+        unsafe { tensor.handle.cast::<usize>().write(returned.assume_init()) };
+        tensor
+    }
+
+    /// A tensor from PyTorch's allocator, of bytes if it has no type. PyTorch's exception passes through if there is no room.
+    pub fn empty(&'static self, sizes: &[i64], strides: &[i64], dtype: Option<DType>, place: Place) -> Tensor {
+        let (code, device) = (dtype.map_or(BYTE, code_of) as i8, [place.kind as i8, place.index as i8]);
+        // SAFETY: PyTorch checks the sizes, and returns one tensor.
+        unsafe {
+            let (layout, pinned) = (Optional(0, false), Optional(false, false));
+            self.adopt(
+                (self.empty_strided)(
+                    sizes.into(),
+                    strides.into(),
+                    Optional(code, true),
+                    layout,
+                    Optional(device, true),
+                    pinned,
+                )
+                .0[0],
+            )
+        }
+    }
+
+    /// A tensor that is a view of our own memory.
+    pub(crate) fn view(
+        &'static self,
+        address: usize,
+        [sizes, strides]: [&[i64]; 2],
+        dtype: DType,
+        place: Place,
+    ) -> Option<Tensor> {
+        let (mut handle, rank, code) = (null_mut(), sizes.len() as i64, code_of(dtype));
+        // SAFETY: both lists have that rank, and the memory is not touched here.
+        let status = unsafe {
+            (self.aoti_torch_create_tensor_from_blob)(
+                address,
+                rank,
+                sizes.as_ptr(),
+                strides.as_ptr(),
+                0,
+                code,
+                place.kind,
+                place.index,
+                &mut handle,
+            )
+        };
+        (status == 0).then(|| Tensor { aten: self, handle })
+    }
+}
+
+fn code_of(dtype: DType) -> i32 {
+    TYPES.into_iter().find_map(|(known, code)| (known == dtype).then_some(code)).unwrap_or(BYTE)
+}
+
+impl Tensor {
+    fn ask<T: Default>(&self, getter: unsafe extern "C-unwind" fn(Handle, *mut T) -> i32) -> T {
+        let mut value = T::default();
+        // SAFETY: the handle is live. A getter that fails leaves the value as it was.
+        unsafe { getter(self.handle, &mut value) };
+        value
+    }
+
+    fn list(&self, getter: unsafe extern "C-unwind" fn(Handle, *mut *const i64) -> i32) -> &[i64] {
+        let (start, rank) = (self.ask(getter), self.ask(self.aten.aoti_torch_get_dim));
+        // SAFETY: the tensor keeps one number for each dimension.
+        if start.is_null() { &[] } else { unsafe { slice::from_raw_parts(start, rank as usize) } }
+    }
+
+    /// Gives it up to a kernel's stack.
+    pub fn into_word(self) -> u64 {
+        mem::ManuallyDrop::new(self).handle.expose_provenance() as u64
+    }
+
+    /// Whether there is a tensor. All else may be asked only if so.
+    pub fn is_defined(&self) -> bool {
+        self.ask(self.aten.aoti_torch_is_defined)
+    }
+
+    /// Its length along each dimension.
+    pub fn sizes(&self) -> &[i64] {
+        self.list(self.aten.aoti_torch_get_sizes)
+    }
+
+    /// The elements from one index to the next, along each dimension.
+    pub fn strides(&self) -> &[i64] {
+        self.list(self.aten.aoti_torch_get_strides)
+    }
+
+    /// Its type, if kernels compute in that.
+    pub fn dtype(&self) -> Option<DType> {
+        let code = self.ask(self.aten.aoti_torch_get_dtype);
+        TYPES.into_iter().find_map(|(dtype, known)| (known == code).then_some(dtype))
+    }
+
+    /// Its device.
+    pub fn place(&self) -> Place {
+        Place {
+            kind: self.ask(self.aten.aoti_torch_get_device_type),
+            index: self.ask(self.aten.aoti_torch_get_device_index),
+        }
+    }
+
+    /// The address of its first element.
+    pub fn address(&self) -> usize {
+        self.ask(self.aten.torch_get_const_data_ptr)
+    }
+
+    /// Overwrites it with another's values.
+    pub fn copy_from(&self, other: &Self) {
+        // SAFETY: both are live, and PyTorch checks their shapes.
+        unsafe { (self.aten.copy)(self.handle, other.handle, false) };
+    }
+
+    /// Its sum over these dimensions.
+    pub fn sum(&self, dimensions: &[i64]) -> Self {
+        // SAFETY: it is live, PyTorch checks the dimensions, and one tensor is returned.
+        unsafe {
+            self.aten
+                .adopt((self.aten.sum)(self.handle, Optional(dimensions.into(), true), false, Optional(0, false)).0[0])
+        }
+    }
+}

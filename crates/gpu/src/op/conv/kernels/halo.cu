@@ -1,0 +1,213 @@
+// The forward pass and the data gradient on Hopper's tensor cores. The source is loaded once for all the taps of a patch,
+// and NCHW is transposed on its way into shared memory. Each consumer multiplies 64 filters by BN slots. Blocks are
+// persistent, so the producers load the next tile while the consumers store this one.
+//
+// Constants: SOURCE_SLOTS, SOURCE_PITCH, SOURCE_RUN (see `Patch`), TARGET_RUN (the places that are stored together, in NCHW),
+// MOST_TAPS (in any patch), PATCH_AT and BUFFERS_AT (offsets in a stage, and in shared memory), RESIDENT (blocks in a multiprocessor),
+// PRODUCER_REGISTERS and CONSUMER_REGISTERS (0 leaves the registers evenly shared).
+
+typedef Patch<Source, !IS_DATA, SOURCE_SLOTS, BK, SOURCE_PITCH, SOURCE_RUN> SourcePatch;
+constexpr int TAP_BYTES = BK * BM * sizeof(In), CHANNEL_TILES = GROUPS / MERGED * TARGET_TILES;
+
+// A unit of work is one tile in every phase.
+struct Unit {
+    u32 tile, first_slot;
+
+    INLINE Unit(u32 unit) : tile(unit % CHANNEL_TILES), first_slot(unit / CHANNEL_TILES * BN) {}
+    INLINE bool exists(const Call& call) const { return first_slot < call.images * grid().volume(); }
+};
+
+INLINE void load_bytes(u32 to, const void* from, u32 bytes, u32 barrier) {
+    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
+                 ::"r"(to), "l"(from), "r"(bytes), "r"(barrier) : "memory");
+}
+
+INLINE void multiply(Sums& sums, u64 a, u64 b) {
+    if constexpr (sizeof(In) == 2) {
+        wgmma(sums, a, b);
+    } else {
+        asm volatile("wgmma.mma_async.sync.aligned.m64n" TEXT(BN) "k8.f32.tf32.tf32 {" SUM_REGISTERS "}, " INPUT_0 ", " INPUT_1 ", 1, 1, 1;"
+                     : SUM_OPERANDS(sums) : "l"(a), "l"(b));
+    }
+}
+
+INLINE void produce(const Call& call, const u8* packed, u8* shared) {
+    Ring ring = {shared_address(shared)};
+    SourcePatch patch;
+    for (u32 number = blockIdx.x; Unit(number).exists(call); number += gridDim.x) {
+        const Unit unit(number);
+#pragma unroll 1
+        for (int step = 0; step < PATCH_COUNT * SOURCE_TILES; step++, ring.advance()) {
+            const PatchOfTaps& own = PATCHES[step / SOURCE_TILES];
+            const int source_tile = step % SOURCE_TILES;
+            patch.fetch(call.first, call.images, unit.first_slot, own.corner, unit.tile / TARGET_TILES, source_tile * BK);
+            wait_for_phase(ring.empty(), ring.parity ^ 1);
+            if (threadIdx.x % PRODUCERS == 0) {
+                const u8* const weights = packed + u64((unit.tile * SOURCE_TILES + source_tile) * TAP_COUNT + own.first_tap) * TAP_BYTES;
+                arrive_expecting(ring.full(), own.taps * TAP_BYTES);
+                load_bytes(ring.base + ring.offset(), weights, own.taps * TAP_BYTES, ring.full());
+            }
+            patch.deposit(shared + ring.offset() + PATCH_AT);
+            ring.hand_over();
+        }
+    }
+}
+
+// One result straight from its definition.
+INLINE Out recompute(const Call& call, const Index& index, int channel) {
+    const int group = channel / Target::GROUP_DEPTH;
+    Sum sum = 0;
+#pragma unroll 1
+    for (int tap = 0; tap < TAPS; tap++) {
+        Triple place = split(tap, windows()).place;
+        bool is_met = true;
+#pragma unroll
+        for (int a = 0; a < 3; a++) {
+            const int target = index.place.at[a], reach = place.at[a] * axis(a).dilation - axis(a).pad;
+            is_met &= (target - reach) % phases().at[a] == 0;
+            place.at[a] = IS_DATA ? (target - reach) / axis(a).stride : target * axis(a).stride + reach;
+        }
+#pragma unroll 1
+        for (int source = 0; is_met && Source::has(place) && source < Source::GROUP_DEPTH; source++) {
+            sum += widen(call.first[Source::offset(index.image, group * Source::GROUP_DEPTH + source, place)]) *
+                   widen(call.second[joining_weight(group, source, channel % Target::GROUP_DEPTH, tap)]);
+        }
+    }
+    return finish(sum, bias_of(call, channel));
+}
+
+// One consumer's tile on its way to the target, through a buffer that is laid out as the target is.
+struct Results {
+    static constexpr int SLOTS = 128 / sizeof(Out), LINE = CHANNELS_LAST ? 64 : SLOTS, PITCH = LINE + UNIT;
+    static constexpr int LINES = CHANNELS_LAST ? SLOTS : 64, RUN = CHANNELS_LAST ? UNIT : TARGET_RUN;
+    static constexpr int ACROSS = LINE / RUN, DOWN = 128 / ACROSS;
+    typedef Vector<Out, RUN> Run;
+
+    const Call& call;
+    Out* buffer;
+    int consumer, phase;
+    u32 first_slot;
+    int first_channel, channels;
+
+    INLINE void meet() const { asm volatile("bar.sync %0, 128;" ::"r"(1 + consumer) : "memory"); }
+
+    // Calls `visit(index, channel, place in the buffer)` for each run that this thread stores, of the slots from `start` on.
+    template <typename Visit>
+    INLINE void for_each_run(int start, Visit visit) const {
+        const int position = threadIdx.x % ACROSS * RUN;
+#pragma unroll
+        for (int down = 0; down < LINES; down += DOWN) {
+            const int line = down + threadIdx.x % 128 / ACROSS;
+            const int slot = start + (CHANNELS_LAST ? line : position), channel = CHANNELS_LAST ? position : line;
+            Index index = split(first_slot + slot, grid());
+            index.place = target_place(index.place, phase);
+            const bool is_inside = slot < BN && index.image < call.images && Target::has(index.place);
+            if (is_inside && (WIDE_TARGET % BM == 0 || channel < channels)) visit(index, first_channel + channel, line * PITCH + position);
+        }
+    }
+
+    INLINE Out* address(const Index& index, int channel) const { return call.result + Target::offset(index.image, channel, index.place); }
+
+    INLINE void store(const Sums& sums) const {
+        // Lane l holds slots 8j + 2(l % 4) and the next, for every j, of rows l / 4 and l / 4 + 8 of its warp's sixteen.
+        const int row = threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4, column = threadIdx.x % 4 * 2;
+        Sum biases[2];
+#pragma unroll
+        for (int half = 0; half < 2; half++) biases[half] = row + 8 * half < channels ? bias_of(call, first_channel + row + 8 * half) : 0;
+        bool has_nan = false;
+#pragma unroll
+        for (int start = 0; start < BN; start += SLOTS) {
+            meet();
+#pragma unroll
+            for (int i = 0; i < SLOTS / 4; i++) {
+                const int half = i % 2, slot = i / 2 * 8;
+                if (start + slot >= BN) break;
+                const f32* const own = sums + start / 2 + 2 * i;
+                const Vector<Out, 2> pair = {{finish(own[0], biases[half]), finish(own[1], biases[half])}};
+                if (CHANNELS_LAST) {
+                    buffer[(slot + column) * PITCH + row + 8 * half] = pair.at[0];
+                    buffer[(slot + column + 1) * PITCH + row + 8 * half] = pair.at[1];
+                } else {
+                    *reinterpret_cast<Vector<Out, 2>*>(buffer + (row + 8 * half) * PITCH + slot + column) = pair;
+                }
+            }
+            meet();
+            for_each_run(start, [&](const Index& index, int channel, int at) {
+                const Run run = *reinterpret_cast<const Run*>(buffer + at);
+                *reinterpret_cast<Run*>(address(index, channel)) = run;
+#pragma unroll
+                for (int i = 0; i < RUN && MERGED > 1; i++) has_nan |= isnan(widen(run.at[i]));
+            });
+        }
+        // In a wide group, zero times another group's infinity is NaN, which must not reach this group's results.
+#pragma unroll 1
+        for (int at = 0; has_nan && at < ceiling(BN, SLOTS) * RUN; at++) {
+            for_each_run(at / RUN * SLOTS, [&](Index index, int channel, int) {
+                (CHANNELS_LAST ? channel : index.place.at[2]) += at % RUN;
+                Out& result = *address(index, channel);
+                if (isnan(widen(result))) result = recompute(call, index, channel);
+            });
+        }
+    }
+};
+
+INLINE void consume(const Call& call, u8* shared, int consumer) {
+    Ring ring = {shared_address(shared)};
+    Out* const buffer = reinterpret_cast<Out*>(shared + BUFFERS_AT) + consumer * Results::LINES * Results::PITCH;
+    for (u32 number = blockIdx.x; Unit(number).exists(call); number += gridDim.x) {
+        const Unit unit(number);
+        int patch = 0;
+#pragma unroll 1
+        for (int phase = 0; phase < PHASES; phase++) {
+            Sums sums = {};
+            pin(sums);
+            u32 still_read = 0;
+#pragma unroll 1
+            for (; patch < PATCH_COUNT && (PHASES == 1 || PATCHES[patch].phase == phase); patch++) {
+                const int first_tap = PATCH_COUNT == 1 ? 0 : PATCHES[patch].first_tap, taps = PATCH_COUNT == 1 ? TAP_COUNT : PATCHES[patch].taps;
+#pragma unroll 1
+                for (int source_tile = 0; source_tile < SOURCE_TILES; source_tile++) {
+                    ring.consume(still_read, [&](u32 stage) {
+                        const u64 a = describe_plain(stage + consumer * 64 * 16, BM * 16, 128);
+                        const u64 b = describe_plain(stage + PATCH_AT, SourcePatch::CHUNK_BYTES, 128);
+#pragma unroll
+                        for (int tap = 0; tap < MOST_TAPS; tap++) {
+                            if (tap >= taps) break;
+                            const int shift = PATCH_TAPS[first_tap + tap].shift;
+#pragma unroll
+                            for (int chunk = 0; chunk < BK / UNIT; chunk += 2) {
+                                multiply(sums, a + (tap * TAP_BYTES / 16 + chunk * BM), b + (shift + chunk * SOURCE_PITCH));
+                            }
+                        }
+                    });
+                }
+            }
+            wait_for_wgmmas<0>();
+            if (still_read && threadIdx.x % 32 == 0) arrive(still_read);
+            pin(sums);
+            const int in_group = unit.tile % TARGET_TILES * BM + consumer * 64;
+            const int first_channel = unit.tile / TARGET_TILES * WIDE_TARGET + in_group;
+            Results{call, buffer, consumer, phase, unit.first_slot, first_channel, WIDE_TARGET - in_group}.store(sums);
+        }
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(128 * CONSUMERS + PRODUCERS, RESIDENT) conv_halo(const Call call, const u8* packed) {
+    extern __shared__ __align__(128) u8 shared[];
+    // The shuffle tells the compiler that the whole warp agrees, so descriptors can live in uniform registers.
+    const int warpgroup = __shfl_sync(~0u, threadIdx.x / 128, 0);
+    Ring::set_up(shared, 1);
+    wait_for_previous_kernel();
+    let_next_kernel_start();
+    if (warpgroup == CONSUMERS) {
+#if PRODUCER_REGISTERS
+        asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(PRODUCER_REGISTERS));
+#endif
+        produce(call, packed, shared);
+    } else {
+#if CONSUMER_REGISTERS
+        asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(CONSUMER_REGISTERS));
+#endif
+        consume(call, shared, warpgroup);
+    }
+}
