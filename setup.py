@@ -16,7 +16,7 @@ else:
     import tomli as tomllib
 
 ROOT = Path(__file__).resolve().parent
-PACKAGES = ["kernsmith", "kernsmith-blas", "kernsmith-cublas", "kernsmith-python"]
+PACKAGES = ["kernsmith", "kernsmith-blas", "kernsmith-cublas", "kernsmith-operators", "kernsmith-python"]
 
 
 class CargoBuild(build_ext):

@@ -15,6 +15,6 @@ done
 "$venv/bin/python" -c 'import torch, transformers'
 # Most of this time goes into compiling, on one core, so the two PyTorches are tested side by side.
 KERNSMITH_TEST_PYTHON="$OLDEST_PYTORCH/bin/python" "$venv/bin/pytest" -q -rs -p no:cacheprovider \
-    crates/python/tests/test_optimize.py -k 'not generate' &
+    crates/python/tests/test_{operators,optimize}.py -k 'not generate' &
 "$venv/bin/pytest" -q -rs -p no:cacheprovider crates/python/tests
 wait $!

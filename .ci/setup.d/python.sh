@@ -3,7 +3,7 @@
 # `optimize` is tested on the newest and the oldest PyTorch that it supports.
 export PYTHON_TOOLS="$CI_TOOLS/python-tools" OLDEST_PYTORCH="$CI_TOOLS/pytorch-2.10"
 if [ ! -x "$PYTHON_TOOLS/bin/mypy" ]; then
-    micromamba create --yes --quiet --prefix "$CI_TOOLS/pytorch" --channel conda-forge python=3.11 pytorch-cpu=2.14
+    micromamba create --yes --quiet --prefix "$CI_TOOLS/pytorch" --channel conda-forge pytorch-cpu=2.14
     "$CI_TOOLS/pytorch/bin/python" -m venv --system-site-packages "$PYTHON_TOOLS"
     "$PYTHON_TOOLS/bin/pip" install --quiet --ignore-installed numpy scipy pandas pytest build ruff==0.17.8 mypy==2.5.0
 fi

@@ -34,7 +34,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
     let start = Instant::now();
     let request = Request {
         command: args.program.words(),
-        preloaded: &|mode| libraries.command(args.program.words(), mode, globals.store.as_deref()),
+        libraries: &libraries,
         target: globals.target(),
         budget: args.budget,
         on_progress: &|text| output::say(format!("{:>4} s  {text}", start.elapsed().as_secs())),

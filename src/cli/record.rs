@@ -7,7 +7,7 @@ use kernsmith_engine::record::{Log, Recording};
 
 use super::output::{self, counted};
 use super::preload::{NOTHING_INTERCEPTED, Program};
-use super::{Error, Globals, Status};
+use super::{Error, Globals, Status, unpack};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,13 +23,15 @@ pub struct Args {
 
 pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
     Error::unless_file("--output", &args.output)?;
-    let program = args.program.preload(Mode::Record, globals)?;
+    let mut program = args.program.preload(Mode::Record, globals)?;
     let name = args.output.display();
     let unwritable = |error| format!("cannot write {name}: {error}");
     let recording = Recording::join(&args.output, args.append);
     let recording = recording.map_err(|error| Error::bad_input(unwritable(error)))?;
 
+    let python = unpack::install(&mut program.0, globals, Mode::Record);
     let status = recording.during(|folder| program.run(Some(folder)));
+    drop(python);
     let log = recording.leave(status.is_ok());
     let status = status.unwrap_or_else(|not_started| not_started.exit());
     match log {

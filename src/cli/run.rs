@@ -40,10 +40,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
     if args.require_plans {
         check_plans(Location::find(globals.store.as_deref())).map_err(required)?;
     }
-    let changes = unpack::or_warn(globals, args.always);
-    if let Some(Err(error)) = changes.as_ref().map(|changes| changes.hook.install(&mut program.0)) {
-        output::warn(format!("the stored PyTorch changes are not applied: {error}"));
-    }
+    let changes = unpack::install(&mut program.0, globals, mode);
     let folder = tally_folder();
     let tally = folder.as_ref().map(|folder| folder.path());
     let status = program.run(tally);

@@ -4,7 +4,7 @@ use kernsmith_core::problem::conv::{Axis, Pass};
 use kernsmith_core::{Conv, Epilogue, Math};
 
 use crate::functions::{Mask, Optional, Text};
-use crate::{Aten, Memory, Tensor};
+use crate::{Aten, Memory, Tensor, dense_strides};
 
 /// The arguments of `aten::convolution` that are not tensors.
 #[derive(Clone, Copy)]
@@ -95,15 +95,9 @@ impl Aten {
         let each = |field: fn(&Axis) -> usize| axes.iter().map(|axis| field(axis) as i64).collect::<Vec<_>>();
         let view = |operand: usize, outer: usize, depth: usize, length| {
             let sizes = [vec![outer as i64, depth as i64], each(length)].concat();
-            let inner = |from: usize| sizes[from..].iter().product::<i64>();
-            let stride = |dimension: usize| match dimension {
-                1 if conv.channels_last => 1,
-                2.. if conv.channels_last => inner(dimension + 1) * sizes[1],
-                _ => inner(dimension + 1),
-            };
             self.view(
                 memory.operands[operand],
-                [&sizes, &(0..sizes.len()).map(stride).collect::<Vec<_>>()],
+                [&sizes, &dense_strides(&sizes, conv.channels_last)],
                 conv.dtype,
                 memory.place,
             )

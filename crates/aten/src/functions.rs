@@ -4,6 +4,8 @@ use std::ffi::{CStr, c_char, c_void};
 use std::path::Path;
 use std::ptr::null_mut;
 
+use kernsmith_core::DeviceKind;
+
 use crate::tensor::{Handle, Returned};
 
 /// `c10::ArrayRef<int64_t>`. One of `c10::SymInt` is the same, as long as the numbers are not hugely negative.
@@ -51,8 +53,12 @@ macro_rules! functions {
         }
 
         impl Aten {
-            /// Loads one of PyTorch's libraries, for the rest of the process.
-            pub fn load(path: &Path) -> Result<&'static Self, String> {
+            /// Loads PyTorch's [library](crate::library) for a kind of device, for the rest of the process.
+            pub fn load(path: &Path, kind: DeviceKind) -> Result<&'static Self, String> {
+                // The CPU's would bring in CUDA, which takes seconds.
+                let path = if kind == DeviceKind::Cpu { &path.with_file_name("libtorch_cpu.so") } else { path };
+                // In conda's PyTorch it is a link, and what it needs is beside the file itself.
+                let path = path.canonicalize().map_err(|error| error.to_string())?;
                 // SAFETY: PyTorch's initialisers have no preconditions, and it is never unloaded.
                 let library = unsafe { libloading::Library::new(path) }
                     .map_err(|error| std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string))?;
@@ -103,8 +109,6 @@ functions! {
     copy = "_ZN2at4_ops5copy_4callERNS_6TensorERKS2_b": fn(Handle, Handle, bool) -> Handle;
     relu = "_ZN2at4_ops5relu_4callERNS_6TensorE": fn(Handle) -> Handle;
     gelu = "_ZN2at4_ops5gelu_4callERNS_6TensorESt17basic_string_viewIcSt11char_traitsIcEE": fn(Handle, Text) -> Handle;
-    sum = "_ZN2at4_ops15sum_dim_IntList4callERKNS_6TensorEN3c1016OptionalArrayRefIlEEbSt8optionalINS5_10ScalarTypeEE":
-        fn(Handle, Optional<Lengths>, bool, Optional<i8>) -> Returned;
     // These two pass by the dispatcher, and so by whatever has taken them over there.
     convolution = "_ZN2at25compositeexplicitautograd11convolutionERKNS_6TensorES3_RKSt8optionalIS1_EN3c108ArrayRefIlEESA_SA_bSA_l":
         fn(Handle, Handle, *const Optional<usize>, Lengths, Lengths, Lengths, bool, Lengths, i64) -> Returned;
@@ -146,11 +150,11 @@ impl Aten {
         unsafe { (self.set_threads)(threads.max(1) as i32) }
     }
 
-    /// A function that only the CUDA build has.
+    /// A function that only some builds have, or that one of PyTorch's own libraries has.
     ///
     /// # Safety
     /// `F` must be its signature.
-    pub unsafe fn of_cuda<F: Copy>(&self, name: &str) -> Option<F> {
+    pub unsafe fn function<F: Copy>(&self, name: &str) -> Option<F> {
         // SAFETY: the caller's contract.
         unsafe { self.library.get(name) }.ok().map(|symbol| *symbol)
     }

@@ -9,24 +9,35 @@ mod conv;
 mod functions;
 mod tensor;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use conv::{Window, can_convolve};
-pub use functions::Aten;
-use kernsmith_core::{Vendor, libraries};
-pub use tensor::{Handle, Memory, Place, Tensor};
+pub use functions::{Aten, Kernel};
+use kernsmith_core::{DeviceKind, Vendor, libraries};
+pub use tensor::{Handle, Memory, Place, Tensor, dense_strides};
 
 /// What the races call it.
 pub const NAME: &str = "PyTorch";
 
-/// The PyTorch that a program here would most likely use, by the stem of one of its libraries.
-pub fn vendors(stem: &str) -> Vec<Vendor> {
-    libraries::find(stem, &["torch/lib"], &[]).iter().find_map(|path| vendor_at(path, stem)).into_iter().collect()
+/// The file that stands for PyTorch's operators on a kind of device. `libtorch_cpu` itself stands for the BLAS inside it.
+fn stem(kind: DeviceKind) -> &'static str {
+    if kind == DeviceKind::Cuda { "libtorch_cuda" } else { "libtorch" }
 }
 
-/// The vendor in a file, if that is PyTorch's library of this stem.
-pub fn vendor_at(path: &Path, stem: &str) -> Option<Vendor> {
-    path.file_name()?.to_str()?.starts_with(stem).then(|| Vendor { name: NAME.to_owned(), path: path.to_owned() })
+/// That file in PyTorch's folder of libraries.
+pub fn library(folder: &Path, kind: DeviceKind) -> PathBuf {
+    folder.join(stem(kind)).with_extension("so")
+}
+
+/// The PyTorch that a program here would most likely use on a kind of device.
+pub fn find(kind: DeviceKind) -> Option<Vendor> {
+    libraries::find(stem(kind), &["torch/lib"], &[]).iter().find_map(|path| vendor_at(path, kind))
+}
+
+/// The vendor in a file, if that is PyTorch's for this kind of device.
+pub fn vendor_at(path: &Path, kind: DeviceKind) -> Option<Vendor> {
+    let is_pytorch = kind != DeviceKind::OpenCl && path == library(path.parent()?, kind);
+    is_pytorch.then(|| Vendor { name: NAME.to_owned(), path: path.to_owned() })
 }
 
 /// The version of the PyTorch that a library belongs to, such as `2.11.0+cu130`.

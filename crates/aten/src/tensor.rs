@@ -38,6 +38,11 @@ impl Place {
         Self { kind: 1, index }
     }
 
+    /// A small number that tells it from every other.
+    pub const fn code(self) -> i64 {
+        (self.kind as i64) << 8 | self.index as u8 as i64
+    }
+
     /// Whether it is a GPU.
     pub const fn is_cuda(self) -> bool {
         self.kind == 1
@@ -140,6 +145,17 @@ impl Aten {
     }
 }
 
+/// The strides of a tensor with no gaps, whose second dimension is the contiguous one if `channels_last`.
+pub fn dense_strides(sizes: &[i64], channels_last: bool) -> Vec<i64> {
+    let inner = |from: usize| sizes[from..].iter().product::<i64>();
+    let stride = |dimension: usize| match dimension {
+        1 if channels_last => 1,
+        2.. if channels_last => inner(dimension + 1) * sizes[1],
+        _ => inner(dimension + 1),
+    };
+    (0..sizes.len()).map(stride).collect()
+}
+
 fn code_of(dtype: DType) -> i32 {
     TYPES.into_iter().find_map(|(known, code)| (known == dtype).then_some(code)).unwrap_or(BYTE)
 }
@@ -178,9 +194,14 @@ impl Tensor {
         self.list(self.aten.aoti_torch_get_strides)
     }
 
+    /// PyTorch's number for its type.
+    pub fn type_code(&self) -> i32 {
+        self.ask(self.aten.aoti_torch_get_dtype)
+    }
+
     /// Its type, if kernels compute in that.
     pub fn dtype(&self) -> Option<DType> {
-        let code = self.ask(self.aten.aoti_torch_get_dtype);
+        let code = self.type_code();
         TYPES.into_iter().find_map(|(dtype, known)| (known == code).then_some(dtype))
     }
 
@@ -201,14 +222,5 @@ impl Tensor {
     pub fn copy_from(&self, other: &Self) {
         // SAFETY: both are live, and PyTorch checks their shapes.
         unsafe { (self.aten.copy)(self.handle, other.handle, false) };
-    }
-
-    /// Its sum over these dimensions.
-    pub fn sum(&self, dimensions: &[i64]) -> Self {
-        // SAFETY: it is live, PyTorch checks the dimensions, and one tensor is returned.
-        unsafe {
-            self.aten
-                .adopt((self.aten.sum)(self.handle, Optional(dimensions.into(), true), false, Optional(0, false)).0[0])
-        }
     }
 }

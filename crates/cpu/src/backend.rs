@@ -12,6 +12,7 @@ use kernsmith_core::{
 use crate::device::Processor;
 use crate::limits;
 use crate::op::{self, Arguments, Kernels, Prepared};
+use crate::pytorch::PyTorch;
 use crate::vendor::Blas;
 
 /// The back end for this machine's processor, with a vendor's library loaded if one is given.
@@ -19,8 +20,10 @@ pub fn backend(device: &Device, vendor: Option<&Vendor>) -> Result<Box<dyn Backe
     let processor = Processor::of(device).filter(|processor| processor.isa.is_available());
     let processor =
         processor.ok_or_else(|| unsupported(format!("{} is not this machine's processor", device.model)))?;
-    let blas = vendor.map(Blas::load).transpose()?;
-    Ok(Box::new(Cpu { device: device.clone(), processor, blas, open: None }))
+    let is_pytorch = |vendor: &&Vendor| vendor.name == kernsmith_aten::NAME;
+    let blas = vendor.filter(|vendor| !is_pytorch(vendor)).map(Blas::load).transpose()?;
+    let pytorch = vendor.filter(is_pytorch).map(PyTorch::load).transpose()?;
+    Ok(Box::new(Cpu { device: device.clone(), processor, blas, pytorch, open: None }))
 }
 
 fn unsupported(detail: impl ToString) -> Failure {
@@ -31,6 +34,7 @@ struct Cpu {
     device: Device,
     processor: Processor,
     blas: Option<Blas>,
+    pytorch: Option<PyTorch>,
     open: Option<Open>,
 }
 
@@ -65,7 +69,7 @@ impl Backend for Cpu {
     }
 
     fn vendor_version(&self) -> Option<String> {
-        self.blas.as_ref().map(Blas::version_or_unknown)
+        self.blas.as_ref().map(Blas::version_or_unknown).or_else(|| Some(self.pytorch.as_ref()?.version.clone()))
     }
 
     fn limits(&mut self) -> Result<Limits, Failure> {
@@ -86,6 +90,9 @@ impl Backend for Cpu {
     }
 
     fn vendor_configs(&mut self) -> Vec<Config> {
+        if let (Some(pytorch), Some(open)) = (&self.pytorch, &self.open) {
+            return pytorch.configs(&*open.op, &self.processor);
+        }
         let (Some(blas), Some(open)) = (&self.blas, &self.open) else { return Vec::new() };
         let calls: Vec<_> = open.op.blas_calls(blas, &self.device).into_iter().map(|(name, _)| name).collect();
         blas.configs(&calls, &self.processor)
@@ -101,7 +108,8 @@ impl Backend for Cpu {
                     let wanted = blas.select(config)?;
                     open.op.blas_calls(blas, &self.device).into_iter().find(|(name, _)| *name == wanted)
                 });
-                call.ok_or_else(|| unsupported(format!("no vendor library here can run {config}")))?.1
+                let call = call.map(|(_, call)| call).or_else(|| self.pytorch.as_ref()?.select(&*open.op, config));
+                call.ok_or_else(|| unsupported(format!("no vendor library here can run {config}")))?
             }
         };
         let scratch = Buffer::new(prepared.scratch_bytes(), FULL_ALIGN, Poison::SCRATCH)?;

@@ -14,6 +14,7 @@ mod fortran;
 mod limits;
 mod op;
 mod pool;
+mod pytorch;
 mod servable;
 mod system;
 mod team;
@@ -21,6 +22,7 @@ mod vendor;
 
 pub use backend::backend;
 pub use device::{Threads, devices, instruction_sets};
+pub use op::conv::Plan as ConvPlan;
 pub use op::formula::{FORMULA_VERSION, FormulaPlan};
 pub use op::gemm::family::{FAMILY_VERSION, default_config, source};
 pub use op::gemm::plan::{Call, PackedPlan, Plan};

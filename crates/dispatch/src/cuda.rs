@@ -45,6 +45,21 @@ impl Context {
         is_known.then(|| CONTEXTS.get_or_insert_with(&id, || Self::new(driver, id)))?.as_ref()
     }
 
+    /// The same for a thread that may not have used its GPU yet. It then gets the primary context, as the runtime would
+    /// give it.
+    pub fn current_or_primary(ordinal: c_int) -> Option<&'static Self> {
+        Self::current().or_else(|| {
+            let (driver, mut device, mut context) = (driver().ok()?, 0, ptr::null_mut());
+            // SAFETY: the pointers are to live values. The host keeps that context for the rest of the process.
+            let is_bound = unsafe {
+                (driver.cuDeviceGet)(&mut device, ordinal) == 0
+                    && (driver.cuDevicePrimaryCtxRetain)(&mut context, device) == 0
+                    && (driver.cuCtxSetCurrent)(context) == 0
+            };
+            is_bound.then(Self::current)?
+        })
+    }
+
     fn new(driver: &'static Driver, id: u64) -> Option<Self> {
         let mut ordinal = 0;
         // SAFETY: the pointer is to a live integer.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use kernsmith_core::plan::{DeviceKey, Entry, Location, Plan, PlanError, PlanFile, Section, Volumes};
 use kernsmith_core::predict::Predictor;
-use kernsmith_core::{Deflated, Device, Problem};
+use kernsmith_core::{Deflated, Device, DeviceKind, Problem};
 use once_cell::race::OnceBox;
 
 use crate::{Host, Reason, warn_once};
@@ -118,6 +118,13 @@ impl Plans {
         let entry = self.entry(section, problem).ok()??;
         let named = entry.rivals.iter().filter(|rival| rival.name.eq_ignore_ascii_case(&host.name));
         named.map(|rival| rival.default_us - entry.time_us).reduce(f64::min)
+    }
+
+    /// The problems in which a kernel beat the library of this name, on any device of a kind.
+    pub fn won(&self, kind: DeviceKind, vendor: &str) -> Vec<Problem> {
+        let sections = self.sections().iter().filter(|it| it.key.kind == kind && it.vendors.contains(vendor));
+        let entries = sections.flat_map(|section| self.checked(self.file.entries(section)).unwrap_or_default());
+        entries.filter(|(_, entry)| entry.rival(vendor).is_some_and(|rival| rival.beaten)).map(|it| it.0).collect()
     }
 
     pub(crate) fn sections(&self) -> &[Section] {

@@ -25,21 +25,28 @@ pub struct Libraries {
     pub warning: Option<String>,
 }
 
+/// The library of this name that belongs to this executable, else any other.
+fn find_library(stem: &str) -> Option<PathBuf> {
+    let executable = env::current_exe().unwrap_or_default();
+    let named = env::var_os("KERNSMITH_LIBRARY_PATH").unwrap_or_default();
+    let own = executable.parent().into_iter().flat_map(|folder| [folder.to_owned(), folder.join("../lib")]);
+    let folders = env::split_paths(&named).filter(|folder| folder.is_dir()).chain(own);
+    let near = folders.map(|folder| folder.join(format!("{stem}.so"))).find(|path| path.is_file());
+    near.or_else(|| libraries::find(stem, &["kernsmith/lib"], &[]).into_iter().next())?.canonicalize().ok()
+}
+
+/// The library that a PyTorch program loads to have its operators recorded or served.
+pub(crate) fn operator_library() -> Option<PathBuf> {
+    find_library("libkernsmith_operators").filter(|_| system::CAN_PRELOAD)
+}
+
 impl Libraries {
-    /// The libraries that belong to this executable, else any others. One of the two is enough to go on with.
+    /// Finds them. One of the two is enough to go on with.
     pub fn find() -> Result<Self, TuningError> {
         if !system::CAN_PRELOAD {
             return Err(TuningError::Failed("calls can be intercepted only on Linux, on x86-64 or aarch64".to_owned()));
         }
-        let executable = env::current_exe().unwrap_or_default();
-        let named = env::var_os("KERNSMITH_LIBRARY_PATH").unwrap_or_default();
-        let own = executable.parent().into_iter().flat_map(|folder| [folder.to_owned(), folder.join("../lib")]);
-        let folders: Vec<_> = env::split_paths(&named).filter(|folder| folder.is_dir()).chain(own).collect();
-        let find = |stem: &str| {
-            let near = folders.iter().map(|folder| folder.join(format!("{stem}.so"))).find(|path| path.is_file());
-            near.or_else(|| libraries::find(stem, &["kernsmith/lib"], &[]).into_iter().next())?.canonicalize().ok()
-        };
-        let found = LIBRARIES.map(find);
+        let found = LIBRARIES.map(find_library);
         let missing: Vec<_> = LIBRARIES.iter().zip(&found).filter(|(_, path)| path.is_none()).map(|it| *it.0).collect();
         let complaint = format!(
             "cannot find {}.so. `cargo install` installs no libraries: get them with `pip install` of kernsmith, or run \

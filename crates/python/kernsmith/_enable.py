@@ -12,9 +12,9 @@ _unpackers: list[subprocess.Popen[bytes]] = []
 
 
 def enable(*, store: StrPath | None = None) -> bool:
-    """Applies the changes that `kernsmith optimize` stored to this process's PyTorch modules and optimizers.
+    """Applies the changes that `kernsmith optimize` stored to this process's PyTorch, and serves its tuned operators.
 
-    Returns whether any are stored. It acts once in a process. BLAS and cuBLAS calls are served only under `run`.
+    Returns whether anything is stored. It acts once in a process. BLAS and cuBLAS calls are served only under `run`.
     """
     if _unpackers:
         return True
@@ -27,6 +27,9 @@ def enable(*, store: StrPath | None = None) -> bool:
         unpacker.communicate()
         return False
     _unpackers.append(unpacker)
+    if store:
+        # The operator library finds its plans there.
+        os.environ["KERNSMITH_STORE"] = os.path.abspath(store)
     # Before the path has the entry point, which `import torch` would load.
     importlib.import_module("torch")
     sys.path.append(hook["path"])

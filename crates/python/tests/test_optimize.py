@@ -1,58 +1,22 @@
-"""`optimize` and `run` on real PyTorch programs, which run in the Python that KERNSMITH_TEST_PYTHON names."""
+"""`optimize` and `run` on real PyTorch programs."""
 
 import json
 import os
 import re
 import shutil
-import subprocess
-import sys
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from user import DEVICES, NO_GPU, PROGRAMS, PYTHON, User, assert_same, torch
 
-torch = pytest.importorskip("torch")
-
-PROGRAMS = Path(__file__).parent / "programs"
-PYTHON = os.environ.get("KERNSMITH_TEST_PYTHON", sys.executable)
-KERNSMITH = [os.environ["KERNSMITH"]] if "KERNSMITH" in os.environ else [sys.executable, "-m", "kernsmith"]
 HABITS = re.findall(r"@habit\ndef (\w+)", (PROGRAMS / "habits.py").read_text())
-NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 CPU_ONLY = pytest.mark.parametrize("device", ["cpu"], indirect=True)
 
 
-class User:
-    def __init__(self, folder, device="cpu"):
-        self.folder, self.device = folder, device
-        self.environment = {
-            **os.environ,
-            "DEVICE": device,
-            "OMP_NUM_THREADS": "1",
-            "KERNSMITH_STORE": str(folder / "store.db"),
-            # With a space, which PyTorch's compiler cannot take.
-            "XDG_CACHE_HOME": str(folder / "my cache"),
-            "PYTHONDONTWRITEBYTECODE": "1",
-        }
-
-    def call(self, *words, status=0, **environment):
-        words, environment = list(map(str, words)), self.environment | environment
-        done = subprocess.run(words, env=environment, cwd=self.folder, capture_output=True, text=True, check=False)
-        assert done.returncode == status, done.stdout + done.stderr
-        return done
-
-    def kernsmith(self, *words, **options):
-        return self.call(*KERNSMITH, *words, **options)
-
-    def optimize(self, *program, **environment):
-        words = ("optimize", "--json", "--vendor", "none", "--", PYTHON, *program)
-        return json.loads(self.kernsmith(*words, **environment).stdout)
-
-    def run(self, *words, **environment):
-        """With every change that was right, so that no test rests on a time."""
-        return self.kernsmith("run", "--always", "--", PYTHON, *words, **environment)
-
-
-@pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=NO_GPU)])
+@pytest.fixture(scope="module", params=DEVICES)
 def device(request):
     return request.param
 
@@ -76,22 +40,6 @@ def habits(trained):
                 runs = pool.map(lambda name, call=call, side=side: call(PROGRAMS / "habits.py", side, name), HABITS)
                 trained.said = "".join(done.stderr for done in runs)
     return trained
-
-
-def assert_same(ours, theirs, where="result"):
-    assert type(ours) is type(theirs), where
-    if isinstance(theirs, torch.Tensor):
-        torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=3e-5, msg=lambda text: f"{where}: {text}")
-    elif isinstance(theirs, dict):
-        assert list(ours) == list(theirs), where
-        for key in theirs:
-            assert_same(ours[key], theirs[key], f"{where}[{key!r}]")
-    elif isinstance(theirs, (list, tuple)):
-        assert len(ours) == len(theirs), where
-        for index, pair in enumerate(zip(ours, theirs, strict=True)):
-            assert_same(*pair, f"{where}[{index}]")
-    else:
-        assert ours == theirs, where
 
 
 def timed(optimized):
@@ -156,8 +104,8 @@ def test_changes_are_listed_merged_and_removed_and_never_loaded_from_a_shared_fi
         return {change["name"] for change in json.loads(user.kernsmith("store", "list", "--json").stdout)["changes"]}
 
     def is_hooked():
-        done = user.kernsmith("run", "--always", "--", "env")
-        return "KERNSMITH_TORCH=" in done.stdout, "other users" in done.stderr
+        done = user.kernsmith("run", "--always", "--", "printenv", "KERNSMITH_TORCH")
+        return bool(json.loads(Path(done.stdout.rstrip("\n")).read_text())["records"]), "other users" in done.stderr
 
     assert "code" in user.kernsmith("store", "merge", trained.folder / "store.db").stderr
     assert listed() >= {"compile", "fused step"} and is_hooked() == (True, False)
@@ -177,6 +125,18 @@ def test_enable_applies_what_run_would_in_a_running_process(trained):
     program = "import network, kernsmith; m, o = network.start(); network.step(m, o); kernsmith.enable(); print(network.step(m, o)['loss'].grad_fn)"
     is_kept = any(change["kept"] and change["name"].startswith("compile") for change in trained.optimized["changes"])
     assert ("CompiledRegion" in trained.call(PYTHON, "-c", program, PYTHONPATH=str(PROGRAMS)).stdout) == is_kept
+
+
+@CPU_ONLY
+def test_an_optimize_that_runs_out_of_time_keeps_what_an_earlier_one_stored(trained, tmp_path):
+    user = User(tmp_path)
+    user.kernsmith("store", "merge", trained.folder / "store.db")
+    with closing(sqlite3.connect(tmp_path / "store.db")) as store, store:
+        # Whether a change won depends on the machine.
+        store.execute("""UPDATE changes SET record = replace(record, '"kept":false', '"kept":true')""")
+    before = user.kernsmith("store", "list", "--json").stdout
+    user.kernsmith("optimize", "--budget", "12s", "--vendor", "none", "--", PYTHON, PROGRAMS / "network.py")
+    assert user.kernsmith("store", "list", "--json").stdout == before
 
 
 def test_an_endless_program_is_stopped_and_what_it_compiles_itself_is_left_alone(tmp_path):

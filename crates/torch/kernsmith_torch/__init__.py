@@ -1,8 +1,12 @@
-"""kernsmith inside a PyTorch program: applies stored changes under `run`, and finds them under `optimize`.
+"""kernsmith inside a PyTorch program: loads the operator library, and applies stored changes or finds them.
 
 `import torch` calls `load`, through the entry point that the command puts on `PYTHONPATH`. The package needs nothing
 but PyTorch, so it works in any environment.
 """
+
+import ctypes
+import os
+from pathlib import Path
 
 from .settings import Settings, warn_once
 
@@ -32,10 +36,14 @@ def start(settings: Settings) -> None:
     if not OLDEST_TORCH <= (major, minor) <= NEWEST_TORCH:
         known = " to ".join(f"{major}.{minor}" for major, minor in (OLDEST_TORCH, NEWEST_TORCH))
         warn_once(f"PyTorch {torch.__version__} is left as it is, since this kernsmith knows only {known}")
-    elif settings.task == "serve":
-        from .serving import Server
+        return
+    if settings.operators:
+        ctypes.CDLL(settings.operators).kernsmith_take_over(os.fsencode(Path(torch.__file__).with_name("lib")))
+    if settings.task == "serve":
+        if settings.records:
+            from .serving import Server
 
-        Server(settings).install()
+            Server(settings).install()
     elif settings.task == "try":
         from .optimize.trials import Trials
 

@@ -16,6 +16,8 @@ class Settings:
     task: Literal["serve", "survey", "try"]
     # The folder of each stored record to apply, with `record.json` and its compiled code.
     records: list[str]
+    # The library that takes over PyTorch's operators, if they are to be recorded or served.
+    operators: str | None = None
     # Whether to apply changes that were right but not faster.
     always: bool = False
     # The names of changes to leave out.

@@ -64,6 +64,11 @@ impl Record {
         self.changes.iter().any(|change| change.kept || (always && change.right))
     }
 
+    /// The same for a record's JSON. One that this build cannot read has nothing to apply.
+    pub fn json_applies(json: &str, always: bool) -> bool {
+        serde_json::from_str(json).is_ok_and(|record: Self| record.applies(always))
+    }
+
     /// One call of the target with the changes that were kept, if it was timed.
     pub fn seconds(&self) -> Option<f64> {
         let kept = self.changes.iter().filter(|change| change.kept).filter_map(|change| change.after_s);

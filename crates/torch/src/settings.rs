@@ -33,6 +33,8 @@ pub struct Settings {
     pub task: Task,
     /// The folder of each record to apply. Where two fit a call, the first is used.
     pub records: Vec<PathBuf>,
+    /// The library that takes over PyTorch's operators, if they are to be recorded or served.
+    pub operators: Option<PathBuf>,
     /// Whether to apply changes that were right but not faster.
     pub always: bool,
     /// The names of changes to leave out.

@@ -104,6 +104,11 @@ pub trait Operation: Display {
         None
     }
 
+    /// Whether programs reach it as one of PyTorch's operators, which is then its rival, rather than through a BLAS.
+    fn is_operator(&self) -> bool {
+        false
+    }
+
     /// The formula, if the operation lowers to one. It then needs no kernels of its own.
     fn fused(&self) -> Option<formula::Fused> {
         None

@@ -137,6 +137,11 @@ impl PlanFile {
         self.records.get(&section.entries, &problem.to_string())
     }
 
+    /// All the winners of one of this file's sections.
+    pub fn entries(&self, section: &Section) -> Result<Vec<(Problem, Entry)>, PlanError> {
+        self.records.all(&section.entries)
+    }
+
     /// The [predictor](DevicePlan::predictor) of one of this file's sections.
     pub fn predictor(&self, section: &Section) -> Result<Vec<u8>, PlanError> {
         self.records.bytes(&section.predictor)
@@ -171,7 +176,7 @@ impl PlanFile {
     pub fn whole(&self) -> Result<Plan, PlanError> {
         self.volumes()?;
         let device = |section: &Section| {
-            let entries = self.records.all(&section.entries)?.into_iter().collect();
+            let entries = self.entries(section)?.into_iter().collect();
             let (key, limits) = (section.key.clone(), section.limits.clone());
             Ok(DevicePlan { key, limits, entries, predictor: self.predictor(section)? })
         };

@@ -1,8 +1,10 @@
 //! The operations that the CPU computes. Each is a folder here, and a line in [`of`] and in [`family_version`].
 
+pub(crate) mod conv;
 pub(crate) mod formula;
 pub(crate) mod gemm;
 
+use kernsmith_aten::Aten;
 use kernsmith_core::{Config, ConfigError, Device, Problem, Space, Trial};
 
 use crate::vendor::Blas;
@@ -12,13 +14,16 @@ pub(crate) fn of(problem: &Problem) -> Option<Box<dyn Kernels>> {
     match problem {
         Problem::Gemm(gemm) => Some(Box::new(*gemm)),
         Problem::Blas(_) | Problem::Expr(_) => Some(Box::new(formula::Formula(problem.clone()))),
-        Problem::Conv(_) | Problem::Job(_) => None,
+        Problem::Conv(conv) => Some(Box::new(*conv)),
+        Problem::Job(_) => None,
     }
 }
 
 /// This build's version of a family.
 pub fn family_version(family: &str) -> Option<u32> {
-    [gemm::family_version, formula::family_version].into_iter().find_map(|version| version(family))
+    [gemm::family_version, formula::family_version, conv::family_version]
+        .into_iter()
+        .find_map(|version| version(family))
 }
 
 /// The configurations that can compute a canonical problem.
@@ -36,6 +41,11 @@ pub(crate) trait Kernels {
     /// The routines by which a BLAS computes it, with their names, the plain one first.
     fn blas_calls(&self, _: &Blas, _: &Device) -> Vec<(&'static str, Box<dyn Prepared>)> {
         Vec::new()
+    }
+
+    /// PyTorch's operator for it.
+    fn pytorch_call(&self, _: &'static Aten) -> Option<Box<dyn Prepared>> {
+        None
     }
 
     /// Adjusts the scalars of timed calls.

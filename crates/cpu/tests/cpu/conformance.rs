@@ -1,7 +1,8 @@
 //! The shared conformance suite, on every instruction set that this processor has.
 
 use kernsmith_core::conformance::Suite;
-use kernsmith_core::{DType, Device, Hardware};
+use kernsmith_core::problem::conv;
+use kernsmith_core::{DType, Device, DeviceKind, Hardware, Problem};
 
 fn conforms(device: &Device, suite: &Suite) {
     let mut backend = kernsmith_cpu::backend(device, None).unwrap();
@@ -15,6 +16,20 @@ fn conforms(device: &Device, suite: &Suite) {
 fn every_instruction_set_conforms() {
     for (index, device) in kernsmith_cpu::instruction_sets(6).iter().enumerate() {
         conforms(device, &Suite { seed: 1000 * index as u64, cases: 60, dtypes: DType::ALL.to_vec(), max_size: 70 });
+    }
+}
+
+#[test]
+fn forward_convolutions_conform_on_every_instruction_set() {
+    for (index, device) in kernsmith_cpu::instruction_sets(5).iter().enumerate() {
+        let suite = Suite { seed: 500 * index as u64, cases: 90, dtypes: DType::ALL.to_vec(), max_size: 30 };
+        let mut cases =
+            suite.cases_of(conv::GROUP, &|it| it.canonical(DeviceKind::Cpu), &|it| kernsmith_cpu::space(it, device));
+        cases.retain(|case| matches!(case.problem, Problem::Conv(conv) if conv.pass == conv::Pass::Forward));
+        let report = Suite::run_cases(&cases, &mut *kernsmith_cpu::backend(device, None).unwrap());
+        let violations: Vec<_> = report.violations.iter().take(10).map(ToString::to_string).collect();
+        assert!(violations.is_empty(), "on {}:\n{}", device.model, violations.join("\n"));
+        assert_eq!(report.passed.keys().collect::<Vec<_>>(), ["conv_depthwise", "conv_lowered"]);
     }
 }
 

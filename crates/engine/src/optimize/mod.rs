@@ -20,13 +20,11 @@ mod trials;
 use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
 use std::path::Path;
-use std::process::Command;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 use std::{env, io};
 
-use kernsmith_dropin::Mode;
-use kernsmith_torch::Cache;
+use kernsmith_torch::{Cache, Record};
 use kernsmith_tune::store::{Store, StoreError};
 
 pub use summary::{Change, Optimized, Part, Unit};
@@ -35,6 +33,7 @@ use self::contest::Contest;
 use self::program::{Program, Run};
 use self::trials::Tried;
 use crate::input::Row;
+use crate::launch::Libraries;
 use crate::tuning::{self, Effort, Observer, Results, Target, TuningError};
 
 /// The budget of a run that names none. Most programs need much less.
@@ -48,8 +47,8 @@ const SHORTEST_TUNING: Duration = Duration::from_secs(2);
 pub struct Request<'a> {
     /// The program and its arguments.
     pub command: &'a [OsString],
-    /// Makes that command, with the drop-in libraries in it.
-    pub preloaded: &'a dyn Fn(Mode) -> Result<Command, TuningError>,
+    /// The drop-in libraries to start it with.
+    pub libraries: &'a Libraries,
     /// The store, and the devices and vendors to tune for in place of the program's own.
     pub target: Target,
     /// The time for everything, in place of [`DEFAULT_BUDGET`].
@@ -98,18 +97,23 @@ fn search(
     let contest = Contest::hold(program, &survey, &tried, &tuning)?;
     let records = contest.records(&tried);
     let keeps_kernels = contest.keeps_kernels() && !tuning.results.is_empty();
+    let is_finished = tried.is_complete && contest.is_decided();
     if keeps_kernels || !records.is_empty() {
         let store = Store::open(store_path)?;
         if keeps_kernels {
             store.merge(&program.store())?;
         }
-        for (record, target) in records.iter().zip(&tried.targets) {
+        // A run that was cut short has not shown that what an earlier one kept is of no use.
+        let stored = if is_finished { Vec::new() } else { store.changes()? };
+        let is_new = |record: &Record| {
+            stored.iter().all(|earlier| earlier.key != record.key || !Record::json_applies(&earlier.record, false))
+        };
+        for (record, target) in records.iter().zip(&tried.targets).filter(|(record, _)| is_new(record)) {
             let code = kernsmith_torch::pack(&target.folder).map_err(no_room)?;
             store.save_change(&record.key, &record.to_json(), &code)?;
         }
         store.publish()?;
     }
-    let is_finished = tried.is_complete && contest.is_decided();
     Ok((Optimized::new(&survey, &tried, &records, tuning, &contest), rows, is_finished))
 }
 

@@ -18,6 +18,7 @@ use serde::de::DeserializeOwned;
 use super::process::Process;
 use super::timeline::Timeline;
 use super::{Request, no_room};
+use crate::launch::operator_library;
 use crate::tuning::TuningError;
 
 const POLL: Duration = Duration::from_millis(2);
@@ -108,6 +109,8 @@ impl Program<'_> {
         watch: &mut dyn FnMut(&Path),
     ) -> Result<Run, TuningError> {
         let folder = self.work.join(name);
+        let settings =
+            Settings { operators: operator_library().filter(|_| !matches!(libraries, Libraries::None)), ..settings };
         let mut command = self.command(libraries)?;
         self.prepare(&mut command, &folder, settings).map_err(no_room)?;
         let start = Instant::now();
@@ -139,15 +142,17 @@ impl Program<'_> {
     }
 
     fn command(&self, libraries: Libraries) -> Result<Command, TuningError> {
+        let Request { command, target, .. } = self.request;
+        let preloaded = |mode| self.request.libraries.command(command, mode, target.store.as_deref());
         Ok(match libraries {
             Libraries::None => {
                 let mut command = Command::new(&self.request.command[0]);
                 command.args(&self.request.command[1..]);
                 command
             }
-            Libraries::Recording => (self.request.preloaded)(Mode::Record)?,
+            Libraries::Recording => preloaded(Mode::Record)?,
             Libraries::Serving { store } => {
-                let mut command = (self.request.preloaded)(Mode::Serve)?;
+                let mut command = preloaded(Mode::Serve)?;
                 command.env(STORE_VARIABLE, store).env_remove(PLAN_VARIABLE);
                 command
             }

@@ -63,15 +63,21 @@ pub fn space(problem: &Problem, device: &Device) -> Space {
     (of(device.id.kind()).space)(problem, device)
 }
 
+/// The vendor in a file: PyTorch's operators, or one of a back end's libraries.
+pub fn vendor_at(kind: DeviceKind, path: &Path) -> Option<Vendor> {
+    kernsmith_aten::vendor_at(path, kind).or_else(|| (of(kind).vendor_at)(path))
+}
+
 /// A back end's vendor library, by path or name.
 pub fn vendor(kind: DeviceKind, library: &str) -> Option<Vendor> {
     let exports = of(kind);
     let path = Path::new(library);
     if path.is_file() {
-        return (exports.vendor_at)(&std::path::absolute(path).ok()?);
+        return vendor_at(kind, &std::path::absolute(path).ok()?);
     }
-    if kind == DeviceKind::Cpu && library.eq_ignore_ascii_case("PyTorch") {
-        return kernsmith_cpu::pytorch();
+    if library.eq_ignore_ascii_case(kernsmith_aten::NAME) {
+        // On the CPU it also has a BLAS inside. Its operators join any race that has one of them.
+        return kernsmith_cpu::pytorch().filter(|_| kind == DeviceKind::Cpu).or_else(|| kernsmith_aten::find(kind));
     }
     (exports.vendors)().into_iter().find(|vendor| vendor.name.eq_ignore_ascii_case(library))
 }

@@ -47,6 +47,15 @@ pub(super) fn vendors<'a>(
     if vendors.is_empty() { (backends::of(kind).vendors)() } else { vendors }
 }
 
+/// Adds PyTorch, which is the rival of operators, unless the user has named other libraries. It takes seconds to load, so
+/// no other race has it.
+pub(super) fn add_pytorch(vendors: &mut Vec<Vendor>, kind: DeviceKind, named: &[String]) {
+    let is_wanted = named.is_empty() || named.iter().any(|name| name.eq_ignore_ascii_case(kernsmith_aten::NAME));
+    if is_wanted && vendors.iter().all(|vendor| vendor.name != kernsmith_aten::NAME) {
+        vendors.extend(kernsmith_aten::find(kind));
+    }
+}
+
 /// Lets winners race the libraries of their last races again. Returns those that are not on this machine.
 pub(super) fn add_earlier<'a>(
     testbed: &mut Testbed,
@@ -58,8 +67,14 @@ pub(super) fn add_earlier<'a>(
         if testbed.vendors.iter().any(|vendor| raced.is_library(vendor)) {
             continue;
         }
-        let in_place = raced.path.as_deref().filter(|path| path.is_file()).and_then(backends::of(kind).vendor_at);
-        let elsewhere = || (backends::of(kind).vendors)().into_iter().find(|vendor| raced.is_build(vendor));
+        let in_place =
+            raced.path.as_deref().filter(|path| path.is_file()).and_then(|path| backends::vendor_at(kind, path));
+        let elsewhere = || {
+            (backends::of(kind).vendors)()
+                .into_iter()
+                .chain(kernsmith_aten::find(kind))
+                .find(|vendor| raced.is_build(vendor))
+        };
         match in_place.or_else(elsewhere) {
             Some(vendor) => {
                 testbed.vendors.push(vendor);

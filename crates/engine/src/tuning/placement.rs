@@ -7,7 +7,7 @@ use kernsmith_core::plan::DeviceKey;
 use kernsmith_core::{ConfigError, Device, Problem, Value, Vendor};
 use kernsmith_tune::session::Assignment;
 
-use super::libraries::{check_vendor_names, vendors};
+use super::libraries::{add_pytorch, check_vendor_names, vendors};
 use super::{Observer, Target, TuningError, backends};
 use crate::input::Row;
 
@@ -46,6 +46,9 @@ pub(super) fn place(rows: &[Row], target: &Target, observer: &Observer) -> Resul
         let logged = group.rows.iter().filter_map(|&(index, _)| rows[index].library.as_deref());
         group.vendors = vendors(group.devices[0].id.kind(), &target.vendors, logged, observer);
         group.find_distinct(rows);
+        if group.problems.iter().any(|(problem, _)| problem.is_operator()) {
+            add_pytorch(&mut group.vendors, group.devices[0].id.kind(), &target.vendors);
+        }
         group.check_fixes(&target.fixes, observer)?;
     }
     Ok(groups)

@@ -4,25 +4,14 @@
 #[cfg(test)]
 pub(crate) mod tests;
 
-use std::path::Path;
-
 use kernsmith_core::{Backend, Device, Failure, Vendor};
 
 use crate::harness::GpuBackend;
 pub use crate::op::{family_version, space};
 use crate::runtime::cuda::Context;
 pub use crate::runtime::cuda::{Arguments, LoadedPlan, Program, describe, devices, driver, launcher};
+pub use crate::vendor::cublas::{vendor_at, vendors};
 use crate::vendor::{cublas, pytorch};
-
-/// The vendors' libraries that a program here would most likely use.
-pub fn vendors() -> Vec<Vendor> {
-    [cublas::vendors(), pytorch::vendors()].concat()
-}
-
-/// The vendor in a file.
-pub fn vendor_at(path: &Path) -> Option<Vendor> {
-    cublas::vendor_at(path).or_else(|| pytorch::vendor_at(path))
-}
 
 /// A back end on a GPU, with a vendor's library to race if one is given. It stays on the thread that made it.
 pub fn backend(device: &Device, vendor: Option<&Vendor>) -> Result<Box<dyn Backend>, Failure> {

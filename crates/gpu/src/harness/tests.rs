@@ -4,7 +4,9 @@ use kernsmith_core::conformance::Suite;
 use kernsmith_core::host;
 use kernsmith_core::problem::{Fill, Operand};
 use kernsmith_core::trial::Data;
-use kernsmith_core::{Backend, Candidate, Config, DType, Element, Failure, Gemm, Layout, Problem, Trial, measure};
+use kernsmith_core::{
+    Backend, Candidate, Config, Conv, DType, Element, Failure, Gemm, Layout, Problem, Trial, measure,
+};
 
 use super::expected::Expected;
 use super::slot::Slot;
@@ -31,9 +33,9 @@ pub(crate) fn verdict_on_idling<R: Runtime>(backend: &mut GpuBackend<R>, problem
 }
 
 /// Compares the inputs and the reference on the device with those of the host, which sums in f64.
-pub(crate) fn assert_reference_agrees<R: Runtime>(backend: &mut GpuBackend<R>, suite: &Suite) {
+pub(crate) fn assert_reference_agrees<R: Runtime>(backend: &mut GpuBackend<R>, suite: &Suite, group: &str) {
     let kind = backend.device().id.kind();
-    for case in suite.cases(&|problem| problem.canonical(kind), &|_| Default::default()) {
+    for case in suite.cases_of(group, &|problem| problem.canonical(kind), &|_| Default::default()) {
         plant(backend, &case.problem, Plan::default());
         for data in [Data::Integers, Data::Random] {
             let trial = Trial::standard(data, &case.problem);
@@ -44,7 +46,7 @@ pub(crate) fn assert_reference_agrees<R: Runtime>(backend: &mut GpuBackend<R>, s
 }
 
 fn assert_agrees<R: Runtime>(backend: &GpuBackend<R>, problem: &Problem, trial: &Trial) {
-    let (harness, gemm) = (backend.harness.as_ref().unwrap(), problem.as_gemm().unwrap());
+    let harness = backend.harness.as_ref().unwrap();
     let download = |buffer, first: usize, count: usize, dtype: DType| {
         host::decode(dtype, &backend.runtime.read(buffer, first * dtype.bytes(), (count + 1) * dtype.bytes()).unwrap())
     };
@@ -52,18 +54,24 @@ fn assert_agrees<R: Runtime>(backend: &GpuBackend<R>, problem: &Problem, trial: 
     for (index, (operand, place)) in problem.operands().iter().zip(&places).enumerate() {
         let (Element::Float(dtype), span) = (operand.element, operand.layout.span()) else { panic!("not a number") };
         let mut values = download(place.buffer, place.first, span, dtype);
-        assert!(values.pop().unwrap().is_nan(), "{gemm}: no poison after {}", operand.name);
+        assert!(values.pop().unwrap().is_nan(), "{problem}: no poison after {}", operand.name);
         if let Some((pattern, last)) = trial.pattern(index, operand).zip(span.checked_sub(1)) {
-            assert_eq!(values[last], pattern.stored(last, dtype), "{gemm}");
+            assert_eq!(values[last], pattern.stored(last, dtype), "{problem}");
         }
     }
-    let sum = gemm.dtype.accumulator();
+    let (sum, layout) = (problem.dtype().accumulator(), problem.operands()[2].layout);
     let Expected::OnDevice { values, .. } = &harness.expected else { panic!("no reference on the device") };
-    let found = download(&values.latest().unwrap().1[0], places[2].first, gemm.c().span(), sum);
-    let tolerance = Gemm { out: sum, ..*gemm }.tolerance(trial);
-    for (index, wanted) in gemm.product(trial).into_iter().enumerate() {
-        let found = found[gemm.c().offset(index / gemm.n / gemm.m, index / gemm.n % gemm.m, index % gemm.n)];
-        assert!(wanted.is_finite() && tolerance.accepts(found, wanted, 1.0), "{gemm}: {found} is not {wanted}");
+    let found = download(&values.latest().unwrap().1[0], places[2].first, layout.span(), sum);
+    let (wanted, tolerance) = if let Problem::Conv(conv) = problem {
+        (conv.result(trial), Conv { dtype: sum, ..*conv }.tolerance(trial))
+    } else {
+        let gemm = problem.as_gemm().unwrap();
+        (gemm.product(trial), Gemm { out: sum, ..*gemm }.tolerance(trial))
+    };
+    for (index, wanted) in wanted.into_iter().enumerate() {
+        let line = index / layout.length;
+        let found = found[layout.offset(line / layout.lines, line % layout.lines, index % layout.length)];
+        assert!(wanted.is_finite() && tolerance.accepts(found, wanted, 1.0), "{problem}: {found} is not {wanted}");
     }
 }
 

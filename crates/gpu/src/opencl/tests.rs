@@ -40,7 +40,11 @@ fn open(text: &str) -> Option<(OpenCl, Problem)> {
 #[test]
 fn the_reference_agrees_with_f64_on_the_host() {
     let Some((mut backend, _)) = open("gemm:1x1x1") else { return };
-    assert_reference_agrees(&mut backend, &Suite { seed: 2, cases: 40, dtypes: DType::ALL.to_vec(), max_size: 100 });
+    assert_reference_agrees(
+        &mut backend,
+        &Suite { seed: 2, cases: 40, dtypes: DType::ALL.to_vec(), max_size: 100 },
+        Suite::PRODUCTS,
+    );
 }
 
 #[test]

@@ -121,10 +121,30 @@ def guard_holds(guard: str | None, sizes: Sequence[int]) -> bool:
     return guard is None or bool(eval(guard, SYMPY_INTERP, {"L": {f"t{i}": size for i, size in enumerate(sizes)}}))
 
 
+def _moving_kernels() -> Any:
+    """A saved GPU kernel looks for its launch settings, and writes them, in the folder that it was compiled in."""
+    from torch._inductor.triton_bundler import TritonBundler
+
+    load_kernels = TritonBundler.load_autotuners
+
+    def moved(path: str) -> str:
+        return os.path.join(os.environ[_VARIABLES[0]], *Path(path).parts[-2:])
+
+    def load_moved(saved: Sequence[Any] | None) -> Any:
+        for kernel in (entry.kernel for entry in saved or ()):
+            kernel.filename = kernel.filename and moved(kernel.filename)
+            cache = getattr(kernel.save_cache_hook, "__self__", None)
+            if cache and cache.local_cache:
+                cache.local_cache = (cache.local_cache[0], moved(cache.local_cache[1]))
+        return load_kernels(saved)
+
+    return mock.patch.object(TritonBundler, "load_autotuners", load_moved)
+
+
 def load(folder: Path, key: str) -> Callable[..., Sequence[Any]]:
     from torch._inductor import CompiledArtifact, config
 
     # Neither a pool of compilers nor a precompiled header is needed for code that is already built.
-    with _working_in(folder), config.patch(compile_threads=1, cpp_cache_precompile_headers=False):
+    with _working_in(folder), _moving_kernels(), config.patch(compile_threads=1, cpp_cache_precompile_headers=False):
         function: Callable[..., Sequence[Any]] = CompiledArtifact.load(path=str(folder / f"{key}.graph"))
     return function

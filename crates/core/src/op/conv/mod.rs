@@ -259,6 +259,10 @@ impl Operation for Conv {
         vec![Bounds::around(self.dtype, layout, &self.result(trial), self.tolerance(trial).times(slack))]
     }
 
+    fn is_operator(&self) -> bool {
+        true
+    }
+
     fn edge_trials(&self, random: Trial) -> Vec<Trial> {
         // A weight gradient multiplies its first operand by padding. GELU of an infinity depends on how the formula is
         // arranged.

@@ -54,7 +54,7 @@ pub(super) struct Loops<T> {
 /// Keeps the compiler from vectorising the loop that calls this. It would put one element of each of several chunks in a
 /// vector, by gathering them, which is ten times slower than taking a chunk at a time.
 #[inline(always)]
-pub(super) fn one_chunk_at_a_time() {
+pub(crate) fn one_chunk_at_a_time() {
     black_box(());
 }
 

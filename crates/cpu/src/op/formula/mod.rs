@@ -9,8 +9,8 @@ mod direct;
 mod family;
 mod folds;
 mod fortran;
-mod loops;
-mod real;
+pub(crate) mod loops;
+pub(crate) mod real;
 mod state;
 mod sweep;
 

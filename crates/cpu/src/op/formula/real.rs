@@ -5,7 +5,7 @@
 use std::f64::consts::{FRAC_1_PI, LN_2, LOG2_E, SQRT_2};
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-pub(super) trait Real:
+pub(crate) trait Real:
     Copy
     + PartialOrd
     + Send
@@ -103,7 +103,7 @@ const INVERSE_FACTORIALS: [f64; 24] = {
 };
 
 #[inline(always)]
-pub(super) fn mul_add<T: Real, const FMA: bool>(x: T, y: T, addend: T) -> T {
+pub(crate) fn mul_add<T: Real, const FMA: bool>(x: T, y: T, addend: T) -> T {
     if FMA { x.fused(y, addend) } else { x * y + addend }
 }
 

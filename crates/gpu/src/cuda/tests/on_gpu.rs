@@ -2,8 +2,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use kernsmith_core::conformance::{Case, Suite};
 use kernsmith_core::measure::{self, Terms};
+use kernsmith_core::problem::conv;
 use kernsmith_core::trial::Data;
-use kernsmith_core::{Backend, Candidate, Config, DType, FailureKind, Problem, Trial};
+use kernsmith_core::{Backend, Candidate, Config, DType, DeviceKind, FailureKind, Problem, Trial};
 
 use super::{problem, skip};
 use crate::cuda::{devices, open, space, vendors};
@@ -63,9 +64,23 @@ fn every_family_conforms() {
 }
 
 #[test]
+fn every_family_of_convolutions_conforms() {
+    let Some((mut backend, _turn)) = gpu() else { return };
+    let device = backend.device().clone();
+    let suite = Suite { seed: 0, cases: 60, dtypes: DType::ALL.to_vec(), max_size: 200 };
+    let cases = suite.cases_of(conv::GROUP, &|it| it.canonical(DeviceKind::Cuda), &|it| space(it, &device));
+    let report = Suite::run_cases(&cases, &mut backend);
+    let violations: Vec<_> = report.violations.iter().map(ToString::to_string).collect();
+    assert!(violations.is_empty(), "{violations:#?}");
+    assert_eq!(report.passed.len(), if backend.runtime.spec.capability == 90 { 4 } else { 2 }, "{:?}", report.passed);
+}
+
+#[test]
 fn the_reference_agrees_with_f64_on_the_host() {
     let Some((mut backend, _turn)) = gpu() else { return };
-    assert_reference_agrees(&mut backend, &Suite { seed: 2, cases: 40, dtypes: DType::ALL.to_vec(), max_size: 100 });
+    let suite = Suite { seed: 2, cases: 40, dtypes: DType::ALL.to_vec(), max_size: 100 };
+    assert_reference_agrees(&mut backend, &suite, Suite::PRODUCTS);
+    assert_reference_agrees(&mut backend, &Suite { cases: 24, max_size: 30, ..suite }, conv::GROUP);
 }
 
 #[test]
@@ -108,9 +123,13 @@ fn bits_repeat_while_another_kernel_occupies_most_of_the_gpu() {
     let blocks = other.spec.multiprocessors * 2 / 3;
     let launch = Launch::new("occupy", Grid::linear(blocks, 1), vec![Arg::Pointer(Address::Operand(0))]);
 
-    for text in
-        ["gemm:2048x2048x512,dtype=bf16,trans=NT", "gemm:8x1024x4096,dtype=f16,trans=NT", "gemm:64x64x30000,trans=TN"]
-    {
+    for text in [
+        "gemm:2048x2048x512,dtype=bf16,trans=NT",
+        "gemm:8x1024x4096,dtype=f16,trans=NT",
+        "gemm:64x64x30000,trans=TN",
+        "conv:32x64x28x28,k=64,window=3,pad=1,pass=weight,dtype=bf16",
+        "conv:32x64x28x28,k=64,window=3,pad=1,groups=64,pass=weight,dtype=f16",
+    ] {
         let problem = problem(text);
         let trial = Trial::standard(Data::Random, &problem);
         for config in representatives(&mut backend, &problem) {

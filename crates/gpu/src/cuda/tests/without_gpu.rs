@@ -2,7 +2,8 @@ use std::collections::BTreeSet;
 
 use kernsmith_core::conformance::Suite;
 use kernsmith_core::device::CudaSpec;
-use kernsmith_core::{Config, DType, Device, DeviceId, DeviceKind, Hardware};
+use kernsmith_core::problem::conv;
+use kernsmith_core::{Config, DType, Device, DeviceId, DeviceKind, Hardware, Problem};
 
 use super::{compiler, problem};
 use crate::cuda::space;
@@ -48,9 +49,10 @@ fn assert_compile(sources: Vec<(String, Source, u32)>) {
 #[test]
 fn every_problem_has_a_legal_default_on_every_gpu() {
     let suite = Suite { seed: 0, cases: 40, dtypes: DType::ALL.to_vec(), max_size: 3000 };
-    let random = suite.cases(&|problem| problem.canonical(DeviceKind::Cuda), &|_| Default::default());
+    let canonical = |problem: Problem| problem.canonical(DeviceKind::Cuda);
+    let random = [Suite::PRODUCTS, conv::GROUP].map(|group| suite.cases_of(group, &canonical, &|_| Default::default()));
     let huge = ["gemm:1x1x3000000000,dtype=f16", "gemm:3000000000x2x3", "gemm:3x3x3,batch=100000000", "gemm:0x0x0"];
-    for problem in random.into_iter().map(|case| case.problem).chain(huge.map(problem)) {
+    for problem in random.into_iter().flatten().map(|case| case.problem).chain(huge.map(problem)) {
         for spec in [T4, A100, L4, H100] {
             let space = space(&problem, &device(spec));
             assert!(space.default_config().is_some(), "{problem} on sm_{}", spec.capability);
@@ -84,10 +86,12 @@ fn random_configurations_of_every_family_compile_for_every_architecture() {
         "gemm:300x35x999,trans=TT,epilogue=bias_relu",
         "gemm:100x200x300,math=tf32,batch=3",
         "gemm:8x64x5000,dtype=f64,trans=NT,beta=1",
+        "conv:4x32x14x14,k=72,window=3,pad=1,layout=nhwc,dtype=bf16,epilogue=bias",
+        "conv:2x24x30,k=24,window=5,stride=2,groups=24,pass=weight,dtype=f16",
     ];
     let mut rng = fastrand::Rng::with_seed(1);
     let mut sources = Vec::new();
-    for (spec, expected) in [(T4, 2), (A100, 3), (L4, 3), (H100, 4)] {
+    for (spec, expected) in [(T4, 4), (A100, 5), (L4, 5), (H100, 8)] {
         let mut families = BTreeSet::new();
         for problem in problems.map(problem) {
             for family in space(&problem, &device(spec)).families {

@@ -34,8 +34,10 @@ struct Design {
     /// Configurations of the kinds that tend to win, of which the estimate picks the starts.
     shortlist: fn(&Geometry) -> Vec<Vec<usize>>,
     /// The kernel of a configuration, if that is legal.
-    apply: fn(&Geometry, &[usize]) -> Option<Box<dyn Kernel>>,
+    apply: fn(&Geometry, &[usize]) -> Option<AnyKernel>,
 }
+
+type AnyKernel = Box<dyn Kernel>;
 
 /// A legal configuration of some design, for one problem.
 trait Kernel {

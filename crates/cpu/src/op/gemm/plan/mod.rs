@@ -11,7 +11,8 @@ use kernsmith_core::{Config, ConfigError, Device, Epilogue, Gemm, Order};
 
 use self::block::{Corners, Extent, Packing, Tiles};
 use self::driver::{Run, Whole};
-use self::scratch::{Memory, with_scratch};
+use self::scratch::Memory;
+pub(crate) use self::scratch::with_scratch;
 use crate::device::Processor;
 use crate::op::gemm::family::blocking::{Blocking, PAGE, Weights};
 use crate::op::gemm::family::schedule::Schedule;

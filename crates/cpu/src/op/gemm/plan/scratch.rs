@@ -45,7 +45,7 @@ impl Memory {
 thread_local!(static KEPT: Cell<Memory> = Cell::default());
 
 /// Lends at least this much memory to `work`.
-pub(super) fn with_scratch(bytes: usize, work: impl FnOnce(*mut u8)) {
+pub(crate) fn with_scratch(bytes: usize, work: impl FnOnce(*mut u8)) {
     // The memory is taken out while in use, so a call from a signal handler or a thread's destructor gets its own.
     let mut memory = KEPT.try_with(Cell::take).unwrap_or_default();
     if memory.len() < bytes {

@@ -1,0 +1,45 @@
+//! Running a tuned kernel on the CPU.
+
+use std::ptr;
+
+use kernsmith_core::{Device, Problem};
+use kernsmith_cpu::{Arguments, ConvPlan, Team, Threads};
+use kernsmith_dispatch::{Host, Origin, Reason, cpu, warn_once, with_stack};
+use kernsmith_dropin::{Mode, plans_beside};
+
+use crate::torch;
+
+/// The threads that PyTorch keeps busy when it is set to this many, and those that we may use.
+pub fn threads(setting: usize) -> Threads {
+    Threads::beside(setting).map_err(warn_once).unwrap_or(Threads { theirs: setting, ours: 1 })
+}
+
+pub struct Kernel {
+    plan: ConvPlan,
+    /// PyTorch's threads, on which it runs, and how many they are.
+    team: Option<(Team, usize)>,
+}
+
+impl Kernel {
+    pub fn choose(problem: &Problem, setting: usize, host: &Host) -> Result<(Self, Origin), Reason> {
+        let (rival, threads) = ((Mode::current() != Mode::Always).then_some(host), threads(setting));
+        let processor = kernsmith_cpu::devices(Some(1)).map_err(|_| Reason::NoPlans)?.remove(0);
+        let device = Device { threads: if rival.is_some() { threads.theirs } else { threads.ours }, ..processor };
+        let (plan, origin) = cpu::choose::<ConvPlan>(problem, &device, plans_beside(rival), rival)?;
+        // SAFETY: these are the functions of the one OpenMP runtime that PyTorch is linked with.
+        let team = unsafe { Team::of_openmp(|name| torch().aten.function(name)) }.map(|team| (team, setting));
+        if plan.threads() > threads.ours { Err(Reason::Threads) } else { Ok((Self { plan, team }, origin)) }
+    }
+
+    /// # Safety
+    /// The addresses must be those of its problem's operands.
+    pub unsafe fn run(&self, operands: &[usize]) -> Result<(), Reason> {
+        let arrays: Vec<_> = operands.iter().map(|&address| ptr::with_exposed_provenance_mut(address)).collect();
+        // SAFETY: the caller's contract. The number of threads is part of the call's signature.
+        unsafe {
+            let run = || with_stack(|| self.plan.run(&Arguments { arrays: &arrays, scalars: &[] }));
+            self.team.map_or_else(run, |(team, threads)| team.lend(threads, run));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,88 @@
+//! Launching a tuned kernel on PyTorch's current stream, with scratch from its allocator.
+
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+use std::sync::LazyLock;
+
+use kernsmith_aten::Place;
+use kernsmith_core::Problem;
+use kernsmith_dispatch::cuda::{Context, Winner};
+use kernsmith_dispatch::{Host, Origin, Plans, Reason};
+use kernsmith_dropin::{Mode, plans_beside};
+use kernsmith_gpu::cuda::Arguments;
+use kernsmith_gpu::cuda::driver::Handle;
+
+use crate::torch;
+
+/// The functions of PyTorch's CUDA build.
+struct Functions {
+    guard: unsafe extern "C" fn(c_int, *mut *mut c_void) -> c_int,
+    unguard: unsafe extern "C" fn(*mut c_void) -> c_int,
+    stream: unsafe extern "C" fn(c_int, *mut Handle) -> c_int,
+}
+
+// SAFETY: these are the functions' signatures.
+static FUNCTIONS: LazyLock<Option<Functions>> = LazyLock::new(|| unsafe {
+    let aten = torch().aten;
+    Some(Functions {
+        guard: aten.function("aoti_torch_create_cuda_guard")?,
+        unguard: aten.function("aoti_torch_delete_cuda_guard")?,
+        stream: aten.function("aoti_torch_get_current_cuda_stream")?,
+    })
+});
+
+/// Calls `work` with a GPU's context current, and with PyTorch's stream on it.
+fn on_device<T>(place: Place, work: impl FnOnce(&'static Context, Handle) -> Result<T, Reason>) -> Result<T, Reason> {
+    let functions = FUNCTIONS.as_ref().ok_or(Reason::Failed)?;
+    let (mut guard, mut stream) = (null_mut(), null_mut());
+    // SAFETY: the pointers are to live values, and the guard is freed once.
+    unsafe {
+        if (functions.guard)(place.index, &mut guard) != 0 {
+            return Err(Reason::Failed);
+        }
+        let context =
+            Context::current_or_primary(place.index).filter(|_| (functions.stream)(place.index, &mut stream) == 0);
+        let result = context.ok_or(Reason::Failed).and_then(|context| work(context, stream));
+        (functions.unguard)(guard);
+        result
+    }
+}
+
+pub struct Kernel {
+    winner: Winner,
+    plans: &'static Plans,
+    place: Place,
+    /// The context that it was chosen for.
+    context: u64,
+}
+
+impl Kernel {
+    pub fn choose(problem: &Problem, place: Place, host: &Host) -> Result<(Self, Origin), Reason> {
+        let (plans, rival) = (plans_beside(Some(host))?, (Mode::current() != Mode::Always).then_some(host));
+        on_device(place, |context, _| {
+            let winner = Winner::choose(problem, context, plans, rival)?;
+            let origin = winner.origin;
+            Ok((Self { winner, plans, place, context: context.id }, origin))
+        })
+    }
+
+    /// # Safety
+    /// The addresses must be those of its problem's operands.
+    pub unsafe fn run(&self, operands: &[usize]) -> Result<(), Reason> {
+        let bytes = self.winner.plan.scratch_bytes as i64;
+        let scratch = (bytes > 0).then(|| torch().aten.empty(&[bytes], &[1], None, self.place));
+        let (operands, scratch) =
+            (Vec::from_iter(operands.iter().map(|&it| it as u64)), scratch.as_ref().map_or(0, |it| it.address()));
+        let arguments = Arguments { operands: &operands, scalars: &[], scratch: scratch as u64 };
+        on_device(self.place, |context, stream| {
+            if context.id != self.context {
+                return Err(Reason::Stale);
+            }
+            // SAFETY: the caller's contract, and the context is current and the winner's.
+            unsafe {
+                let loaded = self.winner.loaded(context, self.plans, stream)?;
+                loaded.launch(&arguments, stream).map_err(|failure| self.winner.refused(&failure))
+            }
+        })
+    }
+}

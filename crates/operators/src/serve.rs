@@ -1,0 +1,198 @@
+//! Deciding who computes each result of a call, and computing those that our kernels win.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
+use std::time::Instant;
+
+use kernsmith_aten::{Place, Tensor};
+use kernsmith_core::{DType, DeviceId, DeviceKind, Problem};
+use kernsmith_dispatch::{Cache, Origin, Reason};
+use kernsmith_dropin::Mode;
+use kernsmith_dropin::tally::{Caller, Counter, Fate};
+
+use crate::signature::Signature;
+use crate::{cpu, cuda, torch};
+
+/// Why a call is no problem of ours.
+pub type Unsupported = &'static str;
+
+/// One call of an operator that has `N` results.
+pub trait Call<const N: usize> {
+    const NAME: &str;
+
+    /// One of its tensors. The first is always there.
+    fn tensor(&self, index: usize) -> &Tensor;
+
+    /// Which results the program has asked for.
+    fn wanted(&self) -> [bool; N];
+
+    /// Has PyTorch's own kernel compute some of them. The others are undefined.
+    fn forward(&self, wanted: [bool; N]) -> [Tensor; N];
+
+    /// How a kernel of ours would compute one result, given PyTorch's. `None` for one that is always left to PyTorch.
+    fn read(&self, index: usize, result: &Tensor) -> Option<Result<Work, Unsupported>>;
+}
+
+/// One result as a problem.
+pub struct Work {
+    pub problem: Problem,
+    /// Where each of the problem's operands comes from.
+    pub operands: Vec<Operand>,
+}
+
+pub enum Operand {
+    /// A tensor of the call.
+    Tensor(usize),
+    /// A copy of one, with these strides. PyTorch's kernel would have made it too.
+    Copy(usize, Vec<i64>),
+    Result,
+}
+
+enum Kernel {
+    Cpu(cpu::Kernel),
+    Cuda(Box<cuda::Kernel>),
+}
+
+struct Service {
+    work: Work,
+    kernel: Kernel,
+    dtype: DType,
+    /// The result's sizes and strides.
+    shape: [Vec<i64>; 2],
+    /// Counts the calls on which the kernel could not run after all.
+    failed: OnceLock<Counter>,
+}
+
+/// What is done about one result.
+#[derive(Default)]
+struct Decision {
+    service: Option<Box<Service>>,
+    counter: Option<Counter>,
+}
+
+/// Computes a call, by our kernels where they win and by PyTorch's otherwise.
+pub fn serve<C: Call<N>, const N: usize>(call: &C, mut signature: Signature) -> [Tensor; N] {
+    static DECISIONS: Cache<Signature, OnceLock<Vec<Decision>>> = Cache::new();
+    let (aten, place) = (torch().aten, call.tensor(0).place());
+    let is_usual = aten.uses_usual_library(place.is_cuda());
+    let threads = if place.is_cuda() { 0 } else { aten.threads() };
+    [C::NAME.as_ptr().addr(), is_usual.into(), threads].into_iter().for_each(|word| signature.push(word as i64));
+
+    DECISIONS.with(&signature, OnceLock::new, |decided| {
+        // The first call also prepares PyTorch's kernel, so it tells nothing about the time.
+        let is_timed = !place.is_cuda() && matches!(Mode::current(), Mode::Record | Mode::Explain);
+        let start = decided.get().filter(|_| is_timed).map(|_| Instant::now());
+        let mut results = [(); N].map(|()| None);
+        let decisions = decided.get().unwrap_or_else(|| {
+            let theirs = call.forward(call.wanted());
+            let decide = |index| decide(call, index, &theirs[index], is_usual, threads);
+            let all = catch_unwind(AssertUnwindSafe(|| (0..N).map(decide).collect())).unwrap_or_default();
+            results = theirs.map(Some);
+            decided.get_or_init(|| all)
+        });
+
+        let mut missing = call.wanted();
+        for (index, Decision { service, counter }) in decisions.iter().enumerate() {
+            let mut counter = counter.as_ref();
+            if let Some(service) = service {
+                // Our bits replace PyTorch's in the first call too, so that equal calls give equal results.
+                let result = results[index]
+                    .take()
+                    .unwrap_or_else(|| aten.empty(&service.shape[0], &service.shape[1], Some(service.dtype), place));
+                match service.run(call, &result) {
+                    Ok(()) => results[index] = Some(result),
+                    Err(reason) => {
+                        counter = Some(
+                            service.failed.get_or_init(|| count(place, threads, &service.work.problem, Err(reason))),
+                        )
+                    }
+                }
+            }
+            counter.inspect(|counter| counter.add());
+        }
+        missing.iter_mut().zip(&results).for_each(|(is_missing, result)| *is_missing &= result.is_none());
+        let mut theirs = missing.contains(&true).then(|| call.forward(missing)).into_iter().flatten();
+        // On the CPU an operator has one result.
+        start
+            .zip(decisions.first().and_then(|it| it.counter))
+            .inspect(|(start, counter)| counter.add_time(start.elapsed()));
+        results.map(|ours| ours.or(theirs.next()).unwrap_or_else(|| aten.undefined()))
+    })
+}
+
+fn caller(place: Place, threads: usize) -> Caller<'static> {
+    let device = if place.is_cuda() { DeviceId::Cuda(place.index as usize) } else { DeviceId::Cpu };
+    let threads = if place.is_cuda() { 0 } else { cpu::threads(threads).theirs };
+    Caller { device: Some(device), threads, library: &torch().hosts[usize::from(place.is_cuda())].library }
+}
+
+fn count(place: Place, threads: usize, problem: &Problem, choice: Result<Origin, Reason>) -> Counter {
+    caller(place, threads).counter(problem, choice.map_or_else(Fate::Forwarded, Fate::Served))
+}
+
+fn decide<C: Call<N>, const N: usize>(
+    call: &C,
+    index: usize,
+    result: &Tensor,
+    is_usual: bool,
+    threads: usize,
+) -> Decision {
+    let Some(work) = result.is_defined().then(|| call.read(index, result)).flatten() else {
+        return Decision::default();
+    };
+    let place = result.place();
+    let mut work = match work
+        .and_then(|work| if is_usual { Ok(work) } else { Err("PyTorch's usual library is switched off") })
+    {
+        Ok(work) => work,
+        Err(why) => return Decision { service: None, counter: Some(caller(place, threads).unsupported(C::NAME, why)) },
+    };
+    work.problem = work.problem.canonical(if place.is_cuda() { DeviceKind::Cuda } else { DeviceKind::Cpu });
+    let host = &torch().hosts[usize::from(place.is_cuda())];
+    let choice = match place.is_cuda() {
+        true => cuda::Kernel::choose(&work.problem, place, host)
+            .map(|(kernel, origin)| (Kernel::Cuda(kernel.into()), origin)),
+        false => {
+            cpu::Kernel::choose(&work.problem, threads, host).map(|(kernel, origin)| (Kernel::Cpu(kernel), origin))
+        }
+    };
+    let counter = Some(count(
+        place,
+        threads,
+        &work.problem,
+        choice.as_ref().map(|(_, origin)| *origin).map_err(|reason| *reason),
+    ));
+    let (dtype, shape) = (work.problem.dtype(), [result.sizes().to_vec(), result.strides().to_vec()]);
+    Decision {
+        service: choice
+            .ok()
+            .map(|(kernel, _)| Box::new(Service { work, kernel, dtype, shape, failed: OnceLock::new() })),
+        counter,
+    }
+}
+
+impl Service {
+    fn run<const N: usize>(&self, call: &impl Call<N>, result: &Tensor) -> Result<(), Reason> {
+        // PyTorch's allocator reuses a tensor's memory only after the work that is queued on its stream.
+        let mut copies = Vec::new();
+        let address = |operand: &Operand| match operand {
+            Operand::Tensor(index) => call.tensor(*index).address(),
+            Operand::Copy(index, strides) => {
+                let original = call.tensor(*index);
+                let copy = torch().aten.empty(original.sizes(), strides, original.dtype(), original.place());
+                copy.copy_from(original);
+                copies.push(copy);
+                copies[copies.len() - 1].address()
+            }
+            Operand::Result => result.address(),
+        };
+        let operands: Vec<_> = self.work.operands.iter().map(address).collect();
+        // SAFETY: the signature is the one that the work was read from, so these are its problem's operands.
+        unsafe {
+            match &self.kernel {
+                Kernel::Cpu(kernel) => kernel.run(&operands),
+                Kernel::Cuda(kernel) => kernel.run(&operands),
+            }
+        }
+    }
+}

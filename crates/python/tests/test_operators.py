@@ -1,0 +1,34 @@
+"""PyTorch's operators under `record`, `tune` and `run`."""
+
+import json
+
+import pytest
+from user import DEVICES, PROGRAMS, PYTHON, User, torch
+
+LAYER = "import torch; x, w = torch.ones(1, 8, 9, 9), torch.ones(8, 1, 3, 3); torch.conv2d(x, w, groups=8)"
+IS_TAKEN_OVER = "import torch; print(torch._C._dispatch_has_kernel_for_dispatch_key('aten::convolution', 'CPU'))"
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_served_convolutions_give_pytorchs_results_strides_and_errors(tmp_path, device):
+    user, program = User(tmp_path, device), PROGRAMS / "convolutions.py"
+    user.kernsmith("record", "-o", "calls.csv", "--", PYTHON, program, "plain.pt")
+    if device == "cuda":
+        # A GPU's kernels are compiled only by `tune`.
+        user.kernsmith("tune", "calls.csv", "--vendor", "none", "--evaluations", 2, "--budget", "10m")
+    assert "warning" not in user.run(program, "served.pt").stderr
+    served, plain = (torch.load(tmp_path / f"{side}.pt") for side in ("served", "plain"))
+    assert all(plain["errors"]) and served.pop("errors") == plain.pop("errors")
+    # It computes the first of each two calls, and on the CPU the transposed ones.
+    assert plain.pop("pytorch's share") == 1 and served.pop("pytorch's share") < (0.7 if device == "cpu" else 0.55)
+    torch.testing.assert_close(served, plain, rtol=0, atol=0.1)
+
+
+def test_pytorch_is_raced_and_an_operator_is_taken_over_only_where_it_lost(tmp_path):
+    user = User(tmp_path)
+    user.kernsmith("record", "-o", "calls.csv", "--", PYTHON, "-c", LAYER)
+    assert user.kernsmith("run", "--", PYTHON, "-c", IS_TAKEN_OVER).stdout == "False\n"
+    (result,) = json.loads(user.kernsmith("tune", "calls.csv", "--json", "--evaluations", 4).stdout)["results"]
+    assert result["vendor"]["name"] == "PyTorch"
+    is_won = result["served"] == "generated"
+    assert user.kernsmith("run", "--", PYTHON, "-c", IS_TAKEN_OVER).stdout == f"{is_won}\n"
