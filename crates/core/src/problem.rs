@@ -74,6 +74,14 @@ impl Problem {
         OPERATIONS.iter().any(|declaration| declaration.keys.contains(&key.as_str()))
     }
 
+    /// Whether only a convolution takes a field of this name. These are common words, such as `size` and `pass`, which
+    /// mean something else in the row of another operation.
+    pub fn is_convolution_field(name: &str) -> bool {
+        let key = fields::normalise(name);
+        let takers = OPERATIONS.iter().filter(|declaration| declaration.keys.contains(&key.as_str()));
+        takers.map(|declaration| declaration.group).eq([conv::GROUP])
+    }
+
     /// The memory that one set of operands spans, padding included.
     pub fn footprint(&self) -> f64 {
         self.operands().iter().map(|operand| operand.layout.span() as f64 * operand.element.bytes()).sum()

@@ -115,6 +115,7 @@ test("a problem's share is divided among its layers, and a small gain has a shor
   );
   await visit(report(join(CORPUS, "traces/recorded/resnet50-train-bf16.json.gz")), async (page) => {
     const width = await rowsOf(page, "What to tune")
+      .filter({ hasText: "gemm:" })
       .locator(".track i")
       .first()
       .evaluate((bar) => bar.style.width);

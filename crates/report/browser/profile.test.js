@@ -135,3 +135,12 @@ test("a trace opens grouped by its ranks, by its modules, or else by family", NE
     );
   }
 });
+
+test("each gradient of a convolution leads to the op that computed both", () =>
+  visit(report(join(import.meta.dirname, "../../workload/tests/fixtures/unet-cpu.json.gz")), async (page) => {
+    for (const pass of ["pass=data", "pass=weight"]) {
+      await openTab(page, "Overview");
+      await rowsOf(page, "What to tune").filter({ hasText: pass }).filter({ hasText: "backward" }).first().click();
+      assert.match(await rowsOf(page, "Kernels").innerText(), new RegExp(`backward.*conv:.*${pass}`, "s"));
+    }
+  }));

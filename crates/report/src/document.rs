@@ -275,7 +275,7 @@ fn model(graph: &Graph, profile: &Profile) -> Value {
     let problems = graph
         .nodes
         .iter()
-        .map(|node| json!(profile.rows[node.rows.clone()].iter().filter_map(|row| row.problem()).collect::<Vec<_>>()));
+        .map(|node| json!(profile.rows[node.rows.clone()].iter().flat_map(|row| row.problems()).collect::<Vec<_>>()));
     model["problems"] = problems.collect();
     model
 }

@@ -37,7 +37,7 @@ impl Grain {
             (&row.layer, &row.forward_op).hash(hasher);
         }
         if self <= Self::Site {
-            (&row.long_name, &row.stack, row.params(), row.problem(), row.grid, row.block, row.sub).hash(hasher);
+            (&row.long_name, &row.stack, row.params(), row.problems(), row.grid, row.block, row.sub).hash(hasher);
             (row.device, row.stream, row.thread).hash(hasher);
         }
         if self == Self::Launch {
@@ -96,7 +96,7 @@ const SPECS: &[Spec] = &[
     ("flops_s",  "FLOP/s",       "flops_per_second", Grain::Family, |it| rounded(it.flops_per_second())),
     ("bytes_s",  "Bytes/s",      "bytes_per_second", Grain::Family, |it| rounded(it.bytes_per_second())),
     ("tc",       "Tensor cores", "text",             Grain::Site,   |it| text(tensor_cores(it.first.tensor_cores))),
-    ("problem",  "Problem",      "text",             Grain::Site,   |it| list(it.first.problem().as_slice(), "")),
+    ("problem",  "Problem",      "text",             Grain::Site,   |it| list(it.first.problems(), ";")),
     ("family",   "Family",       "text",             Grain::Family, |it| text(it.first.family.name())),
     ("dir",      "Direction",    "text",             Grain::Family, |it| text(direction(it.first.direction))),
     ("forward",  "Forward op",   "text",             Grain::Module, |it| list(it.first.forward_op.as_slice(), "")),

@@ -48,6 +48,7 @@ impl<'a> Outcome<'a> {
         let problems = |count: usize| counted(count as u64, "problem");
         let caveats = [
             (count(|result| result.is_unsteady), "the times were unsteady, as on a busy machine"),
+            (count(Tuned::has_no_kernels), "this device has no kernels"),
             (count(|result| result.why_unused().is_some()), "our kernel was faster, but is not used; Tuning says why"),
         ];
         let warnings = caveats.into_iter().filter(|&(count, _)| count > 0);
@@ -57,7 +58,8 @@ impl<'a> Outcome<'a> {
             headline: String::new(),
             reason: String::new(),
             warnings: warnings.map(|(count, what)| format!("For {}, {what}.", problems(count))).collect(),
-            is_complete: count(|result| result.served_us().is_some()) == document.listed_problems().len(),
+            is_complete: count(|result| result.served_us().is_some() || result.has_no_kernels())
+                == document.listed_problems().len(),
             saved_us: BTreeMap::new(),
         };
         let elsewhere = match &document.ran_on {

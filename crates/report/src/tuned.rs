@@ -30,6 +30,10 @@ impl Tuned {
         !self.result["threads"].is_null()
     }
 
+    pub(crate) fn has_no_kernels(&self) -> bool {
+        self.result["status"] == "unsupported"
+    }
+
     pub(crate) fn has_vendor(&self) -> bool {
         !self.result["vendor"].is_null()
     }

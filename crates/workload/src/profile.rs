@@ -165,10 +165,14 @@ pub struct Work {
     pub params: String,
     /// The type of the main input.
     pub element: Option<Element>,
-    /// The problem to tune, as it ran, if the tuner has kernels for it.
-    pub problem: Option<Problem>,
+    /// The problem to tune, as it ran, if the tuner takes it. One op or kernel that computes both gradients has two.
+    pub problems: Vec<Problem>,
+    /// How many such calls make one of the problem's: more than one where a convolution's groups run one by one.
+    pub slices: u64,
     /// Whether the file did not say how the problem's operands lay in memory, so that the usual layout was taken.
     pub layout_assumed: bool,
+    /// Whether it is a convolution whose strides and padding the file leaves out.
+    pub lacks_window: bool,
 }
 
 /// One kernel, copy, op or node.
@@ -236,9 +240,18 @@ impl Row {
         self.work.as_ref().map(|work| work.params.as_str())
     }
 
-    /// The problem that this row's call could be tuned as.
-    pub fn problem(&self) -> Option<&Problem> {
-        self.work.as_ref()?.problem.as_ref()
+    /// The problems that this row's call could be tuned as.
+    pub fn problems(&self) -> &[Problem] {
+        self.work.as_ref().map_or(&[], |work| &work.problems)
+    }
+
+    /// Adds to what it computes. Its sizes stay those of the first work.
+    pub(crate) fn add_work(&mut self, work: &Arc<Work>, cost: Cost) {
+        match &mut self.work {
+            Some(own) => Arc::make_mut(own).problems.extend_from_slice(&work.problems),
+            None => self.work = Some(Arc::clone(work)),
+        }
+        self.cost = self.cost.plus(cost);
     }
 
     /// The name that stands for the row where rows are summed by op: its op's, or its own if no op launched it.

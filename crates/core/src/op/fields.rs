@@ -31,7 +31,7 @@ impl Fields {
     /// Adds a value. Keys ignore letter case, and an empty value counts as absent.
     pub fn insert(&mut self, key: &str, value: &str) -> Result<(), ProblemError> {
         let (key, value) = (normalise(key), value.trim());
-        if self.0.iter().any(|(known, _)| *known == key) {
+        if self.has(&key) {
             return Err(ProblemError::new(&key, value, "it only once"));
         }
         if !value.is_empty() {
@@ -76,6 +76,11 @@ impl Fields {
     /// Removes a size that must be there.
     pub(super) fn size(&mut self, key: &str) -> Result<usize, ProblemError> {
         self.take(key, parse_count)?.ok_or_else(|| ProblemError::new(key, "", COUNT))
+    }
+
+    /// Whether a key has a value.
+    pub(crate) fn has(&self, key: &str) -> bool {
+        self.0.iter().any(|(known, _)| known == key)
     }
 
     /// Removes a vector's length, which a table may give as whichever of `m`, `n` and `k` is not 1.

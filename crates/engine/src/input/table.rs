@@ -12,11 +12,16 @@ const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// The header is on one of this many lines, after any titles, comments and blank lines.
 const MAX_PREAMBLE_LINES: usize = 100;
 
+/// A row that starts with one of these is no comment.
+const SPREADSHEET_ERRORS: [&str; 8] = ["#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#ERROR!"];
+
 /// What a column holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Column {
     /// A key of a problem.
     Field,
+    /// A key that only a convolution has. Other rows ignore it.
+    ConvField,
     /// A whole problem string.
     Problem,
     Op,
@@ -44,6 +49,7 @@ impl Column {
             "threads" => Self::Threads,
             "library" => Self::Library,
             "unsupported" => Self::Unsupported,
+            name if Problem::is_convolution_field(name) => Self::ConvField,
             name if Problem::is_field(name) => Self::Field,
             _ => Self::Ignored,
         }
@@ -59,7 +65,8 @@ pub(super) struct Header {
 }
 
 impl Header {
-    /// The first line in which some delimiter parts two known names, or that names a `problem` column.
+    /// The first line in which some delimiter parts two known names, or that names a `problem` column. A convolution's
+    /// names could be a title's words, so it takes four of them.
     pub(super) fn find(text: &str) -> Option<Self> {
         Self::among(text.lines().enumerate().take(MAX_PREAMBLE_LINES))
     }
@@ -78,7 +85,11 @@ impl Header {
                 columns.filter(|column| *column != Column::Ignored).collect::<Vec<_>>()
             };
             let delimiter = DELIMITERS.into_iter().rev().max_by_key(|&delimiter| known(delimiter).len())?;
-            if line.trim_start().starts_with("# ") || !matches!(known(delimiter)[..], [Column::Problem] | [_, _, ..]) {
+            let known = known(delimiter);
+            let is_header = known.contains(&Column::Problem)
+                || known.len() > 3
+                || known.iter().filter(|column| **column != Column::ConvField).count() > 1;
+            if line.trim_start().starts_with("# ") || !is_header {
                 return None;
             }
             // A lone column of problems needs no quotes around their commas.
@@ -106,7 +117,8 @@ impl Header {
     }
 
     fn repeated_name(&self) -> Option<&str> {
-        let known: Vec<_> = self.columns.iter().filter(|(_, column)| *column != Column::Ignored).collect();
+        let is_known = |column: Column| !matches!(column, Column::Ignored | Column::ConvField);
+        let known: Vec<_> = self.columns.iter().filter(|(_, column)| is_known(*column)).collect();
         let is_repeat =
             |index: usize| known[..index].iter().any(|(name, _)| name.eq_ignore_ascii_case(&known[index].0));
         (0..known.len()).find(|&index| is_repeat(index)).map(|index| known[index].0.as_str())
@@ -141,7 +153,7 @@ pub(super) fn read(name: &str, text: &str, header: &Header, inputs: &mut Inputs)
     if let Some(repeated) = header.repeated_name() {
         return Err(InputError::at_line(name, header_line, format!("two columns are named `{repeated}`")));
     }
-    warn_of_what_is_ignored(name, text, header, inputs);
+    let (rows, warnings) = (inputs.rows.len(), inputs.warnings.len());
 
     let body = text.splitn(header_line + 1, '\n').nth(header_line).unwrap_or_default();
     let mut untuned = HashMap::new();
@@ -161,6 +173,7 @@ pub(super) fn read(name: &str, text: &str, header: &Header, inputs: &mut Inputs)
 
         let is_blank = record.iter().all(is_filler);
         let is_comment = record[0].starts_with('#')
+            && !SPREADSHEET_ERRORS.contains(&&record[0])
             && (record.len() != header.columns.len() || header.columns[0].1 != Column::Class);
         if is_blank || is_comment || header.is_repeated_in(&record) {
             continue;
@@ -188,25 +201,30 @@ pub(super) fn read(name: &str, text: &str, header: &Header, inputs: &mut Inputs)
         }
         inputs.check_room(name)?;
     }
+    let ignored = what_is_ignored(name, text, header, &inputs.rows[rows..]);
+    inputs.warnings.splice(warnings..warnings, ignored);
     Ok(())
 }
 
-fn warn_of_what_is_ignored(name: &str, text: &str, header: &Header, inputs: &mut Inputs) {
+fn what_is_ignored(name: &str, text: &str, header: &Header, rows: &[Row]) -> Vec<String> {
+    let mut warnings = Vec::new();
     let has_content = |line: &str| !line.trim_start().starts_with('#') && line.contains(char::is_alphanumeric);
     if text.lines().take(header.preamble).any(has_content) {
-        inputs.warnings.push(format!("{name}: ignored what comes before the header on line {}", header.preamble + 1));
+        warnings.push(format!("{name}: ignored what comes before the header on line {}", header.preamble + 1));
     }
+    let has_fields =
+        !header.has(Column::Problem) || header.columns.iter().any(|(name, _)| name.eq_ignore_ascii_case("n"));
     let is_ignored = |column: Column| match column {
-        Column::Field => {
-            header.has(Column::Problem) && !header.columns.iter().any(|(name, _)| name.eq_ignore_ascii_case("n"))
-        }
+        Column::Field => !has_fields,
+        Column::ConvField => !has_fields || !rows.iter().any(|row| matches!(row.problem, Problem::Conv(_))),
         column => column == Column::Ignored,
     };
     let ignored = header.columns.iter().filter(|(name, column)| is_ignored(*column) && !name.is_empty());
     let ignored: Vec<_> = ignored.map(|(name, _)| format!("`{name}`")).collect();
     if !ignored.is_empty() {
-        inputs.warnings.push(format!("{name}: ignored columns: {}", ignored.join(", ")));
+        warnings.push(format!("{name}: ignored columns: {}", ignored.join(", ")));
     }
+    warnings
 }
 
 enum Entry {
@@ -240,10 +258,15 @@ fn read_row(header: &Header, record: &StringRecord) -> Result<Entry, ProblemErro
     let problem = match cell(Column::Problem) {
         Some(text) => bounded(text)?.parse()?,
         None => {
+            let has_m = cells().any(|((name, _), _)| name.eq_ignore_ascii_case("m"));
+            let own = cells().filter(|((_, column), _)| *column == Column::ConvField).count();
+            let op = cell(Column::Op).unwrap_or(if own >= 2 && !has_m { "conv" } else { "gemm" });
+            let is_taken =
+                |column| column == Column::Field || column == Column::ConvField && op.eq_ignore_ascii_case("conv");
             let mut fields = Fields::default();
-            let mut named = cells().filter(|((_, column), _)| *column == Column::Field);
+            let mut named = cells().filter(|((_, column), _)| is_taken(*column));
             named.try_for_each(|((name, _), cell)| fields.insert(name, bounded(cell)?))?;
-            Problem::from_fields(cell(Column::Op).unwrap_or("gemm"), fields)?
+            Problem::from_fields(op, fields)?
         }
     };
     let device = |text: &str| text.parse().map_err(|_| ProblemError::new("device", text, "cpu, cuda:N or opencl:N"));

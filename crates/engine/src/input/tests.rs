@@ -42,6 +42,41 @@ fn untidy_tables_read_like_the_clean_one() {
 }
 
 #[test]
+fn convolutions_are_read_in_the_columns_that_people_use() {
+    for text in [
+        "op,n,c,size,k,window,stride,pad\nconv,8,3,32x20,1,5x3,2x1,1\n",
+        "Size, pass and stride\nN,C,H,W,K,R,S,stride_h,pad_h,pad_w\n8,3,32,20,1,5,3,2,1,1\n",
+        "batch;in_channels;out_channels;size;kernel_size;stride;padding\n8;3;1;(32, 20);(5, 3);(2, 1);(1, 1)\n",
+        "op,m,n,k,batch,trans_a,c,size,window,stride,pad\nConv,,8,1,1,N,3,32x20,5x3,2x1,1\n",
+    ] {
+        let problem = read(text).unwrap().rows[0].problem.to_string();
+        assert_eq!(problem, "conv:8x3x32x20,k=1,window=5x3,stride=2x1,pad=1", "{text}");
+    }
+    for (text, message) in [
+        ("n,c,h,w,k,r\n1,3,8,8,4,3\n", "line 2: field `s`"),
+        ("batch,c,size,k,window\nall,3,8,4,1\n", "line 2: field `batch`"),
+        ("n,c,size,k\n1,3,8,4\n", "line 2: field `window`"),
+        ("n,c,size,k,window,pad,pad_h\n1,3,8x8,4,3,1,2\n", "line 2: field `pad_h`"),
+        ("n,c,size,k,window,groups\n1,3,8,4,3,2\n", "line 2: field `groups`"),
+    ] {
+        let error = read(text).unwrap_err().to_string();
+        assert!(error.contains(message), "{error}");
+    }
+}
+
+#[test]
+fn other_operations_ignore_the_columns_of_a_convolution() {
+    let inputs = read("m,n,k,size,pass\n1,2,3,small,backward\n").unwrap();
+    assert_eq!(inputs.rows[0].problem.to_string(), "gemm:1x2x3");
+    assert!(inputs.warnings[0].ends_with("ignored columns: `size`, `pass`"), "{:?}", inputs.warnings);
+
+    let inputs = read("op,m,n,k,c,size,window,pass\n,1,2,3,,,,data\ndot,,5,,,,,\nconv,,1,2,3,4,1,data\n").unwrap();
+    let problems: Vec<_> = inputs.rows.iter().map(|row| row.problem.to_string()).collect();
+    assert_eq!(problems, ["gemm:1x2x3", "dot:5", "conv:1x3x4,k=2,window=1,pass=data"]);
+    assert_eq!(inputs.warnings, [""; 0]);
+}
+
+#[test]
 fn ambiguities_are_named() {
     for (text, message) in [
         (CLEAN.replace("4096", "4,096"), "line 2: expected 6 cells, found 7"),
@@ -49,6 +84,7 @@ fn ambiguities_are_named() {
         (CLEAN.replace("class", "M"), "two columns are named `m`"),
         (CLEAN.replace(",k", ",depth"), "line 2: field `k`"),
         ("m,n,k,class\n1,1,1,\"a\n2,2,2,b\n".to_owned(), "line 2: a quote is never closed"),
+        ("m,n,k\n#DIV/0!,8,8\n8,8,8\n".to_owned(), "line 2: field `m`"),
         ("8,8,8\n".to_owned(), "a CSV needs a header"),
         ("PK\u{3}\u{4}\0\0".to_owned(), "save a table as CSV"),
     ] {

@@ -215,7 +215,7 @@ export class ProfileView {
     const rows = this.#focus.rows.filter(
       (row) =>
         (inPoint?.has(row) ?? true) &&
-        (this.#problem === null || launches.problem(row) === this.#problem) &&
+        (this.#problem === null || launches.problem(row).split(";").includes(this.#problem)) &&
         (matches?.(searched.map((text) => text(row)).join(" ")) ?? true),
     );
     this.#shown = new Set(rows);

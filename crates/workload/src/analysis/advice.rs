@@ -1,11 +1,16 @@
 //! The main cause of a program's time, and the next step, in words. The terminal and the pages show the same ones.
 
+use kernsmith_core::Problem;
+use kernsmith_core::problem::conv::Pass;
 use serde::Serialize;
 
+use super::summary::WORTHWHILE_SHARE;
 use super::totals::{share, time_of};
 use crate::tensor::joined;
 use crate::text::{counted, duration, percent};
-use crate::{Cause, Element, Format, Part, Profile, Row, RowKind, Summary, TensorCores, Verdict};
+use crate::{
+    Candidate, Cause, Direction, Element, Family, Format, Part, Profile, Row, RowKind, Summary, TensorCores, Verdict,
+};
 
 const OPTIMIZE: &str = "`kernsmith optimize -- CMD`";
 /// A cause with less than this share is not worth a sentence.
@@ -22,7 +27,7 @@ pub struct Advice {
     pub reason: String,
     /// What to do about it.
     pub next_step: String,
-    /// What tuning the products alone could gain.
+    /// What tuning alone could gain.
     pub tuning: String,
     /// Whether `optimize` works on a notable part of the time.
     pub optimize: bool,
@@ -53,10 +58,18 @@ impl Adviser<'_> {
             cause: Some(main.cause),
             headline: self.headline(main),
             reason: self.reason(main),
-            next_step: if self.is_model() { model_step(main.cause, advice.tune) } else { self.next_step(main.cause) },
+            next_step: if self.is_model() {
+                model_step(main.cause, self.has_candidate(main.cause))
+            } else {
+                self.next_step(main.cause)
+            },
             optimize: self.within_reach().next().is_some(),
             ..advice
         }
+    }
+
+    fn has_candidate(&self, cause: Cause) -> bool {
+        self.summary.tuning.candidates.iter().any(|candidate| Cause::of(&self.profile.rows[candidate.row]) == cause)
     }
 
     fn is_model(&self) -> bool {
@@ -122,14 +135,34 @@ impl Adviser<'_> {
         let works_on = move |cause| match cause {
             Cause::Host => is_pytorch && !self.waits_are_long(),
             Cause::Pointwise | Cause::Optimizer => is_pytorch,
-            Cause::Products => {
-                !self.is_model()
-                    && self.profile.format != Format::Xla
-                    && !matches!(self.summary.verdict, Verdict::LittleToGain | Verdict::NothingToTune)
-            }
+            Cause::Products => !self.is_model() && self.profile.format != Format::Xla && self.has_room(Family::MatMul),
+            Cause::Convolutions => is_pytorch && !self.is_on_amd_gpu() && self.has_room(Family::Conv),
             _ => false,
         };
         self.summary.parts.iter().filter(move |part| part.share >= NOTABLE_SHARE && works_on(part.cause))
+    }
+
+    fn is_on_amd_gpu(&self) -> bool {
+        self.profile.device.as_ref().is_some_and(|name| name.contains("AMD"))
+    }
+
+    /// Whether tuning a family's ops where they ran could gain enough to matter, as far as the file tells.
+    fn has_room(&self, family: Family) -> bool {
+        let room = |candidate: &Candidate| match &candidate.problem {
+            _ if self.profile.rows[candidate.row].family != family => 0.0,
+            Problem::Conv(conv) if conv.pass != Pass::Forward && !self.on_gpu() => 0.0,
+            _ => (candidate.gain_ns.zip(candidate.time_ns))
+                .map_or(candidate.share, |(gain, time)| candidate.share * share(gain, time as f64)),
+        };
+        self.summary.tuning.candidates.iter().map(room).sum::<f64>() >= WORTHWHILE_SHARE
+            || self.profile.lacks_shapes(family)
+            || self.summary.verdict == Verdict::ShapesMissing && self.profile.unseen_products > 0
+    }
+
+    /// Whether most of a cause's time is in ops that are fully known, but are no problem of the tuner's.
+    fn is_mostly_untunable(&self, cause: Cause) -> bool {
+        let is_known = |row: &Row| row.cost.bytes.is_some() && row.work.as_ref().is_some_and(|work| !work.lacks_window);
+        self.share_within(cause, |row| is_known(row) && row.problems().is_empty()) > 0.5
     }
 
     fn waits_are_long(&self) -> bool {
@@ -161,6 +194,7 @@ impl Adviser<'_> {
     fn next_step(&self, cause: Cause) -> String {
         let (remedy, untouched) = match cause {
             Cause::Products => return self.products_step(),
+            Cause::Convolutions => return self.convolutions_step(),
             Cause::Host if self.waits_are_long() => (
                 "Most of it is in a few long waits, as for input or for work outside the framework: load data ahead, \
                  in more workers, and look at what the host does in the gaps.",
@@ -174,12 +208,6 @@ impl Adviser<'_> {
                 "These are bound by memory: fuse them, or keep their tensors in 16 bits.",
                 "change a program that is not PyTorch's",
             ),
-            Cause::Convolutions if self.is_pytorch() && self.on_gpu() => (
-                "Try the channels-last layout, 16 bits and `torch.backends.cudnn.benchmark = True`, where they are not \
-                 in use yet.",
-                "tune convolutions",
-            ),
-            Cause::Convolutions => ("Try the channels-last layout, and a narrower type.", "tune convolutions"),
             Cause::Attention => (
                 "Try the other attention back ends, and give causality as a flag rather than as a mask.",
                 "tune attention",
@@ -224,22 +252,45 @@ impl Adviser<'_> {
             "They run in f32 without tensor cores. If the model allows TF32 or 16 bits, ask for them: kernsmith never \
              lowers precision itself. ",
         );
-        let is_untunable = |row: &Row| row.cost.bytes.is_some() && row.problem().is_none();
-        let step = match self.summary.verdict {
-            _ if self.profile.format == Format::Xla => self.elsewhere("tune XLA's products"),
-            _ if self.share_within(Cause::Products, is_untunable) > 0.5 => {
-                self.elsewhere("tune the grouped, quantised or fused products that take most of that time")
-            }
-            Verdict::LittleToGain | Verdict::NothingToTune => format!(
-                "They are near their floor, so only less work or a narrower type would shorten them. {}",
-                self.elsewhere("change those")
-            ),
-            _ => self.run_optimize(
+        let step = if self.profile.format == Format::Xla {
+            self.elsewhere("tune XLA's products")
+        } else if self.is_mostly_untunable(Cause::Products) {
+            self.elsewhere("tune the grouped, quantised or fused products that take most of that time")
+        } else if self.has_room(Family::MatMul) {
+            self.run_optimize(
                 Cause::Products,
                 "tunes the products that the program calls, and keeps the kernels that win",
-            ),
+            )
+        } else {
+            self.near_the_floor()
         };
         format!("{}{step}", precision.unwrap_or_default())
+    }
+
+    fn convolutions_step(&self) -> String {
+        let untouched = if !self.is_pytorch() {
+            "reach the convolutions of a program that is not PyTorch's"
+        } else if self.is_on_amd_gpu() {
+            "tune convolutions on AMD's GPUs"
+        } else if self.is_mostly_untunable(Cause::Convolutions) {
+            "tune the quantised or complex convolutions that take most of that time"
+        } else if self.has_room(Family::Conv) {
+            let which = if self.on_gpu() { "convolutions and gradients" } else { "forward convolutions" };
+            let does = format!("tunes the {which} that the program calls, and keeps the kernels that win");
+            return self.run_optimize(Cause::Convolutions, &does);
+        } else if !self.on_gpu()
+            && self.share_within(Cause::Convolutions, |row| row.direction == Direction::Backward) > 0.5
+        {
+            "tune their gradients on a CPU"
+        } else {
+            return self.near_the_floor();
+        };
+        format!("Try the channels-last layout, and a narrower type. {}", self.elsewhere(untouched))
+    }
+
+    fn near_the_floor(&self) -> String {
+        let rest = self.elsewhere("change those");
+        format!("They are near their floor, so only less work or a narrower type would shorten them. {rest}")
     }
 
     fn tuning(&self) -> String {
@@ -254,13 +305,15 @@ impl Adviser<'_> {
         });
         let verdict = match verdict {
             Verdict::Worthwhile => "Tuning is worth trying: run `kernsmith tune` on this file.",
-            Verdict::HostBound => {
-                "Tuning the products will shorten the step only once the GPU no longer waits for the host."
-            }
-            Verdict::LittleToGain => "Tuning the products alone will not help much.",
-            Verdict::NothingToTune => "There is no matrix product that the tuner takes.",
+            Verdict::HostBound => "Tuning will shorten the step only once the GPU no longer waits for the host.",
+            Verdict::LittleToGain => "Tuning alone will not help much.",
+            Verdict::NothingToTune => "There is no matrix product or convolution that the tuner takes.",
             Verdict::ShapesMissing if self.profile.unseen_products > 0 => {
                 "What tuning would gain is unknown: the trace lacks the kernels or the shapes of its matrix products."
+            }
+            Verdict::ShapesMissing if self.profile.lacks_shapes(Family::Conv) => {
+                "What tuning would gain is unknown: the file lacks the shapes, or the strides and padding, of its \
+                 convolutions."
             }
             Verdict::ShapesMissing => "What tuning would gain is unknown: the matrix products have no shapes.",
             Verdict::GainUnknown => {
@@ -274,8 +327,10 @@ impl Adviser<'_> {
 fn model_step(cause: Cause, can_tune: bool) -> String {
     let trace = "A trace of the running model shows where its time goes.";
     match cause {
-        Cause::Products if can_tune => format!("FLOPs are not time. {trace}"),
-        Cause::Products => format!("The tuner does not take products of their kind. {trace}"),
+        Cause::Products | Cause::Convolutions if can_tune => format!("FLOPs are not time. {trace}"),
+        Cause::Products | Cause::Convolutions => {
+            format!("The tuner does not take {} of their kind. {trace}", cause.name())
+        }
         _ => format!("kernsmith does not tune {}. {trace}", cause.name()),
     }
 }

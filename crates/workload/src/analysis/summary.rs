@@ -4,10 +4,10 @@ use serde::Serialize;
 
 use super::advice::Adviser;
 use super::totals::{share, time_of};
-use crate::{Activity, Advice, Family, Part, Profile, Rank, RowKind, Step, Totals, Tuning};
+use crate::{Activity, Advice, Family, Part, Profile, Rank, Row, RowKind, Step, Totals, Tuning};
 
 /// A possible gain below this share of the time is not worth a tuning run.
-const WORTHWHILE_SHARE: f64 = 0.05;
+pub(super) const WORTHWHILE_SHARE: f64 = 0.05;
 /// A device that idles for more than this share of the time is waiting for the host.
 const HOST_BOUND_IDLE_SHARE: f64 = 0.5;
 
@@ -19,13 +19,13 @@ pub enum Verdict {
     Worthwhile,
     /// There is, but the device mostly waits for the host, so the step may not shorten.
     HostBound,
-    /// The products take little time, or are near their floor.
+    /// The candidates take little time, or are near their floor.
     LittleToGain,
-    /// The file has no product that the tuner takes.
+    /// The file has no product or convolution that the tuner takes.
     NothingToTune,
-    /// The products, if there are any, have no shapes.
+    /// The products or convolutions, if there are any, have no shapes.
     ShapesMissing,
-    /// There are products, but no times or peaks to judge them by.
+    /// There are candidates, but no times or peaks to judge them by.
     GainUnknown,
 }
 
@@ -81,7 +81,8 @@ impl Profile {
                 None => Verdict::GainUnknown,
             }
         } else if !self.has_shapes
-            || self.products_lack_shapes()
+            || self.lacks_shapes(Family::MatMul)
+            || self.lacks_shapes(Family::Conv)
             || (self.unseen_products > 0 && tuning.candidates.is_empty())
         {
             Verdict::ShapesMissing
@@ -109,9 +110,10 @@ impl Profile {
         Summary { advice: Adviser { profile: self, summary: &summary }.advise(), ..summary }
     }
 
-    /// Whether enough time to matter goes to products whose sizes or types are unknown.
-    fn products_lack_shapes(&self) -> bool {
-        let mut blind = self.rows.iter().filter(|row| row.family == Family::MatMul && row.cost.bytes.is_none());
+    /// Whether enough time to matter goes to ops of a family whose sizes or types are unknown.
+    pub(super) fn lacks_shapes(&self, family: Family) -> bool {
+        let is_blind = |row: &Row| row.cost.bytes.is_none() || row.work.as_ref().is_some_and(|work| work.lacks_window);
+        let mut blind = self.rows.iter().filter(|row| row.family == family && is_blind(row));
         match self.graph {
             Some(_) => blind.next().is_some(),
             None => share(time_of(blind) as f64, time_of(&self.rows) as f64) >= WORTHWHILE_SHARE,

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use kernsmith_core::Problem;
 use serde::Serialize;
 
-use super::totals::share;
+use crate::profile::add_known;
 use crate::{Family, Profile, Row, Text};
 
 /// The problems of a trace or model. Counts and times are over the whole file; divide by `steps` for one step.
@@ -54,7 +54,7 @@ pub struct Place {
 /// Work that the tuner cannot take, for one reason.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Untuned {
-    /// What it is, such as `convolutions` or `matrix products without shapes`.
+    /// What it is, such as `softmax` or `matrix products without shapes`.
     pub what: &'static str,
     /// The calls of ops.
     pub calls: u64,
@@ -69,22 +69,36 @@ impl Profile {
     pub fn tuning(&self) -> Tuning {
         let whole = self.weight();
         let mut places = self.places(whole);
-        let mut candidates: Vec<Candidate> = (self.grouped(Row::problem).into_iter())
-            .filter_map(|group| {
-                Some(Candidate {
-                    problem: group.first.problem()?.clone(),
-                    calls: group.calls,
-                    time_ns: group.time_ns,
-                    floor_ns: group.floor_ns,
-                    gain_ns: group.time_ns.zip(group.floor_ns).map(|(time, floor)| (time as f64 - floor).max(0.0)),
-                    share: group.share_of(whole),
-                    row: group.index,
-                    places: places.remove(group.first.problem()?).unwrap_or_default(),
-                })
-            })
-            .collect();
-        candidates.sort_by(|a, b| b.gain_ns.unwrap_or(0.0).total_cmp(&a.gain_ns.unwrap_or(0.0)));
-        let untuned = (self.grouped(|row| row.problem().is_none().then(|| describe(row))).into_iter())
+        let (mut candidates, mut positions) = (Vec::<Candidate>::new(), HashMap::default());
+        let slices = |row: &Row| row.work.as_ref().map_or(1, |work| work.slices);
+        for group in self.grouped(|row| (!row.problems().is_empty()).then(|| (row.problems(), slices(row)))) {
+            // The problems of one row take the same arithmetic, and nothing tells their times apart.
+            let count = group.first.problems().len() as u64;
+            for problem in group.first.problems() {
+                let position = *positions.entry(problem).or_insert_with(|| {
+                    candidates.push(Candidate {
+                        problem: problem.clone(),
+                        calls: 0,
+                        time_ns: None,
+                        floor_ns: None,
+                        gain_ns: None,
+                        share: 0.0,
+                        row: group.index,
+                        places: places.remove(problem).unwrap_or_default(),
+                    });
+                    candidates.len() - 1
+                });
+                let all = &mut candidates[position];
+                all.calls += group.calls.div_ceil(slices(group.first));
+                all.time_ns = add_known(all.time_ns, group.time_ns.map(|time| time / count));
+                all.floor_ns = group.floor_ns.map(|floor| all.floor_ns.unwrap_or(0.0) + floor / count as f64);
+                all.gain_ns = all.time_ns.zip(all.floor_ns).map(|(time, floor)| (time as f64 - floor).max(0.0));
+                all.share += group.share_of(whole) / count as f64;
+            }
+        }
+        let merit = |candidate: &Candidate| candidate.gain_ns.unwrap_or(0.0);
+        candidates.sort_by(|a, b| merit(b).total_cmp(&merit(a)).then(b.share.total_cmp(&a.share)));
+        let untuned = (self.grouped(|row| row.problems().is_empty().then(|| describe(row))).into_iter())
             .filter(|group| group.weight() > 0 || group.cost.flops.is_none())
             .map(|group| Untuned {
                 what: describe(group.first),
@@ -106,15 +120,17 @@ impl Profile {
         }
         let mut places: HashMap<&Problem, Vec<Place>> = HashMap::default();
         let mut positions = HashMap::default();
-        for group in self.grouped(|row| Some((row.problem()?, innermost(row)))) {
-            let (Some(problem), layer) = (group.first.problem(), innermost(group.first)) else { continue };
+        let groups = self.grouped(|row| (!row.problems().is_empty()).then(|| (row.problems(), innermost(row))));
+        for (group, problem) in groups.iter().flat_map(|group| group.first.problems().iter().map(move |it| (group, it)))
+        {
+            let layer = innermost(group.first);
             let own = places.entry(problem).or_default();
             let stems: Vec<_> = layer.iter().map(|name| stem(name)).collect();
             let position = *positions.entry((problem, stems)).or_insert_with(|| {
                 own.push(Place { layer: layer.iter().map(|name| name.to_string()).collect(), share: 0.0 });
                 own.len() - 1
             });
-            own[position].share += share(group.weight() as f64, whole as f64);
+            own[position].share += group.share_of(whole) / group.first.problems().len() as f64;
             for (shown, name) in
                 own[position].layer.iter_mut().zip(layer).filter(|(shown, name)| shown.as_str() != &***name)
             {
@@ -140,7 +156,12 @@ fn describe(row: &Row) -> &'static str {
             Some(work) if work.element.is_none() => "matrix products without types",
             Some(_) => "grouped, quantised, complex or fused products",
         },
-        Family::Conv => "convolutions",
+        Family::Conv => match &row.work {
+            None => "convolutions without shapes",
+            Some(work) if work.lacks_window => "convolutions without strides and padding",
+            Some(work) if work.element.is_none() => "convolutions without types",
+            Some(_) => "quantised, complex, blocked or deformable convolutions",
+        },
         Family::Attention => "fused attention",
         Family::Pointwise => "pointwise ops",
         Family::Reduction => "reductions",

@@ -1,8 +1,11 @@
-//! Convolutions of one to three axes, plain or transposed, and their gradients.
+//! Convolutions of one to three axes, plain or transposed, their gradients, and the problems that they pose.
+
+use kernsmith_core::problem::conv::{Axis, Pass};
+use kernsmith_core::problem::{self, Operation};
+use kernsmith_core::{DType, Epilogue, Math, Problem};
 
 use super::Keyed;
 use crate::Element;
-use crate::tensor::count;
 
 /// How a filter slides, with one entry for each spatial axis.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,26 +34,23 @@ impl Window {
     pub fn spread(&self, input: &[u64], filter: &[u64], output_padding: &[u64]) -> Option<Vec<u64>> {
         (0..input.len())
             .map(|axis| {
-                let ([before, after], stride, reach) = self.along(axis, filter)?;
-                let full = input[axis].checked_sub(1)?.checked_mul(stride)?.checked_add(reach)?;
+                let (full, [before, after]) = (self.covered(axis, filter, input[axis])?, self.padding[axis]);
                 full.checked_add(*output_padding.get(axis).unwrap_or(&0))?.checked_sub(before)?.checked_sub(after)
             })
             .collect()
     }
 
+    /// From the first tap of the first of so many positions, to the last tap of the last.
+    pub fn covered(&self, axis: usize, filter: &[u64], positions: u64) -> Option<u64> {
+        let (_, stride, reach) = self.along(axis, filter)?;
+        positions.checked_sub(1)?.checked_mul(stride)?.checked_add(reach)
+    }
+
     /// The padding, the stride and the span of the dilated filter.
-    pub fn along(&self, axis: usize, filter: &[u64]) -> Option<([u64; 2], u64, u64)> {
+    fn along(&self, axis: usize, filter: &[u64]) -> Option<([u64; 2], u64, u64)> {
         let reach = filter.get(axis)?.checked_sub(1)?.checked_mul(*self.dilation.get(axis)?)?.checked_add(1)?;
         Some((*self.padding.get(axis)?, *self.stride.get(axis).filter(|&&stride| stride > 0)?, reach))
     }
-}
-
-/// Which of the three tensors is computed from the other two. All three take the same arithmetic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum ConvPass {
-    Forward,
-    DataGradient,
-    WeightGradient,
 }
 
 /// A convolution, with channels-first shapes.
@@ -63,9 +63,19 @@ pub(crate) struct Conv {
     output: Vec<u64>,
     transposed: bool,
     /// Traces from before 2023 do not record it.
-    window: Option<Window>,
-    pub pass: ConvPass,
+    pub window: Option<Window>,
+    /// Which of its tensors is computed: the output, or the gradient of the input or of the weight.
+    pass: Pass,
     pub element: Option<Element>,
+    /// `None` if the file does not say.
+    pub channels_last: Option<bool>,
+    /// What follows the forward pass.
+    pub epilogue: Epilogue,
+    pub tf32: bool,
+    /// Whether it only takes a convolution's arithmetic, as one with moving taps or blocked channels does.
+    pub is_variant: bool,
+    /// How many such convolutions, one for each group, make up the one that the program asked for.
+    pub slices: u64,
 }
 
 impl Conv {
@@ -79,31 +89,109 @@ impl Conv {
             output: output.to_vec(),
             transposed,
             window: None,
-            pass: ConvPass::Forward,
+            pass: Pass::Forward,
             element,
+            channels_last: None,
+            epilogue: Epilogue::None,
+            tf32: false,
+            is_variant: false,
+            slices: 1,
         })
     }
 
-    pub fn with_window(self, window: Option<Window>) -> Self {
-        Self { window, ..self }
-    }
-
-    pub fn in_pass(self, pass: ConvPass) -> Self {
-        Self { pass, ..self }
+    pub fn in_pass(&self, pass: Pass) -> Self {
+        Self { pass, ..self.clone() }
     }
 
     pub fn output(&self) -> &[u64] {
         &self.output
     }
 
-    /// Each weight meets each position of the smaller image once. The weight's shape already accounts for groups.
-    pub fn flops(&self) -> f64 {
-        let image = if self.transposed { &self.input } else { &self.output };
-        2.0 * image[0] as f64 * count(&image[2..]) * count(&self.weight)
+    pub fn groups(&self) -> u64 {
+        self.images()[0][1] / self.weight[1]
     }
 
-    pub fn bytes(&self) -> Option<f64> {
-        Some((count(&self.input) + count(&self.weight) + count(&self.output)) * self.element?.bytes())
+    /// The shapes of the tensor that the filter slides over, and of the one with a place for each of its positions.
+    fn images(&self) -> [&[u64]; 2] {
+        if self.transposed { [&self.output, &self.input] } else { [&self.input, &self.output] }
+    }
+
+    /// The pass as kernels and the tuner know it. To them a transposed convolution is a plain one's data gradient.
+    pub fn plain_pass(&self) -> Pass {
+        match (self.transposed, self.pass) {
+            (true, Pass::Forward) => Pass::Data,
+            (true, Pass::Data) => Pass::Forward,
+            (_, pass) => pass,
+        }
+    }
+
+    /// The window with these steps, and the least padding that gives the output's size. An odd zero goes last.
+    pub fn fitted_window(&self, stride: Vec<u64>, dilation: Vec<u64>) -> Option<Window> {
+        let ([image, positions], axes) = (self.images().map(|shape| &shape[2..]), self.weight.len() - 2);
+        let mut window = Window { padding: vec![[0; 2]; axes], stride, dilation };
+        for axis in 0..axes {
+            let total = window.covered(axis, &self.weight[2..], positions[axis])?.saturating_sub(image[axis]);
+            window.padding[axis] = [total / 2, total.div_ceil(2)];
+        }
+        Some(window)
+    }
+
+    /// The convolution as the tuner states it, but in f32, since a profile has types in which no kernel computes.
+    fn stated(&self, window: &Window) -> Option<problem::Conv> {
+        let ([image, positions], filter) = (self.images(), &self.weight[2..]);
+        let size = |size: u64| usize::try_from(size).ok();
+        let axis = |axis: usize| {
+            let ([before, after], stride, _) = window.along(axis, filter)?;
+            // A transposed convolution's output padding may leave room for one position more than it has.
+            let covered = window.covered(axis, filter, positions[2 + axis])?;
+            let room = covered.checked_add(stride - 1)?.checked_sub(image[2 + axis])?.checked_sub(before)?;
+            Some(Axis {
+                size: size(image[2 + axis])?,
+                window: size(filter[axis])?,
+                stride: size(stride)?,
+                pad: [size(before)?, size(if self.transposed { after.min(room) } else { after })?],
+                dilation: size(window.dilation[axis])?,
+            })
+        };
+        let axes: Vec<_> = (0..filter.len()).map(axis).collect::<Option<_>>()?;
+        let conv = problem::Conv {
+            groups: size(self.groups())?,
+            pass: self.plain_pass(),
+            channels_last: self.channels_last == Some(true),
+            epilogue: if self.pass == Pass::Forward { self.epilogue } else { Epilogue::None },
+            ..problem::Conv::new(size(image[0])?, size(image[1])?, size(positions[1])?, &axes, DType::F32)
+        };
+        conv.validate().ok()?;
+        axes.iter().map(|axis| axis.output() as u64).eq(positions[2..].iter().copied()).then_some(conv)
+    }
+
+    /// The FLOPs and the bytes. Where the window is not known, one that gives the same shapes stands in for it.
+    pub fn cost(&self) -> (Option<f64>, Option<f64>) {
+        if [&self.input, &self.weight, &self.output].iter().any(|shape| shape.contains(&0)) {
+            return (Some(0.0), Some(0.0));
+        }
+        let stand_in = || {
+            let [image, positions] = self.images().map(|shape| &shape[2..]);
+            let stride = image.iter().zip(positions).map(|(size, positions)| size.div_ceil(*positions));
+            self.stated(&self.fitted_window(stride.collect(), vec![1; image.len()])?)
+        };
+        let Some(conv) = self.window.as_ref().and_then(|window| self.stated(window)).or_else(stand_in) else {
+            return (None, None);
+        };
+        let elements = conv.bytes() / conv.dtype.bytes() as f64;
+        (Some(conv.flops()), self.element.map(|element| elements * element.bytes()))
+    }
+
+    pub fn problem(&self) -> Option<Problem> {
+        let dtype = self.element?.dtype().filter(|_| !self.is_variant)?;
+        let mut conv = problem::Conv { dtype, ..self.stated(self.window.as_ref()?)? };
+        for count in [&mut conv.channels, &mut conv.filters, &mut conv.groups] {
+            *count = count.checked_mul(self.slices.try_into().ok()?)?;
+        }
+        // PyTorch's depthwise kernels keep every bit, whatever is allowed.
+        let is_depthwise = conv.groups > 1 && conv.groups == conv.channels;
+        conv.math = if self.tf32 && dtype == DType::F32 && !is_depthwise { Math::Tf32 } else { Math::Full };
+        conv.validate().is_ok().then_some(Problem::Conv(conv))
     }
 
     pub fn params(&self) -> String {
@@ -121,8 +209,7 @@ impl Conv {
                 .axes(&["Ud", "U", "V"], &planar(&window.stride, 1))
                 .axes(&["dd", "dh", "dw"], &planar(&window.dilation, 1));
         }
-        let grouped = if self.transposed { &self.output } else { &self.input };
-        params = params.key("g", grouped[1] / self.weight[1]);
+        params = params.key("g", self.groups());
         if self.transposed { params.key("transposed", 1) } else { params }.finish(self.element)
     }
 }

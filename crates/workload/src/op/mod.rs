@@ -13,7 +13,7 @@ use std::fmt::{Display, Write};
 use serde::Serialize;
 
 pub(crate) use attention::Attention;
-pub(crate) use conv::{Conv, ConvPass, Window};
+pub(crate) use conv::{Conv, Window};
 pub(crate) use matmul::{Addend, MatMul, Naming, Storage};
 pub(crate) use streaming::{Arithmetic, Loss, Norm, Optimizer, Reduction, Streaming};
 
@@ -135,7 +135,7 @@ impl Op {
     pub fn cost(&self) -> Cost {
         let (flops, bytes) = match self {
             Self::MatMul(op) => (Some(op.flops()), op.bytes()),
-            Self::Conv(op) => (Some(op.flops()), op.bytes()),
+            Self::Conv(op) => op.cost(),
             Self::Attention(op) => (Some(op.flops()), op.bytes()),
             Self::Streaming(op) => (op.flops, op.bytes),
         };
@@ -149,13 +149,14 @@ impl Op {
             Self::Attention(op) => (op.params(), op.element),
             Self::Streaming(op) => (op.params.clone(), op.element),
         };
-        let product = if let Self::MatMul(op) = self { Some(op) } else { None };
-        Work {
-            params,
-            element,
-            problem: product.and_then(MatMul::problem),
-            layout_assumed: product.is_some_and(|product| product.layout_assumed),
-        }
+        let (problem, layout_assumed) = match self {
+            Self::MatMul(op) => (op.problem(), op.layout_assumed),
+            Self::Conv(op) => (op.problem(), op.channels_last.is_none()),
+            Self::Attention(_) | Self::Streaming(_) => (None, false),
+        };
+        let (lacks_window, slices) =
+            if let Self::Conv(op) = self { (op.window.is_none(), op.slices) } else { (false, 1) };
+        Work { params, element, problems: problem.into_iter().collect(), slices, layout_assumed, lacks_window }
     }
 }
 

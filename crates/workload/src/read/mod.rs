@@ -247,12 +247,12 @@ fn read_ranks(folder: &Path, options: &Options) -> Result<Profile, Error> {
 /// Says what was assumed, and what to do about a trace that lacks what costs are made from.
 fn with_advice(mut profile: Profile) -> Profile {
     let assumed = profile.rows.iter().filter(|row| row.work.as_ref().is_some_and(|work| work.layout_assumed));
-    let assumed: HashSet<_> = assumed.filter_map(Row::problem).collect();
+    let assumed: HashSet<_> = assumed.flat_map(Row::problems).collect();
     if !assumed.is_empty() {
         let problems = counted(assumed.len() as u64, "problem");
-        profile
-            .warnings
-            .push(format!("the file does not say how the operands of {problems} are stored; assumed untransposed"));
+        profile.warnings.push(format!(
+            "the file does not say how the operands of {problems} are stored; assumed contiguous and untransposed"
+        ));
     }
     if profile.graph.is_some() {
         return profile;

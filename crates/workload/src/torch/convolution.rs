@@ -1,8 +1,12 @@
 //! PyTorch's convolutions. Each back end has its own op, with its own order of arguments.
 
+use kernsmith_core::Epilogue;
+use kernsmith_core::problem::conv::Pass;
+
 use super::{Api, Call, Context, Translation, Value};
-use crate::op::{Conv, ConvPass, Op, Streaming, Window};
-use crate::tensor::volume;
+use crate::Family;
+use crate::op::{Conv, Op, Streaming, Window};
+use crate::tensor::{Operand, volume};
 
 /// The positions of an op's arguments.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,7 +30,7 @@ enum Kind {
     /// As of 2021: the input, the result's gradient and the weight.
     OldBackward,
     /// One half of an `OldBackward`, which is its parent and has the tensor that this one lacks.
-    OldHalf(ConvPass),
+    OldHalf(Pass),
 }
 
 impl Signature {
@@ -79,8 +83,8 @@ impl Signature {
             "slow_conv2d_backward" => Self { kind: Kind::Backward { mask: 6 }, ..plain(4, 5, None) },
             _ if !name.contains("_convolution_") => return None,
             _ if name.ends_with("_backward") => old(Kind::OldBackward),
-            _ if name.ends_with("_backward_input") => old(Kind::OldHalf(ConvPass::DataGradient)),
-            _ if name.ends_with("_backward_weight") => old(Kind::OldHalf(ConvPass::WeightGradient)),
+            _ if name.ends_with("_backward_input") => old(Kind::OldHalf(Pass::Data)),
+            _ if name.ends_with("_backward_weight") => old(Kind::OldHalf(Pass::Weight)),
             _ => return None,
         })
     }
@@ -111,10 +115,10 @@ impl Signature {
 }
 
 pub(super) fn translate(signature: Signature, call: &Call, context: &Context<'_>) -> Option<Translation> {
-    const GRADIENTS: [ConvPass; 2] = [ConvPass::DataGradient, ConvPass::WeightGradient];
-    let (conv, passes, certain) = match signature.kind {
+    const GRADIENTS: [Pass; 2] = [Pass::Data, Pass::Weight];
+    let (mut conv, passes, certain) = match signature.kind {
         Kind::Forward if context.backward => (forward(signature, call, context)?, GRADIENTS.to_vec(), false),
-        Kind::Forward => (forward(signature, call, context)?, vec![ConvPass::Forward], call.api == Api::Dispatcher),
+        Kind::Forward => (forward(signature, call, context)?, vec![Pass::Forward], call.api == Api::Dispatcher),
         Kind::Backward { mask } => {
             let mask = call.numbers(mask, "output_mask");
             let wanted = |place: usize| mask.and_then(|mask| mask.get(place)).is_none_or(|&flag| flag != 0.0);
@@ -129,8 +133,98 @@ pub(super) fn translate(signature: Signature, call: &Call, context: &Context<'_>
         let rows = conv.output()[0].saturating_mul(volume(&conv.output()[2..]));
         Streaming::bias(rows, conv.output()[1], conv.element).into()
     });
-    let ops = passes.into_iter().map(|pass| Op::Conv(conv.clone().in_pass(pass))).collect();
-    Some(Translation { ops, bias, certain })
+    conv.tf32 = context.clues.tensor_cores || context.clues.tf32_allowed;
+    // PyTorch's own kernels know no groups, and are called once for each.
+    if let Some(groups) = context.parent.and_then(Call::convolution_groups).filter(|_| conv.groups() == 1) {
+        conv.slices = groups.max(1);
+    }
+    let in_pass = |pass| {
+        let mut conv = conv.in_pass(pass);
+        conv.channels_last = layout_of_inputs(signature.kind, &conv, pass, call, context).or(conv.channels_last);
+        Op::Conv(conv)
+    };
+    Some(Translation { ops: passes.into_iter().map(in_pass).collect(), bias, certain })
+}
+
+impl Call {
+    /// The groups, if it is one of the two ops that hand a convolution to a back end.
+    pub fn convolution_groups(&self) -> Option<u64> {
+        let position = match self.bare_name() {
+            "_convolution" => 8,
+            "convolution_backward" => 9,
+            _ => return None,
+        };
+        self.number(position, "groups").map(|groups| groups as u64)
+    }
+
+    /// Whether it is a convolution that was told that it may use TF32.
+    pub fn allows_tf32(&self) -> bool {
+        let position = match self.bare_name() {
+            "_convolution" => 12,
+            "cudnn_convolution" => 8,
+            "cudnn_convolution_transpose" => 9,
+            _ => return false,
+        };
+        self.number(position, "allow_tf32") == Some(1.0)
+    }
+}
+
+/// PyTorch computes in the channels-last layout if the input or the weight lies so.
+fn has_channels_last(input: &Operand, weight: &Operand) -> Option<bool> {
+    if weight.shape.len() < 4 {
+        return Some(false);
+    }
+    Some(lies_channels_last(input)? || lies_channels_last(weight)?)
+}
+
+/// Whether a pass whose result lies both ways, having one channel or one place, is channels-last. It is if that spares
+/// a copy of an input, which is how `run` names the call. `None` for any other pass.
+fn layout_of_inputs(kind: Kind, conv: &Conv, pass: Pass, call: &Call, context: &Context<'_>) -> Option<bool> {
+    // A back end gets copies of the program's tensors.
+    let call = context.parent.filter(|op| op.convolution_groups().is_some()).unwrap_or(call);
+    let (result, slices, inputs) = match (kind, pass) {
+        (Kind::Forward, Pass::Forward) => (conv.output(), conv.slices, [0, 1]),
+        (Kind::Backward { .. }, Pass::Data) => (&call.tensor(1)?.shape[..], 1, [0, 2]),
+        (Kind::Backward { .. }, Pass::Weight) => (&call.tensor(2)?.shape[..], 1, [0, 1]),
+        _ => return None,
+    };
+    let lies_both_ways = (*result.get(1)?, slices) == (1, 1) || volume(&result[2..]) == 1;
+    let inputs = [call.tensor(inputs[0]).filter(|_| lies_both_ways)?, call.tensor(inputs[1])?];
+    let dense = |channels_last| inputs.iter().map(|it| is_dense(it, channels_last).map(u8::from)).sum::<Option<u8>>();
+    Some(dense(true)? > dense(false)?)
+}
+
+fn is_dense(tensor: &Operand, channels_last: bool) -> Option<bool> {
+    let strides = tensor.strides.as_deref().filter(|strides| strides.len() == tensor.shape.len())?;
+    let mut outwards: Vec<_> = tensor.shape.iter().zip(strides).collect();
+    outwards.get_mut(1..).filter(|inner| !inner.is_empty())?.rotate_left(usize::from(channels_last));
+    let step = |spanned: u64, (&size, &stride)| (size == 1 || stride == spanned).then(|| spanned.saturating_mul(size));
+    Some(outwards.into_iter().rev().try_fold(1, step).is_some())
+}
+
+/// Whether the channels, the axes from the last to the first, and the batch each step over all that came before.
+/// A tensor that lies both ways, having one channel and one place, counts as channels-first.
+fn lies_channels_last(tensor: &Operand) -> Option<bool> {
+    let strides = tensor.strides.as_deref().filter(|strides| strides.len() == tensor.shape.len())?;
+    let (&[batch, channels, ..], mut inner) = (strides, [1].into_iter().chain((2..strides.len()).rev())) else {
+        return None;
+    };
+    let image = inner.try_fold(1, |spanned, axis| {
+        (strides[axis] >= spanned).then(|| strides[axis].saturating_mul(tensor.shape[axis]))
+    });
+    Some(image.is_some_and(|image| batch >= image && image != channels))
+}
+
+/// cuDNN's ops take no bias: the op that calls them adds it.
+fn epilogue(call: &Call, context: &Context<'_>) -> Epilogue {
+    let has_bias = |call: &Call| call.tensors().skip(2).any(|tensor| tensor.shape.len() == 1);
+    if call.bare_name().ends_with("convolution_relu") {
+        Epilogue::BiasRelu
+    } else if has_bias(call) || context.parent.is_some_and(|op| op.family() == Family::Conv && has_bias(op)) {
+        Epilogue::Bias
+    } else {
+        Epilogue::None
+    }
 }
 
 fn forward(signature: Signature, call: &Call, context: &Context<'_>) -> Option<Conv> {
@@ -155,7 +249,10 @@ fn forward(signature: Signature, call: &Call, context: &Context<'_>) -> Option<C
         }
         None => context.gradient.filter(|node| node.op.contains("Conv"))?.tensor(0)?.shape.clone(),
     };
-    Some(Conv::new([&shape, &weight.shape, &output], transposed, input.element)?.with_window(window))
+    let mut conv = Conv::new([&shape, &weight.shape, &output], transposed, input.element)?;
+    (conv.window, conv.channels_last, conv.epilogue) =
+        (window, has_channels_last(input, weight), epilogue(call, context));
+    Some(conv)
 }
 
 /// From a backward op, given the places of the input, the weight and the result's gradient among its tensors.
@@ -165,9 +262,10 @@ fn of_gradient(signature: Signature, call: &Call, places: [usize; 3]) -> Option<
     // Without the flag, the shapes tell: only a transposed convolution enlarges the image.
     let enlarges = volume(output.shape.get(2..)?) > volume(input.shape.get(2..)?);
     let build = |transposed| Conv::new([&input.shape, &weight.shape, &output.shape], transposed, input.element);
-    let conv = match signature.is_transposed(call) {
-        Some(transposed) => build(transposed),
-        None => build(enlarges).or_else(|| build(!enlarges)),
+    let mut conv = match signature.is_transposed(call) {
+        Some(transposed) => build(transposed)?,
+        None => build(enlarges).or_else(|| build(!enlarges))?,
     };
-    Some(conv?.with_window(signature.window(call, &weight.shape[2..])))
+    (conv.window, conv.channels_last) = (signature.window(call, &weight.shape[2..]), has_channels_last(input, weight));
+    Some(conv)
 }

@@ -23,6 +23,8 @@ pub(crate) struct Clues {
     /// Of a row-major product's A and B.
     pub trans: Option<[Trans; 2]>,
     pub tensor_cores: bool,
+    /// A convolution on a GPU could have used TF32, whether its kernel did or not.
+    pub tf32_allowed: bool,
     /// The addend was copied into the result first, so the product ran with beta one rather than a bias epilogue.
     pub addend_copied: bool,
     /// A pointwise kernel followed the product, so a bias was not part of it.
@@ -36,7 +38,7 @@ pub(crate) struct Context<'a> {
     pub backward: bool,
     /// For a gradient, the position of its forward kernel among the call's.
     pub forward_sub: u32,
-    /// The op that called this one.
+    /// The op that called this one; for a back end's convolution, the op that chose the back end.
     pub parent: Option<&'a Call>,
     /// Autograd's node for this call. Its argument has the shape of the call's result.
     pub gradient: Option<&'a Call>,

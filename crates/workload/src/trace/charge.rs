@@ -6,8 +6,10 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use kernsmith_core::problem::conv::Pass;
+
 use super::KernelName;
-use crate::op::{ConvPass, Op, Streaming};
+use crate::op::{Op, Streaming};
 use crate::torch::{Api, Call, Clues, Context};
 use crate::{Cost, Family, Row, RowKind, TensorCores, Work};
 
@@ -24,12 +26,12 @@ pub(crate) struct Part {
     pub family: Family,
     pub work: Arc<Work>,
     pub cost: Cost,
-    pass: Option<ConvPass>,
+    pass: Option<Pass>,
 }
 
 impl From<&Op> for Part {
     fn from(op: &Op) -> Self {
-        let pass = if let Op::Conv(conv) = op { Some(conv.pass) } else { None };
+        let pass = if let Op::Conv(conv) = op { Some(conv.plain_pass()) } else { None };
         Self { family: op.family(), work: Arc::new(op.work()), cost: op.cost(), pass }
     }
 }
@@ -74,8 +76,7 @@ impl Launched {
 
     fn take(&mut self, part: &Part, cost: Cost) {
         self.row.family = part.family;
-        self.row.work.get_or_insert_with(|| Arc::clone(&part.work));
-        self.row.cost = self.row.cost.plus(cost);
+        self.row.add_work(&part.work, cost);
     }
 
     fn use_named_tensor_cores(&mut self) {
@@ -113,6 +114,7 @@ pub(crate) fn clues(rows: &[Launched]) -> Clues {
         trans: name.trans,
         // AMD's matrix cores keep all the bits of f32, unless the name says otherwise.
         tensor_cores: name.tensor_cores == Some(true) && (!name.long.contains("Cijk") || name.long.contains("_MX")),
+        tf32_allowed: false,
         addend_copied: rows[..telling].iter().any(copies),
         bias_apart: rows[telling + 1..].iter().any(|row| row.name.is_streaming),
     }

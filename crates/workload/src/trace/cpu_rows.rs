@@ -62,8 +62,7 @@ pub(super) fn rows(nest: &Nest) -> Vec<Row> {
             (row.family, row.work, row.cost) = (Family::View, Some(Arc::clone(&bookkeeping)), Cost::ZERO);
         } else if let Some(first) = charge.parts.first().filter(|_| charge.certain) {
             row.family = first.family;
-            row.work = Some(Arc::clone(&first.work));
-            row.cost = charge.parts.iter().fold(Cost::default(), |sum, part| sum.plus(part.cost));
+            charge.parts.iter().for_each(|part| row.add_work(&part.work, part.cost));
             reached = reached.max(standing(first.family));
         }
         if let Some(caller) = nest.caller(op) {

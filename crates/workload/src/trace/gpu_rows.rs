@@ -52,6 +52,7 @@ pub(super) fn rows(nest: &Nest, activities: &[Activity]) -> (Vec<Row>, Unmatched
             Some(span) => {
                 let mut clues = clues(&launched);
                 clues.addend_copied |= scopes.family(span) == Family::MatMul && copies_addend(nest, span);
+                clues.tf32_allowed = scopes.family(span) == Family::Conv && allows_tf32(nest, &scopes, span);
                 let backward = if let Owner::Gradient { node, marker } = owner {
                     Some(products_before(nest, &mut scopes, node, marker))
                 } else {
@@ -101,6 +102,13 @@ fn launched(activity: &Activity, scope: Row) -> Launched {
         ..scope
     };
     Launched { row, name: activity.name.clone(), bytes: activity.bytes }
+}
+
+/// A convolution or its caller is told so. A gradient is not, but its forward op was.
+fn allows_tf32(nest: &Nest, scopes: &Scopes<'_>, op: u32) -> bool {
+    let forward = scopes.node(op).and_then(|node| nest.forward_of(node));
+    let mut told = nest.outwards(op).take(2).chain(forward.into_iter().flat_map(|forward| nest.inside(forward)));
+    told.any(|span| nest.signature(span).call.allows_tf32())
 }
 
 /// `addmm` without a bias epilogue expands its addend and copies it into the result.

@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 use kernsmith_core::Trans;
+use kernsmith_core::problem::conv::Pass;
 
-use crate::op::ConvPass;
 use crate::{Element, Family, Text};
 
 const MAX_DEMANGLED_BYTES: usize = 64 << 10;
@@ -67,7 +67,7 @@ pub(crate) struct KernelName {
     pub is_helper: bool,
     /// One of PyTorch's generic pointwise and reducing kernels.
     pub is_streaming: bool,
-    pub pass: Option<ConvPass>,
+    pub pass: Option<Pass>,
     pub tensor_cores: Option<bool>,
     pub element: Option<Element>,
     /// Of the row-major product that it computes.
@@ -126,11 +126,7 @@ impl KernelName {
         let family = families.iter().find(|(fragments, _)| !is_helper && !is_streaming && has(title, fragments));
         let family = family.map_or(Family::Unknown, |&(_, family)| family);
         let verdicts = [(WITHOUT_TENSOR_CORES, false), (WITH_TENSOR_CORES, true)];
-        let passes = [
-            ("dgrad", ConvPass::DataGradient),
-            ("wgrad", ConvPass::WeightGradient),
-            ("_wrw", ConvPass::WeightGradient),
-        ];
+        let passes = [("dgrad", Pass::Data), ("wgrad", Pass::Weight), ("_wrw", Pass::Weight)];
         let elements = ELEMENTS.iter().filter_map(|&(fragment, element)| Some((lower.find(fragment)?, element)));
         Self {
             family,

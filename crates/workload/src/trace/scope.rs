@@ -97,7 +97,9 @@ impl<'a> Scopes<'a> {
     pub fn charge(&mut self, span: u32, clues: Clues, backward: Option<u32>) -> Rc<Charge> {
         let nest = self.nest;
         let family = self.family(span);
-        let parent = family.multiplies_matrices().then(|| nest.caller(span)).flatten();
+        let is_whole = |&outer: &u32| nest.signature(outer).call.convolution_groups().is_some();
+        let whole = (family == Family::Conv).then(|| nest.outwards(span).skip(1).find(is_whole)).flatten();
+        let parent = whole.or_else(|| family.multiplies_matrices().then(|| nest.caller(span)).flatten());
         let gradient = (family == Family::Conv).then(|| nest.backward_of(span)).flatten();
         let description = (nest.role(span) == Role::Marker)
             .then(|| nest.outwards(span).find(|&outer| nest.role(outer) == Role::Description))

@@ -74,7 +74,7 @@ impl Unmatched {
             }
             unmatched.products += 1;
             unmatched.unrecorded.extend(on_gpu.contains(&nest.span(op).signature).then_some(nest.span(op).start));
-            problems.extend(charge.parts.iter().filter_map(|part| Some(part.work.problem.as_ref()?.to_string())));
+            problems.extend(charge.parts.iter().flat_map(|part| &part.work.problems).map(ToString::to_string));
         }
         if unmatched.products > 0 {
             let named = joined(problems.iter().take(PROBLEMS_NAMED), " and ");

@@ -12,6 +12,15 @@ fn steady(op: &str, kernel: &str, time: u64) -> Events {
     (0..2000).step_by(100).fold(Events::default(), call)
 }
 
+/// Twenty pointwise convolutions on square images, whose kernels take 99 us of every 100.
+fn convolutions(element: &str, side: u64) -> Events {
+    let (input, weight) = (format!("{element}[1,2,{side},{side}]"), format!("{element}[2,2,1,1]"));
+    let arguments = [&input, &weight, "=[0, 0]", "=[1, 1]", "=[1, 1]", "=1"];
+    let call =
+        |events: Events, at| events.op("aten::cudnn_convolution", &arguments, at).kernel("fprop", at, [at + 10, 99]);
+    (0..2000).step_by(100).fold(Events::default(), call)
+}
+
 #[test]
 fn each_cause_is_named_with_what_optimize_does_about_it() {
     let products = (0..20).fold(Events::default(), |events, place| events.product(64, 100 * place, 99));
@@ -23,12 +32,9 @@ fn each_cause_is_named_with_what_optimize_does_about_it() {
         (steady("aten::native_layer_norm", "k", 99), Cause::Pointwise, "compiles regions", true),
         (steady("triton_poi_fused_0", "triton_poi_fused_0", 99), Cause::Pointwise, "compiled already", true),
         (steady("aten::_foreach_add_", "k", 99), Cause::Optimizer, "fuses the optimizer's step", true),
-        (
-            steady("aten::cudnn_convolution", "fprop", 99),
-            Cause::Convolutions,
-            "not tune convolutions, and has little else",
-            false,
-        ),
+        (convolutions("float", 8), Cause::Convolutions, "it tunes the convolutions and gradients", true),
+        (convolutions("signed char", 8), Cause::Convolutions, "not tune the quantised", false),
+        (convolutions("float", 4600), Cause::Convolutions, "near their floor", false),
         (steady("aten::_flash_attention_forward", "flash_fwd", 70), Cause::Attention, "another 28.9%: the host", true),
         (steady("record_param_comms", "ncclKernel", 99), Cause::Collectives, "not tune collectives", false),
         (products, Cause::Products, "it tunes the products", true),

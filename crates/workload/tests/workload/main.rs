@@ -2,6 +2,7 @@
 
 mod advice;
 mod control;
+mod convolutions;
 mod damage;
 mod inputs;
 mod models;

@@ -304,7 +304,7 @@ fn a_bare_net_def() {
         [graph.nodes.len(), weights, graph.inputs.len(), graph.outputs.len(), profile.warnings.len()],
         [31, 31, 8, 7, 0]
     );
-    assert_eq!(profile.rows[3].problem(), Some(&"gemm:45x256x300,dtype=f16,trans=NT,epilogue=bias".parse().unwrap()));
+    assert_eq!(profile.rows[3].problems(), ["gemm:45x256x300,dtype=f16,trans=NT,epilogue=bias".parse().unwrap()]);
 }
 
 #[test]

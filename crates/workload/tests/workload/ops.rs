@@ -35,7 +35,7 @@ fn problems_are_as_they_ran() {
     ];
     for (op, arguments, kernel, expected) in cases {
         let profile = Trace::default().op(op, args(arguments), &[(kernel, 5)]).read();
-        assert_eq!(profile.rows[0].problem(), Some(&expected.parse().unwrap()), "{op} {arguments:?}");
+        assert_eq!(profile.rows[0].problems(), [expected.parse().unwrap()], "{op} {arguments:?}");
     }
     let copied_bias = [("elementwise_kernel<copy>", 9), ("sgemm", 5), ("splitKreduce_kernel", 7)];
     let profile = Trace::default().op("aten::addmm", args(&[bias, a, b, "=1", "=1"]), &copied_bias).read();

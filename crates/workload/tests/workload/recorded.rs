@@ -139,7 +139,7 @@ fn strides_become_leading_dimensions_and_f32_stays_f32() {
     let last_token = "gemm:8x128256x4096,dtype=bf16,trans=NT,lda=262144".parse().unwrap();
     assert!(llama.tuning().candidates.iter().any(|candidate| candidate.problem == last_token));
     let product = bert.rows.iter().find(|row| &*row.op == "aten::addmm").unwrap();
-    assert_eq!(product.problem(), Some(&"gemm:512x768x768,trans=NT,epilogue=bias".parse().unwrap()));
+    assert_eq!(product.problems(), ["gemm:512x768x768,trans=NT,epilogue=bias".parse().unwrap()]);
     assert_eq!(product.tensor_cores, TensorCores::Unused);
 }
 

@@ -11,6 +11,14 @@ use crate::op::{Fields, parse_count};
 pub(super) const KEYS: &[&str] = &[
     "n", "c", "size", "k", "window", "stride", "pad", "pad_end", "dilation", "groups", "pass", "order", "dtype", "math",
     "epilogue", "align",
+    // Other names, and one name for each axis, as tables have them.
+    "batch", "channels", "in_channels", "filters", "out_channels", "kernel_size", "padding", "d", "h", "w", "t", "r", "s",
+    "stride_d", "stride_h", "stride_w", "pad_d", "pad_h", "pad_w", "dilation_d", "dilation_h", "dilation_w",
+];
+#[rustfmt::skip]
+const OTHER_NAMES: [(&str, &str); 7] = [
+    ("batch", "n"), ("channels", "c"), ("in_channels", "c"), ("filters", "k"), ("out_channels", "k"),
+    ("kernel_size", "window"), ("padding", "pad"),
 ];
 const TIMES: [char; 3] = ['x', 'X', '×'];
 
@@ -25,20 +33,18 @@ pub(super) fn fields(text: &str) -> Result<Fields, ProblemError> {
 }
 
 pub(super) fn parse(fields: &mut Fields) -> Result<Conv, ProblemError> {
-    let (batch, channels, filters) = (fields.size("n")?, fields.size("c")?, fields.size("k")?);
-    let sizes = fields.take("size", lengths)?.ok_or_else(|| ProblemError::new("size", "", LENGTHS))?;
-    let mut each = |key: &str, default: Option<&[usize]>| match fields.take(key, lengths)? {
-        Some(one) if one.len() == 1 => Ok(one.repeat(sizes.len())),
-        Some(all) if all.len() == sizes.len() => Ok(all),
-        Some(others) => {
-            let expected = format!("one number, or one for each of the {} dimensions", sizes.len());
-            Err(ProblemError::new(key, joined(&others), expected))
-        }
-        None => default.map(<[usize]>::to_vec).ok_or_else(|| ProblemError::new(key, "", LENGTHS)),
+    let mut count = |key| fields.size(name_of(key, fields));
+    let (batch, channels, filters) = (count("n")?, count("c")?, count("k")?);
+    let sizes = match ["d", "h", "w"].iter().position(|name| fields.has(name)) {
+        Some(first) if !fields.has("size") => per_axis(fields, "size", &["d", "h", "w"][first..], None)?,
+        _ => fields.take("size", lengths)?.ok_or_else(|| ProblemError::new("size", "", LENGTHS))?,
     };
-    let (window, pad) = (each("window", None)?, each("pad", Some(&[0; 3]))?);
-    let (stride, dilation, pad_end) =
-        (each("stride", Some(&[1; 3]))?, each("dilation", Some(&[1; 3]))?, each("pad_end", Some(&pad))?);
+    let mut each = |key, names: [&str; 3], default| per_axis(fields, key, &names[3 - sizes.len()..], default);
+    let window = each("window", ["t", "r", "s"], None)?;
+    let stride = each("stride", ["stride_d", "stride_h", "stride_w"], Some(&[1; 3]))?;
+    let dilation = each("dilation", ["dilation_d", "dilation_h", "dilation_w"], Some(&[1; 3]))?;
+    let pad = each("pad", ["pad_d", "pad_h", "pad_w"], Some(&[0; 3]))?;
+    let pad_end = each("pad_end", ["pad_end"; 3], Some(&pad))?;
     let axis = |(at, &size): (usize, &usize)| Axis {
         size,
         window: window[at],
@@ -50,6 +56,7 @@ pub(super) fn parse(fields: &mut Fields) -> Result<Conv, ProblemError> {
     let (dtype, math) = fields.take("dtype", input_type)?.unwrap_or((DType::F32, Math::Full));
     // `layout` is read as `order`, which is what a product calls it.
     let channels_last = fields.take("order", layout).map_err(|error| ProblemError { field: "layout".into(), ..error });
+    fields.drop_defaults();
     let conv = Conv {
         groups: fields.take("groups", parse_count)?.unwrap_or(1),
         pass: fields.take("pass", pass)?.unwrap_or(Pass::Forward),
@@ -60,6 +67,39 @@ pub(super) fn parse(fields: &mut Fields) -> Result<Conv, ProblemError> {
         ..Conv::new(batch, channels, filters, &axes, dtype)
     };
     conv.validate().map(|()| conv)
+}
+
+/// The name by which a key was given.
+fn name_of<'a>(key: &'a str, fields: &Fields) -> &'a str {
+    let is_used = |(other, known): &(&str, &str)| *known == key && !fields.has(key) && fields.has(other);
+    OTHER_NAMES.into_iter().find(is_used).map_or(key, |(other, _)| other)
+}
+
+/// Removes a length for each axis: from `key`, which has one for all or one for each, or else from the axes' own `names`.
+fn per_axis(
+    fields: &mut Fields,
+    key: &str,
+    names: &[&str],
+    default: Option<&[usize]>,
+) -> Result<Vec<usize>, ProblemError> {
+    let key = name_of(key, fields);
+    match fields.take(key, lengths)? {
+        Some(one) if one.len() == 1 => Ok(one.repeat(names.len())),
+        Some(all) if all.len() == names.len() => Ok(all),
+        Some(others) => {
+            let expected = format!("one number, or one for each of the {} dimensions", names.len());
+            Err(ProblemError::new(key, joined(&others), expected))
+        }
+        None if default.is_none() && !names.iter().any(|name| fields.has(name)) => {
+            Err(ProblemError::new(key, "", LENGTHS))
+        }
+        None => (names.iter().enumerate())
+            .map(|(at, name)| match default {
+                Some(default) if !fields.has(name) => Ok(default[at]),
+                _ => fields.size(name),
+            })
+            .collect(),
+    }
 }
 
 const LENGTHS: &str = "one to three whole numbers, such as 3 or 3x5";

@@ -3,10 +3,10 @@
 use kernsmith_core::Epilogue;
 
 use super::proto::{Net, Operator, argument, integer};
-use crate::op::{Addend, Arithmetic, Conv, MatMul, Norm, Op, Reduction};
+use crate::op::{Addend, Arithmetic, Conv, MatMul, Norm, Op, Reduction, Window};
 use crate::read::model::Kind;
 use crate::tensor::{Operand, volume};
-use crate::{AttributeValue, Family};
+use crate::{AttributeValue, Element, Family};
 
 /// `None` where a shape is unknown.
 pub(super) struct Operands {
@@ -107,8 +107,9 @@ fn conv(operator: &Operator, net: &Net, operands: &Operands) -> Option<Conv> {
         (_, shape) => shape.try_into().ok()?,
     };
     // The converter stores shapes channels-last, unless the op says otherwise.
-    let channels_first = |image: &Operand| match (integer(&operator.arguments, "data_format"), image.shape.as_slice()) {
-        (Some(2), &[n, c, h, w]) | (_, &[n, h, w, c]) => Some([n, c, h, w]),
+    let channels_last = integer(&operator.arguments, "data_format") != Some(2);
+    let channels_first = |image: &Operand| match (channels_last, image.shape.as_slice()) {
+        (false, &[n, c, h, w]) | (true, &[n, h, w, c]) => Some([n, c, h, w]),
         _ => None,
     };
     let (image, result) = (channels_first(input)?, channels_first(operands.output()?)?);
@@ -116,5 +117,27 @@ fn conv(operator: &Operator, net: &Net, operands: &Operands) -> Option<Conv> {
     // Whatever the grouping, the weights divide evenly among the channels of the smaller image.
     let channels = if transposed { image[1] } else { result[1] };
     let weight = [channels, outputs.checked_mul(inputs)?.checked_div(channels)?, height, width];
-    Conv::new([&image, &weight, &result], transposed, input.element)
+    let mut conv = Conv::new([&image, &weight, &result], transposed, input.element)?;
+    (conv.window, conv.channels_last) = (window(operator, &conv), Some(channels_last));
+    // TensorFlow's transposed convolution takes its result's shape before the bias.
+    let is_bias = |operand: &Operand| operand.element.is_some_and(Element::is_float);
+    if matches!(argument(&operator.arguments, "activation"), Some(AttributeValue::Text(name)) if name == "RELU") {
+        conv.epilogue = Epilogue::BiasRelu;
+    } else if operands.inputs[2..].iter().flatten().any(is_bias) {
+        conv.epilogue = Epilogue::Bias;
+    }
+    Some(conv)
+}
+
+/// `padding_values` has each axis's zeros in all. Without it, a mode has given the result its size.
+fn window(operator: &Operator, conv: &Conv) -> Option<Window> {
+    let pair = |name| match argument(&operator.arguments, name)? {
+        AttributeValue::Ints(pair) if pair.len() == 2 => pair.iter().map(|&size| size.try_into().ok()).collect(),
+        _ => None::<Vec<u64>>,
+    };
+    let mut window = conv.fitted_window(pair("strides")?, pair("dilations").unwrap_or(vec![1; 2]))?;
+    if let Some(totals) = pair("padding_values") {
+        window.padding = totals.into_iter().map(|total| [total / 2, total.div_ceil(2)]).collect();
+    }
+    Some(window)
 }

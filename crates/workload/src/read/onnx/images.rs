@@ -3,6 +3,7 @@
 //! ONNX has the channels first. ONNX Runtime's optimiser also puts them last, or pads them to whole blocks.
 
 use foldhash::HashMap;
+use kernsmith_core::Epilogue;
 
 use super::fact::Fact;
 use super::proto::GraphProto;
@@ -78,8 +79,8 @@ fn window(site: &Site<'_>, image: &[u64], filter: &[u64]) -> Option<Window> {
         dilation: per_axis(site, "dilations", axes, 1)?,
     };
     for (axis, &size) in image.iter().enumerate().filter(|_| pads_to_same(site)) {
-        let (_, stride, reach) = window.along(axis, filter)?;
-        let total = (size.div_ceil(stride).checked_sub(1)? * stride).checked_add(reach)?.saturating_sub(size);
+        let stride = Some(window.stride[axis]).filter(|&stride| stride > 0)?;
+        let total = window.covered(axis, filter, size.div_ceil(stride))?.saturating_sub(size);
         let before = if site.text("auto_pad") == Some("SAME_LOWER") { total.div_ceil(2) } else { total / 2 };
         window.padding[axis] = [before, total - before];
     }
@@ -92,19 +93,35 @@ pub(super) fn conv(site: &Site<'_>) -> Option<(Vec<Op>, Vec<Fact>)> {
     let weight = site.shape(if is_quantised { 3 } else { 1 })?;
     let weight = &if site.op() == "NhwcConv" { channels_first(site, weight)? } else { weight.to_vec() };
     let (image, filter) = (shape.get(2..)?, weight.get(2..)?);
-    let window = window(site, image, filter)?;
+    let mut window = window(site, image, filter)?;
     let transposed = site.op().ends_with("ConvTranspose");
-    let result = match site.ints("output_shape").filter(|shape| !shape.is_empty()) {
+    let extra = if transposed { per_axis(site, "output_padding", image.len(), 0)? } else { Vec::new() };
+    let wanted = site.ints("output_shape").filter(|shape| !shape.is_empty());
+    let result = match &wanted {
         _ if !transposed => window.positions(image, filter, false)?,
         Some(wanted) => sizes(wanted.get(wanted.len().checked_sub(image.len())?..)?.to_vec())?,
         None if pads_to_same(site) => {
             image.iter().zip(&window.stride).map(|(size, stride)| size.saturating_mul(*stride)).collect()
         }
-        None => window.spread(image, filter, &per_axis(site, "output_padding", image.len(), 0)?)?,
+        None => window.spread(image, filter, &extra)?,
     };
+    // Where a transposed convolution is told its result's size, its padding follows from that.
+    for axis in (0..image.len()).filter(|_| transposed && (wanted.is_some() || pads_to_same(site))) {
+        let total = window.covered(axis, filter, image[axis])?.checked_add(extra[axis])?.saturating_sub(result[axis]);
+        let before = if site.text("auto_pad") == Some("SAME_UPPER") { total / 2 } else { total.div_ceil(2) };
+        window.padding[axis] = [before, total - before];
+    }
     let channels = if transposed { weight[1].checked_mul(site.size("group").unwrap_or(1))? } else { weight[0] };
     let output = [&[shape[0], channels], result.as_slice()].concat();
-    let conv = Conv::new([shape, weight, &output], transposed, input.element)?.with_window(Some(window));
+    let mut conv = Conv::new([shape, weight, &output], transposed, input.element)?;
+    (conv.window, conv.channels_last) = (Some(window), Some(has_channels_last(site)));
+    conv.is_variant = site.op() == "DeformConv" || &*site.node.domain == BLOCKED_DOMAIN;
+    // A fused sum comes before the activation, and the tuner has neither that nor activations but ReLU.
+    if site.text("activation") == Some("Relu") && site.input(3).is_none() {
+        conv.epilogue = Epilogue::BiasRelu;
+    } else if site.input(2).is_some() {
+        conv.epilogue = Epilogue::Bias;
+    }
     let element = match site.op() {
         "ConvInteger" => Some(Element::I32),
         _ if is_quantised => site.input(7).unwrap_or(input).element,
