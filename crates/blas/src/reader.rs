@@ -1,5 +1,8 @@
 //! Reading arguments in the same way from Fortran's references and from CBLAS's values.
 
+use kernsmith_core::problem::Uplo;
+use kernsmith_core::problem::complex::Form;
+use kernsmith_core::problem::level3::Side;
 use kernsmith_core::{DType, Order, Trans};
 use kernsmith_dropin::system::Arguments;
 
@@ -34,30 +37,69 @@ impl Reader<'_> {
         }
     }
 
-    /// A transpose. A real matrix's conjugate transpose is its transpose.
+    /// A transpose, a conjugate transpose or neither.
     #[inline(always)]
-    pub unsafe fn trans(&mut self, position: Position) -> Result<Trans, Position> {
+    pub unsafe fn form(&mut self, position: Position) -> Result<Form, Position> {
         // SAFETY: the caller's contract.
         unsafe {
             match self.interface {
                 Interface::Fortran => match self.address().read() {
-                    b'N' | b'n' => Ok(Trans::N),
-                    b'T' | b't' | b'C' | b'c' => Ok(Trans::T),
+                    b'N' | b'n' => Ok(Form::N),
+                    b'T' | b't' => Ok(Form::T),
+                    b'C' | b'c' => Ok(Form::C),
                     _ => Err(position),
                 },
                 Interface::Cblas => match self.arguments.int() {
-                    111 => Ok(Trans::N),
-                    112 | 113 => Ok(Trans::T),
+                    111 => Ok(Form::N),
+                    112 => Ok(Form::T),
+                    113 => Ok(Form::C),
                     _ => Err(position),
                 },
             }
         }
     }
 
-    /// Passes over CBLAS's order and this many transposes.
+    /// The same for a real matrix, whose conjugate transpose is its transpose.
     #[inline(always)]
-    pub unsafe fn skip_to_sizes(&mut self, transposes: usize) {
-        for _ in 0..transposes + usize::from(self.interface == Interface::Cblas) {
+    pub unsafe fn trans(&mut self, position: Position) -> Result<Trans, Position> {
+        // SAFETY: the caller's contract.
+        Ok(if unsafe { self.form(position) }? == Form::N { Trans::N } else { Trans::T })
+    }
+
+    /// Which of two choices an argument names: by these letters, or in CBLAS by this number and the next.
+    unsafe fn is_second(&mut self, letters: &[u8; 2], first: i32, position: Position) -> Result<bool, Position> {
+        // SAFETY: the caller's contract.
+        let (given, choices) = unsafe {
+            match self.interface {
+                Interface::Fortran => (self.address().read().to_ascii_uppercase().into(), letters.map(i32::from)),
+                Interface::Cblas => (self.arguments.int(), [first, first + 1]),
+            }
+        };
+        require(choices.contains(&given), position).map(|()| given == choices[1])
+    }
+
+    /// The triangle that is stored.
+    pub unsafe fn uplo(&mut self, position: Position) -> Result<Uplo, Position> {
+        // SAFETY: the caller's contract.
+        Ok(if unsafe { self.is_second(b"UL", 121, position) }? { Uplo::Lower } else { Uplo::Upper })
+    }
+
+    /// Where the square matrix stands, which is always the first letter.
+    pub unsafe fn side(&mut self) -> Result<Side, Position> {
+        // SAFETY: the caller's contract.
+        Ok(if unsafe { self.is_second(b"LR", 141, 1) }? { Side::Right } else { Side::Left })
+    }
+
+    /// Whether a triangle's diagonal is all ones, which is always the fourth.
+    pub unsafe fn is_unit(&mut self) -> Result<bool, Position> {
+        // SAFETY: the caller's contract.
+        unsafe { self.is_second(b"NU", 131, 4) }
+    }
+
+    /// Passes over CBLAS's order and this many letters.
+    #[inline(always)]
+    pub unsafe fn skip_to_sizes(&mut self, letters: usize) {
+        for _ in 0..letters + usize::from(self.interface == Interface::Cblas) {
             // SAFETY: the caller's contract.
             unsafe { self.arguments.word() };
         }
@@ -83,6 +125,15 @@ impl Reader<'_> {
             Interface::Cblas => self.arguments.real(self.dtype == DType::F64),
             // SAFETY: the caller's contract.
             Interface::Fortran => unsafe { load(self.address(), self.dtype) },
+        }
+    }
+
+    /// A complex alpha or beta, which both interfaces pass by its address.
+    pub unsafe fn complex(&mut self) -> [f64; 2] {
+        // SAFETY: the caller's contract.
+        unsafe {
+            let real = self.address();
+            [real, real.add(self.dtype.bytes())].map(|part| load(part, self.dtype))
         }
     }
 

@@ -21,6 +21,14 @@ pub enum Size {
     Predictable,
 }
 
+impl Size {
+    /// The size of a call that is never predicted. An empty or an illegal one is the host's to deal with.
+    #[inline(always)]
+    pub fn of_volume(volume: i64) -> Self {
+        if volume <= 0 { Self::Trivial } else { Self::Unpredicted(volume as u64) }
+    }
+}
+
 /// What is needed to screen one library's calls.
 pub struct Screen {
     /// `None` if no call is served.

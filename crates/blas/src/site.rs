@@ -46,6 +46,8 @@ impl Symbol {
         match &self.routine[1..] {
             "dot" | "asum" | "nrm2" => Signature { words: 5, returns_real: true },
             "axpy" | "scal" | "copy" | "swap" | "samax" | "damax" => Signature { words: 6, returns_real: false },
+            "potrf" | "getrf" => Signature { words: 6, returns_real: false },
+            "potrs" | "posv" | "getrs" | "gesv" => Signature { words: 10, returns_real: false },
             "gemv" | "ger" => Signature { words: 12, returns_real: false },
             _ => Signature { words: 16, returns_real: false },
         }

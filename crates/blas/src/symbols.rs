@@ -1,15 +1,17 @@
-//! The exported functions. Each routine has a Fortran and a CBLAS symbol, in four spellings: plain, with the `64_` of
+//! The exported functions. Each routine of BLAS has a Fortran and a CBLAS symbol, in four spellings: plain, with the `64_` of
 //! builds whose integers have 64 bits, and both again behind the `scipy_` of the NumPy and SciPy wheels.
 
 use kernsmith_core::DType::{Bf16, F16, F32, F64};
-use kernsmith_core::problem::Routine;
+use kernsmith_core::problem::lapack::Routine::{Gesv, Getrf, Getrs, Posv, Potrf, Potrs};
+use kernsmith_core::problem::level3::Routine::{Symm, Syr2k, Syrk, Trmm, Trsm};
+use kernsmith_core::problem::{self, Routine};
 use kernsmith_dropin::export;
 use kernsmith_dropin::system::{Frame, Next};
 
 use crate::reader::Reader;
 use crate::screen::{Screen, Size};
 use crate::site::{Interface, Site, Symbol};
-use crate::{batch, gemm, stopwatch, vector};
+use crate::{batch, complex, gemm, lapack, level3, stopwatch, vector};
 
 macro_rules! symbol {
     ($interface:ident, $prefix:literal, $middle:expr, $suffix:literal, $routine:literal, $handler:ident) => {
@@ -26,28 +28,59 @@ macro_rules! symbol {
     };
 }
 
-/// Exports a routine's eight symbols.
+/// Exports a routine's symbols in every spelling. LAPACK's C interface calls its Fortran one, and is left alone.
 macro_rules! routine {
-    ($routine:literal, $handler:ident) => {
-        routine!($routine, $handler, "" "", "" "64_", "scipy_" "", "scipy_" "64_");
+    ($library:ident, $routine:literal, $handler:ident) => {
+        routine!($library, $routine, $handler, "" "", "" "64_", "scipy_" "", "scipy_" "64_");
     };
-    ($routine:literal, $handler:ident, $($prefix:literal $suffix:literal),*) => {$(
+    (lapack, $routine:literal, $handler:ident, $($prefix:literal $suffix:literal),*) => {$(
         symbol!(Fortran, $prefix, concat!($routine, "_"), $suffix, $routine, $handler);
+    )*};
+    (blas, $routine:literal, $handler:ident, $($prefix:literal $suffix:literal),*) => {$(
+        routine!(lapack, $routine, $handler, $prefix $suffix);
         symbol!(Cblas, $prefix, concat!("cblas_", $routine), $suffix, $routine, $handler);
     )*};
 }
 
-/// Reads the sizes of a call. A routine of `None` is GEMM.
-///
-/// # Safety
-/// The reader must hold the arguments of that routine.
-#[inline(always)]
-unsafe fn size(reader: Reader, routine: Option<Routine>) -> Size {
-    // SAFETY: the caller's contract.
-    unsafe {
-        match routine {
-            None => gemm::size(reader),
-            Some(routine) => vector::size(reader, routine),
+/// A routine, by the module that reads it.
+#[derive(Clone, Copy)]
+enum Kind {
+    Gemm,
+    Vector(Routine),
+    Level3(problem::level3::Routine),
+    Complex(problem::complex::Routine),
+    Lapack(problem::lapack::Routine),
+}
+
+/// Both methods need the reader to hold the arguments of the routine.
+impl Kind {
+    /// Reads the sizes of a call.
+    #[inline(always)]
+    unsafe fn size(self, reader: Reader) -> Size {
+        // SAFETY: the caller's contract.
+        unsafe {
+            match self {
+                Self::Gemm => gemm::size(reader),
+                Self::Vector(routine) => vector::size(reader, routine),
+                Self::Level3(routine) => level3::size(reader, routine),
+                Self::Complex(routine) => complex::size(reader, routine),
+                Self::Lapack(routine) => lapack::size(reader, routine),
+            }
+        }
+    }
+
+    /// Serves, forwards or refuses a call.
+    #[inline(always)]
+    unsafe fn handle(self, site: &'static Site, frame: &Frame, reader: Reader) -> Next {
+        // SAFETY: the caller's contract.
+        unsafe {
+            match self {
+                Self::Gemm => gemm::handle(site, reader),
+                Self::Vector(routine) => vector::handle(site, frame, reader, routine),
+                Self::Level3(routine) => level3::handle(site, reader, routine),
+                Self::Complex(routine) => complex::handle(site, reader, routine),
+                Self::Lapack(routine) => lapack::handle(site, reader, routine),
+            }
         }
     }
 }
@@ -60,11 +93,11 @@ fn unscreened(site: &'static Site, frame: &Frame, handle: fn(&'static Site, &Fra
 
 /// Each symbol has its own copy of the screen, which knows where the sizes are. All share the handler behind it.
 macro_rules! served {
-    ($($kind:expr => $single:literal $double:literal;)*) => {$(
-        served!($kind, $single, F32);
-        served!($kind, $double, F64);
+    ($library:ident: $($kind:expr => $single:literal $double:literal;)*) => {$(
+        served!($library, $kind, $single, F32);
+        served!($library, $kind, $double, F64);
     )*};
-    ($kind:expr, $routine:literal, $dtype:expr) => {
+    ($library:ident, $kind:expr, $routine:literal, $dtype:expr) => {
         const _: () = {
             #[cfg_attr(not(debug_assertions), inline(always))]
             fn screen(site: &'static Site, interface: Interface, frame: &Frame) -> Next {
@@ -72,20 +105,15 @@ macro_rules! served {
                     return unscreened(site, frame, handle);
                 };
                 // SAFETY: the symbols are those of this routine and type.
-                if Screen::forwards(library, unsafe { size(reader, $kind) }) { site.target } else { handle(site, frame) }
+                if Screen::forwards(library, unsafe { $kind.size(reader) }) { site.target } else { handle(site, frame) }
             }
 
             #[inline(never)]
             fn handle(site: &'static Site, frame: &Frame) -> Next {
                 // SAFETY: as above.
-                site.enter(frame, $dtype, |reader| unsafe {
-                    match $kind {
-                        None => gemm::handle(site, reader),
-                        Some(routine) => vector::handle(site, frame, reader, routine),
-                    }
-                })
+                site.enter(frame, $dtype, |reader| unsafe { $kind.handle(site, frame, reader) })
             }
-            routine!($routine, screen);
+            routine!($library, $routine, screen);
         };
     };
 }
@@ -97,7 +125,7 @@ macro_rules! counted {
             fn count(site: &'static Site, _: Interface, frame: &Frame) -> Next {
                 unscreened(site, frame, |site, _| site.unsupported($why))
             }
-            $(routine!($routine, count);)*
+            $(routine!(blas, $routine, count);)*
         };
     )*};
 }
@@ -123,23 +151,40 @@ extensions! {
 }
 
 served! {
-    None => "sgemm" "dgemm";
-    Some(Routine::Gemv) => "sgemv" "dgemv";
-    Some(Routine::Ger) => "sger" "dger";
-    Some(Routine::Axpy) => "saxpy" "daxpy";
-    Some(Routine::Scal) => "sscal" "dscal";
-    Some(Routine::Copy) => "scopy" "dcopy";
-    Some(Routine::Swap) => "sswap" "dswap";
-    Some(Routine::Dot) => "sdot" "ddot";
-    Some(Routine::Asum) => "sasum" "dasum";
-    Some(Routine::Nrm2) => "snrm2" "dnrm2";
-    Some(Routine::Iamax) => "isamax" "idamax";
+    blas:
+    Kind::Gemm => "sgemm" "dgemm";
+    Kind::Vector(Routine::Gemv) => "sgemv" "dgemv";
+    Kind::Vector(Routine::Ger) => "sger" "dger";
+    Kind::Vector(Routine::Axpy) => "saxpy" "daxpy";
+    Kind::Vector(Routine::Scal) => "sscal" "dscal";
+    Kind::Vector(Routine::Copy) => "scopy" "dcopy";
+    Kind::Vector(Routine::Swap) => "sswap" "dswap";
+    Kind::Vector(Routine::Dot) => "sdot" "ddot";
+    Kind::Vector(Routine::Asum) => "sasum" "dasum";
+    Kind::Vector(Routine::Nrm2) => "snrm2" "dnrm2";
+    Kind::Vector(Routine::Iamax) => "isamax" "idamax";
+    Kind::Level3(Syrk) => "ssyrk" "dsyrk";
+    Kind::Level3(Syr2k) => "ssyr2k" "dsyr2k";
+    Kind::Level3(Symm) => "ssymm" "dsymm";
+    Kind::Level3(Trmm) => "strmm" "dtrmm";
+    Kind::Level3(Trsm) => "strsm" "dtrsm";
+    Kind::Complex(problem::complex::Routine::Gemm) => "cgemm" "zgemm";
+    Kind::Complex(problem::complex::Routine::Herk) => "cherk" "zherk";
+    Kind::Complex(problem::complex::Routine::Trsm) => "ctrsm" "ztrsm";
+}
+
+served! {
+    lapack:
+    Kind::Lapack(Potrf) => "spotrf" "dpotrf";
+    Kind::Lapack(Potrs) => "spotrs" "dpotrs";
+    Kind::Lapack(Posv) => "sposv" "dposv";
+    Kind::Lapack(Getrf) => "sgetrf" "dgetrf";
+    Kind::Lapack(Getrs) => "sgetrs" "dgetrs";
+    Kind::Lapack(Gesv) => "sgesv" "dgesv";
 }
 
 counted! {
-    "symmetric": "ssymm" "dsymm" "ssyrk" "dsyrk" "ssyr2k" "dsyr2k";
-    "triangular": "strmm" "dtrmm" "strsm" "dtrsm";
     "complex":
-        "cgemm" "zgemm" "csymm" "zsymm" "chemm" "zhemm" "csyrk" "zsyrk" "cherk" "zherk"
-        "csyr2k" "zsyr2k" "cher2k" "zher2k" "ctrmm" "ztrmm" "ctrsm" "ztrsm";
+        "csymm" "zsymm" "chemm" "zhemm" "csyrk" "zsyrk"
+        "csyr2k" "zsyr2k" "cher2k" "zher2k" "ctrmm" "ztrmm";
 }

@@ -10,12 +10,16 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 pub use crate::op::blas::{Blas, Routine};
+pub use crate::op::complex::{self, Complex};
 pub use crate::op::conv::{self, Conv};
+pub use crate::op::dense::Uplo;
 pub use crate::op::expr::Expr;
 pub use crate::op::fields::{Fields, ProblemError, parse_count};
 pub use crate::op::gemm::Gemm;
 pub use crate::op::job::Job;
+pub use crate::op::lapack::{self, Lapack};
 pub use crate::op::layout::{Layout, Order, Trans};
+pub use crate::op::level3::{self, Level3};
 pub use crate::op::operand::{Fill, Operand};
 pub use crate::op::sums::Epilogue;
 use crate::op::{Declaration, blas, expr, fields, gemm, job};
@@ -33,12 +37,26 @@ pub enum Problem {
     Expr(Expr),
     /// A convolution, or one of its gradients.
     Conv(Conv),
+    /// A symmetric or triangular routine of BLAS level 3.
+    Level3(Level3),
+    /// A complex routine of BLAS level 3.
+    Complex(Complex),
+    /// A factorisation or a solver of LAPACK.
+    Lapack(Lapack),
     /// A user's own kernel or program.
     Job(Job),
 }
 
-pub(crate) const OPERATIONS: [Declaration; 5] =
-    [gemm::DECLARATION, blas::DECLARATION, expr::DECLARATION, conv::DECLARATION, job::DECLARATION];
+pub(crate) const OPERATIONS: [Declaration; 8] = [
+    gemm::DECLARATION,
+    blas::DECLARATION,
+    expr::DECLARATION,
+    conv::DECLARATION,
+    level3::DECLARATION,
+    complex::DECLARATION,
+    lapack::DECLARATION,
+    job::DECLARATION,
+];
 
 /// What `tune --level` calls `blas1`, `blas2` and `blas3`.
 pub const LEVEL_CLASSES: [crate::level::Class; 3] =
@@ -54,6 +72,9 @@ impl Deref for Problem {
             Self::Blas(blas) => blas,
             Self::Expr(expr) => expr,
             Self::Conv(conv) => conv,
+            Self::Level3(call) => call,
+            Self::Complex(call) => call,
+            Self::Lapack(call) => call,
             Self::Job(job) => job,
         }
     }

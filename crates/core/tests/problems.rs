@@ -29,6 +29,27 @@ fn what_is_printed_parses_back() {
 }
 
 #[test]
+fn level_3_and_lapack_parse_back_and_refuse_what_they_do_not_take() {
+    let suite = Suite { seed: 0, cases: 600, dtypes: DType::ALL.to_vec(), max_size: 100 };
+    for case in
+        ["level3", "complex", "lapack"].into_iter().flat_map(|it| suite.cases_of(it, &|it| it, &|_| Space::default()))
+    {
+        for spelling in [case.problem.canonical(DeviceKind::Cpu), case.problem] {
+            assert_eq!(problem(&spelling.to_string()), spelling);
+        }
+    }
+    assert_eq!(problem("trsm:3x5,order=col,uplo=upper,diag=unit").to_string(), "trsm:5x3,side=R,diag=U");
+    assert_eq!(problem("syrk:3x5,order=col,lda=4").to_string(), "syrk:3x5,uplo=U,trans=T,lda=4");
+    assert_eq!(problem("zgemm:3x5x2,order=col,trans=cn,lda=4").to_string(), "zgemm:5x3x2,trans=NC,ldb=4");
+    assert_eq!(error("cherk:4x4,trans=T"), r#"field `trans`: expected N or C, found "T""#);
+    assert_eq!(error("potrf:4,dtype=f16"), r#"field `dtype`: expected f32 or f64, found "f16""#);
+    assert_eq!(error("gesv:4"), r#"field `sizes`: expected NxNRHS, found "4""#);
+    for (text, key) in [("syrk:4x4,side=R", "side"), ("getrf:4x4,uplo=U", "uplo"), ("trsm:4x9,ldb=8", "ldb")] {
+        assert!(error(text).starts_with(&format!("field `{key}`")), "{text}");
+    }
+}
+
+#[test]
 fn defaults_are_not_printed() {
     let text = "GEMM: 128 x 768 x 3072, dtype=BFloat16, order=row, transb=true, lda=3072, batch=1, beta=0";
     assert_eq!(problem(text).to_string(), "gemm:128x768x3072,dtype=bf16,trans=NT");

@@ -1,6 +1,7 @@
 //! The tuner's view of the processor: any operation's kernels and a vendor's library, run on guarded operands.
 
-use std::time::Instant;
+use std::slice;
+use std::time::{Duration, Instant};
 
 use kernsmith_core::host::{Buffer, Operands, Poison};
 use kernsmith_core::trial::Data;
@@ -60,6 +61,28 @@ impl Open {
         let (prepared, scratch) = self.loaded.as_mut().ok_or_else(|| unsupported("no candidate is loaded"))?;
         let (arrays, scalars) = (self.operands.pointers(), trial.scalars(self.operands.problem()));
         Ok(call(&**prepared, &Arguments { arrays: &arrays, scalars: &scalars }, scratch.as_mut_ptr()))
+    }
+
+    /// Times each call by itself, and puts back what it wrote while the clock is stopped.
+    fn time_afresh(&mut self, random: Trial, calls: usize) -> Result<f64, Failure> {
+        self.operands.fill(&random);
+        let operands = self.operands.problem().operands();
+        self.with(self.op.timed(Trial::timing(self.operands.problem())), |prepared, arguments, _| {
+            let written = operands.iter().zip(arguments.arrays).filter(|(operand, _)| operand.is_written);
+            let mut time = Duration::ZERO;
+            // SAFETY: the operands were allocated for the problem that is loaded, and each has this many bytes.
+            unsafe {
+                let saved: Vec<_> =
+                    written.map(|(it, &array)| (array, slice::from_raw_parts(array, it.bytes()).to_vec())).collect();
+                for _ in 0..calls {
+                    saved.iter().for_each(|(array, bytes)| array.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()));
+                    let start = Instant::now();
+                    prepared.repeat(arguments, 1);
+                    time += start.elapsed();
+                }
+            }
+            time.as_secs_f64() * 1e6 / calls as f64
+        })
     }
 }
 
@@ -140,6 +163,9 @@ impl Backend for Cpu {
     fn time(&mut self, calls: usize) -> Result<f64, Failure> {
         let (open, calls) = (opened(&mut self.open)?, calls.max(1));
         let random = Trial::standard(Data::Random, open.operands.problem());
+        if open.op.spoils_inputs() {
+            return open.time_afresh(random, calls);
+        }
         if open.operands.trial() != Some(random) {
             open.operands.fill(&random);
         }

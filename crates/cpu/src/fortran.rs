@@ -22,7 +22,7 @@ type Function<R> = unsafe extern "C" fn(
 pub(crate) enum Argument {
     /// A letter or an integer. A library that reads fewer than 64 bits finds the low ones.
     Value(i64),
-    /// The call's scalar with this index.
+    /// The call's scalar with this index. A complex one is that and the next.
     Scalar(usize),
     /// The call's array with this index.
     Array(usize),
@@ -31,6 +31,11 @@ pub(crate) enum Argument {
 impl Argument {
     pub fn letter(letter: u8) -> Self {
         Self::Value(letter.into())
+    }
+
+    /// The first of two letters, or else the second.
+    pub fn either(is_first: bool, letters: &[u8; 2]) -> Self {
+        Self::letter(letters[usize::from(!is_first)])
     }
 
     pub fn size(size: usize) -> Self {
@@ -50,7 +55,12 @@ pub(crate) struct Fortran {
 impl Fortran {
     /// `name` is without the letter of its type. `None` if the library has no such routine, or too narrow integers.
     pub fn new(library: &Blas, dtype: DType, name: &str, arguments: Vec<Argument>) -> Option<Self> {
-        let function = library.function(&format!("{}{name}_", letter_of(dtype)?))?;
+        Self::named(library, dtype, &format!("{}{name}", letter_of(dtype)?), arguments)
+    }
+
+    /// The same by its whole name.
+    pub fn named(library: &Blas, dtype: DType, name: &str, arguments: Vec<Argument>) -> Option<Self> {
+        let function = library.function(&format!("{name}_"))?;
         let is_wide = |argument: &Argument| matches!(argument, Argument::Value(size) if i32::try_from(*size).is_err());
         let fits = library.has_wide_integers() || !arguments.iter().any(is_wide);
         (fits && cfg!(target_endian = "little")).then_some(Self { function, dtype, arguments, result: None })
@@ -73,7 +83,7 @@ pub(crate) fn letter_of(dtype: DType) -> Option<char> {
 
 impl Prepared for Fortran {
     unsafe fn repeat(&self, call: &Arguments, calls: usize) {
-        let singles: [f32; 2] = from_fn(|index| call.scalars.get(index).map_or(0.0, |&scalar| scalar as f32));
+        let singles: [f32; 4] = from_fn(|index| call.scalars.get(index).map_or(0.0, |&scalar| scalar as f32));
         // After the arguments come the lengths of the strings, which are single letters.
         let words: [usize; WORDS] = from_fn(|place| match self.arguments.get(place) {
             Some(Argument::Value(value)) => (&raw const *value).expose_provenance(),

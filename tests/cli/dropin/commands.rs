@@ -24,7 +24,7 @@ fn record_sums_threads_and_processes_and_lists_what_is_left() {
     .expect(0)
     .says("calls.csv holds 405 calls of 2 problems, and 1 call that cannot be served");
     assert_eq!(calls(&user), 404);
-    assert_eq!(user.logged()[2], "dsyrk,1,cpu,,libopenblas_int.so,symmetric");
+    assert_eq!(user.logged()[2], "zsyrk,1,cpu,,libopenblas_int.so,complex");
     assert!(!user.path("calls.csv.parts").exists());
 }
 

@@ -15,14 +15,16 @@ fn served(ran: &Ran) -> usize {
     ran.stderr.lines().last().unwrap().split(' ').nth(1).unwrap().parse().unwrap()
 }
 
-/// Runs a tester with sizes up to 65, and checks that `summary` says that this many tests passed. Returns the calls
+/// Runs a tester with larger sizes, and checks that `summary` says that this many tests passed. Returns the calls
 /// that we served, unless the tester is missing.
 fn passes(tester: &str, input: &str, summary: &str, tests: usize) -> Option<usize> {
     let folder = reference("blas", tester).ok_or_else(|| skip("Debian's libblas-test is not installed")).ok()?;
     let user = User::new();
     let original = std::fs::read_to_string(folder.join(input)).unwrap();
+    let is_complex = input.starts_with(['c', 'z']);
     let larger = original.lines().map(|line| match line {
         _ if line.contains("NUMBER OF VALUES OF N") => "5\n".to_owned(),
+        _ if line.contains("VALUES OF N") && is_complex => "1 2 3 9 19\n".to_owned(),
         _ if line.contains("VALUES OF N") => "1 2 7 32 65\n".to_owned(),
         _ => format!("{line}\n"),
     });
@@ -37,8 +39,9 @@ fn passes(tester: &str, input: &str, summary: &str, tests: usize) -> Option<usiz
         "{}",
         ran.stdout
     );
-    // Only routines that we have no kernel for went to the reference.
-    assert!(ran.stderr.contains(", 0 forwarded") || ran.stderr.contains("forwarded (unsupported: "), "{}", ran.stderr);
+    // Only the complex routines that we have no kernel for go to the reference.
+    let forwarded = if is_complex { "forwarded (unsupported: " } else { ", 0 forwarded" };
+    assert!(ran.stderr.contains(forwarded), "{}", ran.stderr);
     Some(served(&ran))
 }
 
@@ -47,12 +50,53 @@ const NO_INPUT: &str = "/dev/null";
 
 #[test]
 fn the_testers_of_level_3_pass() {
-    // Every size, transpose, alpha and beta, but for the quick return at alpha 0 and beta 1.
-    const CALLS: usize = 5 * 5 * 5 * 3 * 3 * (3 * 3 - 1);
+    // Every size, transpose, alpha and beta of each routine, but for GEMM's quick return at alpha 0 and beta 1.
+    const GEMM: usize = 5 * 5 * 5 * 3 * 3 * (3 * 3 - 1);
+    const CALLS: usize = GEMM + 5 * 5 * (4 * 3 * 3 + 2 * 24 * 3 + 2 * 6 * 3 * 3);
     for p in ["s", "d"] {
         let fortran = passes(&format!("xblat3{p}"), &format!("{p}blat3.in"), &format!("{p}blat3.out"), 12);
         let cblas = passes(&format!("x{p}cblat3"), &format!("{p}in3"), "stdout", 18);
         assert!(fortran.zip(cblas).is_none_or(|served| served == (CALLS, 2 * CALLS)), "{fortran:?} {cblas:?}");
+    }
+}
+
+#[test]
+fn the_complex_testers_of_level_3_pass() {
+    // GEMM, HERK and TRSM, but for the quick returns at alpha 0 and beta 1.
+    const CALLS: usize = 5 * 5 * ((5 * 3 * 3 + 4) * (3 * 3 - 1) + 24 * 3);
+    for p in ["c", "z"] {
+        let fortran = passes(&format!("xblat3{p}"), &format!("{p}blat3.in"), &format!("{p}blat3.out"), 18);
+        let cblas = passes(&format!("x{p}cblat3"), &format!("{p}in3"), "stdout", 27);
+        assert!(fortran.zip(cblas).is_none_or(|served| served == (CALLS, 2 * CALLS)), "{fortran:?} {cblas:?}");
+    }
+}
+
+/// The sizes pass the widest block of a default kernel. Their matrices include singular and badly scaled ones.
+const SOLVER_TESTS: &str = "Cholesky and LU\n4\n0 2 13 53\n4\n0 2 13 53\n2\n1 9\n1\n1\n0\n1\n50\n30.0\nT\nT\nT\n";
+
+#[test]
+fn lapacks_tests_of_its_linear_solvers_pass() {
+    let (Some(blas), Some(lapack)) = (reference("blas", "libblas.so.3"), reference("lapack", "xlintstd")) else {
+        return skip("Debian's liblapack-test is not installed");
+    };
+    let (user, blas, lapack) = (User::new(), blas.display(), lapack.display());
+    for (p, capital) in [("s", "S"), ("d", "D")] {
+        user.write("input", format!("{SOLVER_TESTS}{capital}GE 11\n{capital}PO 9\n"));
+        let run = |command| {
+            user.shell(&format!("LD_LIBRARY_PATH={blas}:{lapack} kernsmith {command} -- {lapack}/xlintst{p} <input"))
+        };
+        let ran = run("run --always").expect(0);
+        let passed = ["passed the threshold", "passed the tests of the error exits"]
+            .map(|text| ran.stdout.matches(text).count());
+        assert!(passed == [4, 4] && !ran.stdout.contains("***") && !ran.stdout.contains("failed"), "{}", ran.stdout);
+        assert!(served(&ran) > 1000 && !ran.stderr.contains("unsupported"), "{}", ran.stderr);
+        // Those very calls come through our symbols.
+        run("record").expect(0);
+        for routine in ["potrf", "potrs", "posv", "getrf", "getrs", "gesv"] {
+            assert!(
+                user.logged().iter().any(|line| line.trim_start_matches('"').starts_with(&format!("{routine}:53")))
+            );
+        }
     }
 }
 
@@ -79,7 +123,7 @@ fn the_complex_routines_pass_through_unharmed() {
     let script = format!("export LD_LIBRARY_PATH={folder}; kernsmith record -- {folder}/xzcblat3 <{folder}/zin3");
     let ran = user.shell(&script).expect(0);
     assert_eq!((ran.stdout.matches("PASSED").count(), ran.stdout.contains("****")), (27, false), "{}", ran.stdout);
-    assert_eq!(user.logged().iter().filter(|line| line.ends_with(",complex")).count(), 9);
+    assert_eq!(user.logged().iter().filter(|line| line.ends_with(",complex")).count(), 6);
 }
 
 #[test]
@@ -102,7 +146,7 @@ fn a_fortran_program_gets_the_same_answers_from_lapack() {
     assert_eq!(expected.len(), 300);
 
     assert_eq!(numbers(&solve("kernsmith record --")), expected);
-    assert!(user.logged().iter().any(|line| line.starts_with("dtrsm,")));
+    assert!(user.logged().iter().any(|line| line.starts_with("\"gesv:150x1,")));
     // The reference BLAS takes many times as long for this, so the race has a sure winner.
     let largest = user.logged().remove(0);
     user.write("largest.csv", format!("problem,calls,device,threads,library,unsupported\n{largest}\n"));
@@ -112,7 +156,7 @@ fn a_fortran_program_gets_the_same_answers_from_lapack() {
         user.alter_plan(|entry| entry.rivals[0].beaten = true);
     }
 
-    for (command, least_served) in [("kernsmith run --require-plans --", 1), ("kernsmith run --always --", 100)] {
+    for (command, least_served) in [("kernsmith run --require-plans --", 1), ("kernsmith run --always --", 4)] {
         let ran = solve(command);
         assert!(served(&ran) >= least_served, "{}", ran.stderr);
         let answers = numbers(&ran);
@@ -120,4 +164,17 @@ fn a_fortran_program_gets_the_same_answers_from_lapack() {
             answers.len() == 300 && answers.iter().zip(&expected).all(|(ours, theirs)| (ours - theirs).abs() < 1e-13)
         );
     }
+}
+
+#[test]
+fn a_matrix_that_libraries_treat_differently_is_left_to_the_hosts() {
+    let (Some(blas), Some(lapack)) = (reference("blas", "libblas.so.3"), reference("lapack", "liblapack.so.3")) else {
+        return skip("libblas3 or liblapack3 is not installed");
+    };
+    let (user, blas, lapack) = (User::new(), blas.display(), lapack.display());
+    user.shell(&format!("cc -o irregular $PROGRAMS/irregular.c {lapack}/liblapack.so.3 {blas}/libblas.so.3")).expect(0);
+    let run = |before| user.shell(&format!("export LD_LIBRARY_PATH={blas}:{lapack}; {before} ./irregular")).expect(0);
+    let served = run("kernsmith run --always --").says("a NaN or an overflow: ");
+    assert_eq!(served.stdout, run("").stdout);
+    assert!(served.stdout.starts_with("0 nan\n2 "), "{}", served.stdout);
 }

@@ -75,7 +75,10 @@ impl Operands {
             Some(index) => self.prepared.remove(index),
             None => {
                 self.prepared.drain(..self.prepared.len().saturating_sub(KEPT_TRIALS - 1));
-                let images = self.arrays.iter().enumerate().map(|(index, (operand, _))| image(trial, index, operand));
+                let images = self.arrays.iter().enumerate().map(|(index, (operand, _))| {
+                    let made = self.problem.input(trial, index);
+                    made.map_or_else(|| image(trial, index, operand), |values| image_of(&values, index, operand))
+                });
                 Prepared { trial: *trial, images: images.collect(), bounds: None }
             }
         };
@@ -135,6 +138,18 @@ fn image(trial: &Trial, index: usize, operand: &Operand) -> Vec<u8> {
         own.into_iter().for_each(|piece| draw(0, piece));
     });
     operand.poison_gaps(&mut bytes, poison);
+    bytes
+}
+
+/// The bytes of an operand whose elements its operation has made.
+fn image_of(values: &[f64], index: usize, operand: &Operand) -> Vec<u8> {
+    let mut bytes = vec![0; operand.bytes()];
+    Poison::new(operand.element, index).fill(&mut bytes);
+    for (start, line) in operand.layout.line_starts().zip(values.chunks(operand.layout.length.max(1))) {
+        let integers = || line.iter().flat_map(|&value| (value as u64).to_ne_bytes()).collect();
+        let line = operand.element.dtype().map_or_else(integers, |dtype| encode(dtype, line));
+        bytes[start * operand.element.unit_bytes()..][..line.len()].copy_from_slice(&line);
+    }
     bytes
 }
 

@@ -2,14 +2,18 @@
 //! [`crate::problem`] lists. All else is what they share.
 
 pub(crate) mod blas;
+pub mod complex;
 pub mod conv;
+pub(crate) mod dense;
 pub(crate) mod expr;
 pub(crate) mod fields;
 pub mod formula;
 pub(crate) mod gemm;
 pub(crate) mod job;
 mod keys;
+pub mod lapack;
 pub(crate) mod layout;
+pub mod level3;
 pub(crate) mod operand;
 pub(crate) mod sums;
 
@@ -85,6 +89,12 @@ pub trait Operation: Display {
     /// problem that no library call names.
     fn volume(&self) -> u64 {
         0
+    }
+
+    /// The elements of an operand, where its [`Fill`] cannot say what they are: line after line, without padding. One that
+    /// the call does not read has none. Only the host's verifier asks.
+    fn input(&self, _trial: &Trial, _index: usize) -> Option<Vec<f64>> {
+        None
     }
 
     /// The right values of each operand that is written, with `slack` times the tolerance, by code that shares nothing

@@ -1,8 +1,11 @@
 //! The operations that the CPU computes. Each is a folder here, and a line in [`of`] and in [`family_version`].
 
+pub(crate) mod complex;
 pub(crate) mod conv;
 pub(crate) mod formula;
 pub(crate) mod gemm;
+pub(crate) mod lapack;
+pub(crate) mod level3;
 
 use kernsmith_aten::Aten;
 use kernsmith_core::{Config, ConfigError, Device, Problem, Space, Trial};
@@ -13,6 +16,9 @@ use crate::vendor::Blas;
 pub(crate) fn of(problem: &Problem) -> Option<Box<dyn Kernels>> {
     match problem {
         Problem::Gemm(gemm) => Some(Box::new(*gemm)),
+        Problem::Level3(call) => Some(Box::new(*call)),
+        Problem::Complex(call) => Some(Box::new(*call)),
+        Problem::Lapack(call) => Some(Box::new(*call)),
         Problem::Blas(_) | Problem::Expr(_) => Some(Box::new(formula::Formula(problem.clone()))),
         Problem::Conv(conv) => Some(Box::new(*conv)),
         Problem::Job(_) => None,
@@ -21,9 +27,16 @@ pub(crate) fn of(problem: &Problem) -> Option<Box<dyn Kernels>> {
 
 /// This build's version of a family.
 pub fn family_version(family: &str) -> Option<u32> {
-    [gemm::family_version, formula::family_version, conv::family_version]
-        .into_iter()
-        .find_map(|version| version(family))
+    [
+        gemm::family_version,
+        formula::family_version,
+        conv::family_version,
+        level3::family_version,
+        complex::family_version,
+        lapack::family_version,
+    ]
+    .into_iter()
+    .find_map(|version| version(family))
 }
 
 /// The configurations that can compute a canonical problem.
@@ -51,6 +64,11 @@ pub(crate) trait Kernels {
     /// Adjusts the scalars of timed calls.
     fn timed(&self, trial: Trial) -> Trial {
         trial
+    }
+
+    /// Whether a call on the results of the last would be other work, so that each timed call needs its inputs afresh.
+    fn spoils_inputs(&self) -> bool {
+        false
     }
 }
 

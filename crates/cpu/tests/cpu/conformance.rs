@@ -43,6 +43,21 @@ fn many_threads_on_small_caches_conform() {
 }
 
 #[test]
+fn level_3_and_the_factorisations_conform() {
+    for (index, device) in kernsmith_cpu::instruction_sets(4).iter().enumerate() {
+        let suite = Suite { seed: 1000 * index as u64, cases: 60, dtypes: vec![DType::F32, DType::F64], max_size: 70 };
+        for (group, family) in [("level3", "panels"), ("complex", "paired"), ("lapack", "blocked")] {
+            let cases =
+                suite.cases_of(group, &|it| it.canonical(DeviceKind::Cpu), &|it| kernsmith_cpu::space(it, device));
+            let report = Suite::run_cases(&cases, &mut *kernsmith_cpu::backend(device, None).unwrap());
+            let violations: Vec<_> = report.violations.iter().take(10).map(ToString::to_string).collect();
+            assert!(violations.is_empty(), "on {}:\n{}", device.model, violations.join("\n"));
+            assert!(report.passed[family] > suite.cases);
+        }
+    }
+}
+
+#[test]
 fn limits_put_a_floor_under_a_product() {
     let limits = kernsmith_cpu::backend(&crate::device(1), None).unwrap().limits().unwrap();
     assert_eq!(limits.peaks.len(), 5);

@@ -1,6 +1,7 @@
 //! The CPU's back end, through its public functions.
 
 mod conformance;
+mod factors;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod float_state;
 mod formulas;

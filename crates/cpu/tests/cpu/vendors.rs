@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use kernsmith_core::conformance::Suite;
 use kernsmith_core::measure::{Terms, verify};
-use kernsmith_core::{Candidate, FailureKind, Vendor, libraries};
+use kernsmith_core::{Candidate, DType, FailureKind, Space, Vendor, libraries};
 
 use crate::{device, gemm, skip};
 
@@ -33,6 +34,25 @@ fn is_called_rightly(vendor: &Vendor) {
         }
     }
     assert!([1, 2].iter().all(|&threads| routines.contains(&("gemv".into(), threads))), "{routines:?}");
+    // This also holds our references to another's answers. BLIS has no LAPACK.
+    let suite = Suite { seed: 5, cases: 36, dtypes: vec![DType::F32, DType::F64], max_size: 40 };
+    for group in ["level3", "complex", "lapack"].into_iter().take(if vendor.name == "BLIS" { 2 } else { 3 }) {
+        for case in suite.cases_of(group, &|problem| problem, &|_| Space::default()) {
+            // Libraries differ on empty problems.
+            if case.problem.volume() == 0 || case.problem.to_string().contains("x0") {
+                continue;
+            }
+            backend.open(&case.problem).unwrap();
+            let way = Candidate::Vendor(backend.vendor_configs().remove(0));
+            assert_eq!(
+                verify(&mut *backend, &case.problem, &way, &Terms::default()),
+                Ok(()),
+                "{vendor:?} on {}",
+                case.problem
+            );
+            assert!(backend.time(2).is_ok());
+        }
+    }
     backend.open(&gemm("gemm:8x8x8,dtype=f16").into()).unwrap();
     assert_eq!(backend.vendor_configs(), []);
 }

@@ -24,7 +24,7 @@ pub(crate) fn of(problem: &Problem) -> Option<Box<dyn Kernels>> {
         Problem::Blas(blas) => Some(Box::new(formula::Formula { fused: blas.fused(), blas: Some(*blas) })),
         Problem::Expr(expr) => Some(Box::new(formula::Formula { fused: expr.fused(), blas: None })),
         Problem::Conv(conv) => Some(Box::new(*conv)),
-        Problem::Job(_) => None,
+        Problem::Level3(_) | Problem::Complex(_) | Problem::Lapack(_) | Problem::Job(_) => None,
     }
 }
 

@@ -10,7 +10,7 @@
 void dgemm_(const char *, const char *, const INT *, const INT *, const INT *, const double *, const double *,
             const INT *, const double *, const INT *, const double *, double *, const INT *);
 void cblas_dgemm(int, int, int, INT, INT, INT, double, const double *, INT, const double *, INT, double, double *, INT);
-void dsyrk_(void);
+void zsyrk_(void);
 
 static const double a[] = {1, 2, 3, 4, 5, 6, 7, 8}, b[] = {1, 0, 0, 1, 0, 1, 1, 0, 1, 1, 1, 1}, alpha = 2, beta = 0;
 
@@ -65,7 +65,7 @@ void plug_in(char **words) {
         else if (!strcmp(*words, "huge_ld")) multiply(1, (INT)1 << (8 * sizeof(INT) - 2), 0);
         else if (!strcmp(*words, "many")) for (int call = 0; call < 70000; call++) multiply(2, 2, 0);
         else if (!strcmp(*words, "in_place")) in_place();
-        else if (!strcmp(*words, "syrk")) dsyrk_();
+        else if (!strcmp(*words, "syrk")) zsyrk_();
         else if (!strcmp(*words, "threads")) in_threads();
         else if (!strcmp(*words, "child")) in_child();
         else if (!strcmp(*words, "openmp")) in_parallel_region();

@@ -54,4 +54,4 @@ void cblas_dgemm(int order, int trans_a, int trans_b, INT m, INT n, INT k, doubl
     dgemm_("N", "N", &m, &n, &k, &alpha, a, &lda, b, &ldb, &beta, c, &ldc);
 }
 
-void dsyrk_(void) { printf("syrk "); }
+void zsyrk_(void) { printf("syrk "); }

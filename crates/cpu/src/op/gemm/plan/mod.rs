@@ -3,7 +3,7 @@
 mod block;
 mod driver;
 mod results;
-mod scratch;
+pub(crate) mod scratch;
 
 use std::ptr::null_mut;
 

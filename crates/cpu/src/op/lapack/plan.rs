@@ -1,0 +1,180 @@
+//! A call of LAPACK and a configuration, prepared.
+
+use std::slice;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use kernsmith_core::problem::{Lapack, Uplo};
+use kernsmith_core::{Config, ConfigError, DType, Device, Trans};
+
+use super::{BLOCKS, FAMILY, Pivots, cholesky, lu};
+use crate::matrix::{Action, Real, Scratch, Tiling, Triangle, View, Worker, share};
+use crate::op::gemm::family::tasks::Cut;
+
+/// A matrix with no more rows and columns than this is factored element by element, with no scratch.
+pub(super) const PLAIN_SIDE: usize = 12;
+/// Fewer elements than this are looked through sooner than another thread could begin.
+const SHARED_ELEMENTS: usize = 1 << 16;
+
+/// The arguments of one call.
+#[derive(Clone, Copy, Debug)]
+pub struct LapackCall {
+    /// A, or its factors.
+    pub a: *mut u8,
+    /// B; not read unless the routine solves.
+    pub b: *mut u8,
+    /// The pivots; not read by Cholesky's routines.
+    pub pivots: Pivots,
+}
+
+/// A prepared routine of LAPACK. Any number of threads may run one at once.
+#[derive(Clone, Debug)]
+pub struct LapackPlan {
+    call: Lapack,
+    tiling: Tiling,
+    /// The columns that are factored at once, which are whole panels.
+    block: usize,
+    pub(super) scratch: Scratch,
+}
+
+impl LapackPlan {
+    /// Fails if the configuration is not legal for the call here.
+    pub fn new(call: &Lapack, config: &Config, device: &Device) -> Result<Self, ConfigError> {
+        call.validate().map_err(|error| ConfigError(error.to_string()))?;
+        Self::of(call, config, Tiling::for_device(config, device, call.dtype)?)
+    }
+
+    pub(super) fn of(call: &Lapack, config: &Config, tiling: Tiling) -> Result<Self, ConfigError> {
+        let illegal = |why: &str| ConfigError(format!("{config} cannot compute {call}: {why}"));
+        let block = config.size("block").filter(|block| config.family() == FAMILY && BLOCKS.contains(block));
+        let block = block.ok_or_else(|| illegal("it has no such block"))?.next_multiple_of(tiling.width);
+        let Lapack { routine, m, n, nrhs, .. } = *call;
+        let updated = if routine.factors() { n.saturating_sub(block) } else { 0 };
+        if tiling.threads > 1 && updated.max(nrhs) / tiling.kernels.lanes < tiling.threads {
+            return Err(illegal("it leaves a thread without work"));
+        }
+        let scratch = if m.max(n) <= PLAIN_SIDE && Worker::<f32>::is_plain(n, nrhs) {
+            Scratch::default()
+        } else {
+            let side = if routine.solves() { n } else { block.min(n) };
+            // LU packs the next block while the last is still being read.
+            let blocks = if updated == 0 { 0 } else { 2 - usize::from(routine.is_cholesky()) };
+            let shared = (blocks * block).saturating_mul(m.next_multiple_of(tiling.width));
+            tiling.scratch([tiling.kc.max(block).min(n), side, m.max(n).max(nrhs)], 0, shared)
+        };
+        Ok(Self { call: *call, tiling, block, scratch })
+    }
+
+    /// The threads that a call uses.
+    pub fn threads(&self) -> usize {
+        self.tiling.threads
+    }
+
+    /// Whether a matrix to be factored is finite, or given factors have usable diagonals and pivots. Libraries differ in
+    /// what they return otherwise.
+    ///
+    /// # Safety
+    /// As for [`Self::run`], but that the pivots may hold anything.
+    pub unsafe fn is_regular(&self, call: &LapackCall) -> bool {
+        // SAFETY: the caller's contract.
+        unsafe { if self.call.dtype == DType::F64 { self.check::<f64>(call) } else { self.check::<f32>(call) } }
+    }
+
+    /// Computes the call, and returns LAPACK's `info`: 0, or the column from 1 whose pivot is zero or not positive.
+    ///
+    /// # Safety
+    /// The pointers must be valid for the call's layouts and type, and must not overlap. Nothing else may use what is
+    /// written meanwhile. Pivots that are given must be rows of A.
+    pub unsafe fn run(&self, call: &LapackCall) -> usize {
+        // SAFETY: the caller's contract.
+        unsafe { self.run_in(call, None) }
+    }
+
+    /// The same in the scratch, if one is given.
+    pub(super) unsafe fn run_in(&self, call: &LapackCall, scratch: Option<*mut u8>) -> usize {
+        let (tiling, mut info) = (&self.tiling, 0);
+        // SAFETY: the caller's contract, and the scratch was sized for the call.
+        unsafe {
+            match self.call.dtype {
+                DType::F64 => self.scratch.lend::<f64>(tiling, scratch, |worker| info = self.compute(worker, call)),
+                _ => self.scratch.lend::<f32>(tiling, scratch, |worker| info = self.compute(worker, call)),
+            }
+        }
+        info
+    }
+
+    /// The transpose of A, whose rows are contiguous.
+    fn lines<T: Real>(&self, call: &LapackCall) -> View<T> {
+        View::by_rows(call.a, self.call.n, self.call.m, self.call.lda)
+    }
+
+    unsafe fn check<T: Real>(&self, call: &LapackCall) -> bool {
+        let (Lapack { routine, m, n, uplo, .. }, lines) = (self.call, self.lines::<T>(call));
+        // SAFETY: the caller's contract.
+        unsafe {
+            if !routine.factors() {
+                return Triangle::lower(lines, false).is_regular()
+                    && (0..self.call.pivots()).all(|step| call.pivots.get(step) < m);
+            }
+            let (stored, is_regular) = (routine.is_cholesky().then_some(uplo.flipped()), AtomicBool::new(true));
+            let threads = if m * n < SHARED_ELEMENTS { 1 } else { self.threads() };
+            share(threads, threads.min(m), |_, part| {
+                let is_finite = |line| {
+                    let columns = lines.columns_of(line, stored);
+                    is_finite(slice::from_raw_parts(lines.at(line, columns.start), columns.len()))
+                };
+                is_regular.fetch_and((part..n).step_by(threads.min(m)).all(is_finite), Ordering::Relaxed);
+            });
+            is_regular.into_inner()
+        }
+    }
+
+    unsafe fn compute<T: Real>(&self, worker: Worker<T>, call: &LapackCall) -> usize {
+        let Lapack { routine, m, n, nrhs, uplo, trans, ldb, .. } = self.call;
+        let (lines, pivots) = (self.lines::<T>(call), call.pivots);
+        let l =
+            Triangle::lower(lines.transposed_if(!routine.is_cholesky() || uplo == Uplo::Lower), !routine.is_cholesky());
+        // SAFETY: the caller's contract, and each thread solves for its own columns of B.
+        unsafe {
+            let failure = match routine.is_cholesky() {
+                _ if !routine.factors() || m == 0 || n == 0 => None,
+                true => cholesky::factor(worker, l.view, self.block).err(),
+                false => lu::factor(worker, lines, pivots, self.block),
+            };
+            if failure.is_some() || nrhs == 0 || n == 0 {
+                return failure.map_or(0, |column| column + 1);
+            }
+            let u = if routine.is_cholesky() {
+                l.transposed()
+            } else {
+                Triangle { uplo: Uplo::Upper, is_unit: false, ..l }
+            };
+            let (b, exchanges) = (View::<T>::by_rows(call.b, nrhs, n, ldb), 0..self.call.pivots());
+            let parts = Cut::whole(nrhs, self.tiling.kernels.lanes).into_parts(self.threads());
+            share(parts.parts, parts.parts, |thread, part| {
+                let (worker, b) = (worker.on(thread), b.with_rows(parts.range(part)));
+                if trans == Trans::N {
+                    pivots.exchange(b, exchanges.clone());
+                    worker.apply(Action::Solve, &[l, u], b.transposed(), 1.0);
+                } else {
+                    worker.apply(Action::Solve, &[u.transposed(), l.transposed()], b.transposed(), 1.0);
+                    pivots.exchange(b, exchanges.clone().rev());
+                }
+            });
+        }
+        0
+    }
+}
+
+/// It looks at the bits, and so raises no flag. Only an exponent of all ones carries into the sign.
+fn is_finite<T: Real>(values: &[T]) -> bool {
+    // SAFETY: a float has the size and the alignment of its integer.
+    unsafe {
+        if T::IS_DOUBLE {
+            let words = slice::from_raw_parts(values.as_ptr().cast::<u64>(), values.len());
+            words.iter().fold(0, |all, word| all | ((word & (u64::MAX >> 1)) + (1 << 52))) >> 63 == 0
+        } else {
+            let words = slice::from_raw_parts(values.as_ptr().cast::<u32>(), values.len());
+            words.iter().fold(0, |all, word| all | ((word & (u32::MAX >> 1)) + (1 << 23))) >> 31 == 0
+        }
+    }
+}
