@@ -1,58 +1,12 @@
 //! `kernsmith devices`.
 
-use kernsmith_core::{Device, Vendor};
-use kernsmith_engine::tuning::{DeviceSummary, backends, check_vendor_names};
-use serde::Serialize;
+use kernsmith_engine::machine::{Found, Machine};
+use kernsmith_report::server::Absent;
 
 use super::{Error, Globals, Status, output};
 
-#[derive(Default, Serialize)]
-struct Machine {
-    devices: Vec<Found>,
-    absent: Vec<Absent>,
-}
-
-#[derive(Serialize)]
-struct Found {
-    #[serde(flatten)]
-    device: DeviceSummary,
-    memory_bytes: u64,
-    /// Whether commands use it when none is named.
-    default: bool,
-    vendors: Vec<Vendor>,
-}
-
-#[derive(Serialize)]
-struct Absent {
-    backend: &'static str,
-    reason: String,
-}
-
 pub fn run(globals: &Globals) -> Result<Status, Error> {
-    check_vendor_names(&globals.vendor, backends::ALL.iter().map(|exports| exports.kind))?;
-    let default = backends::device(None, None).ok().map(|device| device.id);
-    let mut machine = Machine::default();
-    for exports in &backends::ALL {
-        match (exports.devices)(None)
-            .and_then(|found| if found.is_empty() { Err("no device was found".to_owned()) } else { Ok(found) })
-        {
-            Ok(devices) => {
-                let mut vendors: Vec<_> =
-                    globals.vendor.iter().filter_map(|name| backends::vendor(exports.kind, name)).collect();
-                if vendors.is_empty() {
-                    vendors = (exports.vendors)();
-                }
-                let found = |device: Device| Found {
-                    device: (&device).into(),
-                    memory_bytes: device.memory_bytes,
-                    default: Some(device.id) == default,
-                    vendors: vendors.clone(),
-                };
-                machine.devices.extend(devices.into_iter().map(found));
-            }
-            Err(reason) => machine.absent.push(Absent { backend: exports.name, reason }),
-        }
-    }
+    let machine = Machine::find(&globals.vendor)?;
     if globals.json {
         output::print_json(&machine)?;
         return Ok(Status::Done);

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 
-use kernsmith_engine::tuning::catalogue::Program;
+use kernsmith_engine::programs::Program;
 use kernsmith_program::features::{self, COUNT, Features, Function, ck};
 use kernsmith_tune::store::Store;
 use serde::Serialize;
@@ -157,8 +157,7 @@ impl<'a> Listed<'a> {
 }
 
 fn print(programs: &[Program], format: Format) -> Result<(), Error> {
-    let pairs =
-        || programs.iter().flat_map(|program| program.functions.iter().map(move |function| (program, function)));
+    let pairs = || Program::functions_of(programs);
     let listed: Vec<_> = pairs().map(|(program, function)| Listed::new(program, function)).collect();
     match format {
         Format::Json => output::print_json(&HashMap::from([("functions", &listed)]))?,

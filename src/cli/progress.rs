@@ -26,12 +26,17 @@ pub fn watch<T>(work: impl FnOnce(&Observer<'_>) -> T) -> T {
 
 /// Does `work` that tells of its progress in notes of its own.
 pub fn listen<T>(work: impl FnOnce(&Observer<'_>) -> T) -> T {
+    hear(|observer| work(&Observer { cancel: cancel_on_signal(), ..*observer }))
+}
+
+/// The same for work that a Ctrl-C may simply end.
+pub fn hear<T>(work: impl FnOnce(&Observer<'_>) -> T) -> T {
     let on_event = |event: Event<'_>| match event {
         Event::Note(text) => output::say(text),
         Event::Warning(text) => output::warn(text),
         _ => {}
     };
-    work(&Observer { on_event: &on_event, cancel: cancel_on_signal() })
+    work(&Observer { on_event: &on_event, ..Observer::default() })
 }
 
 /// A flag that the first Ctrl-C or SIGTERM sets. A second ends the process at once.

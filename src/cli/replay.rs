@@ -5,8 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use kernsmith_engine::input::{name_of, read_text};
-use kernsmith_tune::search::{Recording, Replay, Strategy};
-use serde::Serialize;
+use kernsmith_tune::search::{Recording, Replay, Runs, Strategy};
 
 use super::output::{self, counted, print_line};
 use super::{Error, Globals, Status};
@@ -32,30 +31,12 @@ pub struct Args {
     batch: NonZeroUsize,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum StrategyName {
     /// The search that `tune` uses
     Model,
     /// Uniformly at random, as a yardstick
     Random,
-}
-
-#[derive(Serialize)]
-struct Report {
-    strategy: StrategyName,
-    configurations: usize,
-    evaluations: usize,
-    seed: u64,
-    runs: usize,
-    /// The best of all runs.
-    best_ms: Option<f64>,
-    config: Option<String>,
-    optimum_ms: f64,
-    /// The optimum over the best time found, as a mean of the runs.
-    fraction_of_optimum: f64,
-    /// That fraction after each evaluation.
-    convergence: Vec<f64>,
 }
 
 pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
@@ -71,56 +52,28 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
         let rows = counted(recording.repeats(), "row");
         output::warn(format!("an earlier configuration comes again in {rows}; its fastest time counts"));
     }
-    let report = replay(&recording, &args, args.strategy);
+    let strategy = if args.strategy == StrategyName::Model { Strategy::Model } else { Strategy::Random };
+    let [evaluations, runs, batch] = [args.evaluations, args.runs, args.batch].map(NonZeroUsize::get);
+    let runs = Runs { strategy, evaluations, seed: args.seed, runs, batch };
+    let report = recording.replay(runs);
     if globals.json {
         output::print_json(&report)?;
     } else {
-        let yardstick = (args.strategy == StrategyName::Model).then(|| replay(&recording, &args, StrategyName::Random));
-        print(&report, yardstick.as_ref())?;
+        let random = || recording.replay(Runs { strategy: Strategy::Random, ..runs });
+        print(&report, (strategy == Strategy::Model).then(random).as_ref())?;
     }
     Ok(if report.best_ms.is_some() { Status::Done } else { Status::Failed })
 }
 
-fn replay(recording: &Recording, args: &Args, name: StrategyName) -> Report {
-    let strategy = match name {
-        StrategyName::Model => Strategy::Model { batch: args.batch.get() },
-        StrategyName::Random => Strategy::Random,
-    };
-    let evaluations = args.evaluations.get().min(recording.configs().len());
-    let mut convergence = vec![0.0; evaluations];
-    let mut best: Option<Replay> = None;
-    for run in 0..args.runs.get() {
-        let replay = recording.replay(strategy, evaluations, args.seed.wrapping_add(run as u64));
-        for (index, mean) in convergence.iter_mut().enumerate() {
-            *mean += (replay.fraction_of_optimum(index + 1) - *mean) / (run + 1) as f64;
-        }
-        best.take_if(|best| best.fraction_of_optimum(evaluations) < replay.fraction_of_optimum(evaluations));
-        best.get_or_insert(replay);
-    }
-    let best = best.expect("there is at least one run");
-    let values = best.best.as_ref().map(|config| config.values().map(|(name, value)| format!("{name}={value}")));
-    Report {
-        strategy: name,
-        configurations: recording.configs().len(),
-        evaluations: best.best_ms.len(),
-        seed: args.seed,
-        runs: args.runs.get(),
-        best_ms: best.best_ms.last().copied().flatten(),
-        config: values.map(|values| values.collect::<Vec<_>>().join(",")),
-        optimum_ms: recording.optimum_ms(),
-        fraction_of_optimum: convergence[evaluations - 1],
-        convergence,
-    }
-}
-
-fn print(report: &Report, yardstick: Option<&Report>) -> io::Result<()> {
-    print_line(format!("evaluations  {} of {} configurations", report.evaluations, report.configurations))?;
+fn print(report: &Replay, yardstick: Option<&Replay>) -> io::Result<()> {
+    let Runs { evaluations, runs, .. } = report.runs;
+    print_line(format!("evaluations  {evaluations} of {} configurations", report.configurations))?;
     match report.best_ms.zip(report.config.as_ref()) {
         Some((best_ms, config)) => print_line(format!("best         {best_ms} ms with {config}"))?,
         None => print_line("best         none: every configuration tried had failed")?,
     }
     print_line(format!("optimum      {} ms", report.optimum_ms))?;
-    let mean = if report.runs > 1 { format!(", as a mean of {} runs", report.runs) } else { String::new() };
+    let mean = if runs > 1 { format!(", as a mean of {runs} runs") } else { String::new() };
     print_line(format!("fraction     {:.3} of the optimum{mean}", report.fraction_of_optimum))?;
     yardstick.map_or(Ok(()), |random| {
         print_line(format!("random       {:.3} with as many evaluations", random.fraction_of_optimum))

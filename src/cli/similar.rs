@@ -3,22 +3,15 @@
 use std::io;
 use std::num::NonZero;
 
-use kernsmith_core::Config;
-use kernsmith_engine::tuning::catalogue::Program;
-use kernsmith_program::features::{Function, meanings};
-use kernsmith_program::similarity::{Distance, Metric, Ruler, representative};
-use kernsmith_program::{job, source};
-use kernsmith_tune::store::{Store, Winner};
-use serde::Serialize;
+use kernsmith_engine::programs::{Best, Comparer, Neighbour, Neighbourhood, Program};
+use kernsmith_program::features::Function;
+use kernsmith_program::similarity::{Difference, Metric, representative};
+use kernsmith_tune::store::Store;
 use serde_json::json;
 
 use super::features::value;
-use super::output::{self, counted};
 use super::sources::{SourceArgs, split_file};
-use super::{Error, Globals, Status};
-
-/// How many of the features that differ most are shown.
-const DIFFERENCES: usize = 3;
+use super::{Error, Globals, Status, output, progress};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,8 +34,7 @@ pub struct Args {
     sources: SourceArgs,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum MetricName {
     /// Every feature weighs alike
     #[value(alias = "standardized")]
@@ -51,240 +43,76 @@ enum MetricName {
     Milepost,
 }
 
-#[derive(Serialize)]
-struct Differing {
-    feature: usize,
-    meaning: &'static str,
-    value: Option<f64>,
-    other_value: Option<f64>,
-    /// Of the squared distance.
-    share: f64,
-}
-
-#[derive(Serialize)]
-struct Neighbour<'a> {
-    program: &'a str,
-    name: &'a str,
-    extractor: &'static str,
-    distance: f64,
-    differences: Vec<Differing>,
-    best: Option<Best>,
-}
-
-/// A neighbour's best known configuration.
-#[derive(Serialize)]
-struct Best {
-    config: Config,
-    flags: String,
-    speedup: Option<f64>,
-}
-
-#[derive(Serialize)]
-struct Neighbourhood<'a> {
-    name: &'a str,
-    empty: bool,
-    neighbours: Vec<Neighbour<'a>>,
-}
-
 pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
     let (store, programs) = args.sources.stored(globals)?;
-    let first = args.functions(&args.first, &store)?;
-    match &args.second {
-        Some(second) => args.compare(&first, &args.functions(second, &store)?, &programs, globals),
-        None => args.list(&first, &programs, &store, globals),
+    let metric = if args.metric == MetricName::Milepost { Metric::Milepost } else { Metric::Standardised };
+    let (comparer, first) = (Comparer { metric, mix_extractors: args.mix_extractors }, args.read(&args.first, &store)?);
+    let Some(second) = &args.second else {
+        let found = progress::hear(|it| comparer.neighbourhoods(&first, (&store, &programs), args.top.get(), it))?;
+        match globals.json {
+            true => output::print_json(&json!({ "metric": metric, "functions": found }))?,
+            false => found.iter().try_for_each(print)?,
+        }
+        return Ok(Status::Done);
+    };
+
+    let second = args.read(second, &store)?;
+    let [a, b] = [&first, &second].map(|functions| {
+        let (chosen, count) = (representative(functions).unwrap_or(&functions[0]), functions.len());
+        if count > 1 {
+            output::say(format!("Taking {} of {count} functions; FILE:FUNCTION picks another.", chosen.name));
+        }
+        chosen
+    });
+    let comparison = comparer.compare([a, b], &[&first[..], &second].concat(), &programs)?;
+    if globals.json {
+        output::print_json(&comparison)?;
+    } else if let Some(distance) = comparison.distance {
+        output::print_line(format!("{distance:.9}"))?;
+        for one in &comparison.differences {
+            output::say(format!("{:3.0}% from {}", 100.0 * one.share, describe(one)));
+        }
+    } else {
+        output::print_line(format!("no distance: {} is empty", if a.is_empty() { &a.name } else { &b.name }))?;
     }
+    Ok(Status::Done)
 }
 
 impl Args {
-    fn metric(&self) -> Metric {
-        match self.metric {
-            MetricName::Standardised => Metric::Standardised,
-            MetricName::Milepost => Metric::Milepost,
-        }
-    }
-
-    fn can_compare(&self, a: &Function, b: &Function) -> bool {
-        self.mix_extractors || a.extractor == b.extractor
-    }
-
     /// The functions of a file or a stored program; never none.
-    fn functions(&self, selector: &str, store: &Store) -> Result<Vec<Function>, Error> {
+    fn read(&self, selector: &str, store: &Store) -> Result<Vec<Function>, Error> {
         let functions = if split_file(selector).is_some() {
             self.sources.read(selector).map(|read| Ok(read?.functions)).collect::<Result<Vec<_>, Error>>()?.concat()
         } else {
-            let programs = Program::select(store, "*", &[])?;
-            let find = |name: &str| programs.iter().find(|program| program.name == name);
-            let (name, wanted) = source::split_selector(selector, |name| find(name).is_some())
-                .ok_or_else(|| Error::bad_input(format!("{selector}: there is no such file or stored program")))?;
-            let functions = find(name).map(|program| program.functions.clone()).unwrap_or_default();
-            match wanted {
-                Some(wanted) => {
-                    source::select(functions, wanted).map_err(|why| Error::bad_input(format!("{name}: {why}")))?
-                }
-                None => functions,
-            }
+            Program::functions_named(store, selector)?
         };
         if functions.is_empty() { Err(Error::bad_input(format!("{selector} has no function"))) } else { Ok(functions) }
     }
-
-    fn compare(
-        &self,
-        first: &[Function],
-        second: &[Function],
-        known: &[Program],
-        globals: &Globals,
-    ) -> Result<Status, Error> {
-        let [a, b] = [first, second].map(|functions| {
-            let chosen = representative(functions).unwrap_or(&functions[0]);
-            if functions.len() > 1 {
-                output::say(format!(
-                    "Taking {} of {} functions; FILE:FUNCTION picks another.",
-                    chosen.name,
-                    functions.len()
-                ));
-            }
-            chosen
-        });
-        if !self.can_compare(a, b) {
-            return Err(Error::bad_input(format!(
-                "{} was counted by {} and {} by {}, so their distance would mislead; --mix-extractors gives it anyway",
-                a.name, a.extractor, b.name, b.extractor
-            )));
-        }
-        let stored = known.iter().flat_map(|program| &program.functions);
-        let mut population: Vec<_> = stored.filter(|function| self.can_compare(a, function)).collect();
-        if population.is_empty() {
-            population.extend(first.iter().chain(second));
-        }
-        let distance = Ruler::new(self.metric(), population).between(a, b);
-        let differences = distance.as_ref().map(|distance| differing(distance, a, b)).unwrap_or_default();
-        let distance = distance.map(|distance| distance.value);
-        if globals.json {
-            let functions = [&a.name, &b.name];
-            output::print_json(&json!({
-                "metric": self.metric,
-                "functions": functions,
-                "distance": distance,
-                "differences": differences,
-            }))?;
-        } else if let Some(distance) = distance {
-            output::print_line(format!("{distance:.9}"))?;
-            for one in differences {
-                output::say(format!("{:3.0}% from {}", 100.0 * one.share, one.describe()));
-            }
-        } else {
-            output::print_line(format!("no distance: {} is empty", if a.is_empty() { &a.name } else { &b.name }))?;
-        }
-        Ok(Status::Done)
-    }
-
-    fn list(
-        &self,
-        functions: &[Function],
-        programs: &[Program],
-        store: &Store,
-        globals: &Globals,
-    ) -> Result<Status, Error> {
-        let stored =
-            programs.iter().flat_map(|program| program.functions.iter().map(move |function| (program, function)));
-        let (known, foreign): (Vec<_>, Vec<_>) = stored.partition(|(_, known)| self.can_compare(&functions[0], known));
-        if !foreign.is_empty() {
-            let count = counted(foreign.len(), "stored function");
-            output::warn(format!("left out {count} that another extractor counted; --mix-extractors includes them"));
-        }
-        if known.is_empty() {
-            return Err(Error::bad_input(
-                "no stored function to compare with; `kernsmith features FILE --save` stores some",
-            ));
-        }
-
-        let candidates = || known.iter().map(|(_, function)| *function);
-        let ruler = Ruler::new(self.metric(), candidates());
-        let mut neighbourhoods = Vec::new();
-        for function in functions {
-            let mut neighbours = Vec::new();
-            for (index, distance) in ruler.rank(function, candidates()).into_iter().take(self.top.get()) {
-                let (program, other) = known[index];
-                neighbours.push(Neighbour {
-                    program: &program.name,
-                    name: &other.name,
-                    extractor: other.extractor.name(),
-                    distance: distance.value,
-                    differences: differing(&distance, function, other),
-                    best: program.winner(store, None)?.map(Best::of),
-                });
-            }
-            neighbourhoods.push(Neighbourhood { name: &function.name, empty: function.is_empty(), neighbours });
-        }
-        if globals.json {
-            output::print_json(&json!({ "metric": self.metric, "functions": neighbourhoods }))?;
-        } else {
-            neighbourhoods.iter().try_for_each(Neighbourhood::print)?;
-        }
-        Ok(Status::Done)
-    }
 }
 
-fn differing(distance: &Distance, function: &Function, other: &Function) -> Vec<Differing> {
-    let largest = distance.differences.iter().take(DIFFERENCES);
-    largest
-        .map(|difference| Differing {
-            feature: difference.feature,
-            meaning: &meanings()[difference.feature - 1].meaning,
-            value: function.features.get(difference.feature),
-            other_value: other.features.get(difference.feature),
-            share: difference.share,
-        })
-        .collect()
+fn describe(one: &Difference) -> String {
+    format!("ft{} {}: {} against {}", one.feature, one.meaning, value(one.value), value(one.other_value))
 }
 
-impl Differing {
-    fn describe(&self) -> String {
-        format!("ft{} {}: {} against {}", self.feature, self.meaning, value(self.value), value(self.other_value))
+fn print(Neighbourhood { name, empty, neighbours }: &Neighbourhood) -> io::Result<()> {
+    if *empty {
+        return output::print_line(format!("{name} is empty, and has no distance to anything\n"));
     }
-}
-
-impl Best {
-    fn of(winner: Winner) -> Self {
-        match winner.best_vendor() {
-            Some((baseline, times)) if !winner.beats_vendors() => {
-                Self { config: times.config.clone(), flags: baseline.name.clone(), speedup: None }
-            }
-            baseline => {
-                let baseline_us = baseline.map(|(_, times)| times.timing.time_us).or(winner.untuned_us);
-                let speedup = baseline_us.map(|baseline_us| baseline_us / winner.timing.time_us);
-                Self { flags: job::describe(&winner.config), config: winner.config, speedup }
-            }
-        }
-    }
-
-    fn describe(&self) -> String {
-        self.speedup.map_or_else(|| self.flags.clone(), |speedup| format!("{} ({speedup:.2}x)", self.flags))
-    }
-}
-
-impl Neighbourhood<'_> {
-    fn print(&self) -> io::Result<()> {
-        if self.empty {
-            return output::print_line(format!("{} is empty, and has no distance to anything\n", self.name));
-        }
-        output::print_line(format!("Nearest to {}", self.name))?;
-        // A neighbour takes one line for each feature that differs.
-        let lines = |one: &Neighbour| {
-            let mut differences = one.differences.iter().map(Differing::describe);
-            let first = vec![
-                format!("{}:{}", one.program, one.name),
-                format!("{:.3}", one.distance),
-                differences.next().unwrap_or_else(|| "-".to_owned()),
-                one.best.as_ref().map_or_else(|| "not tuned".to_owned(), Best::describe),
-            ];
-            let others = differences.map(|difference| vec![String::new(), String::new(), difference, String::new()]);
-            std::iter::once(first).chain(others).collect::<Vec<_>>()
+    output::print_line(format!("Nearest to {name}"))?;
+    // A neighbour takes one line for each feature that differs.
+    let lines = |one: &Neighbour| {
+        let mut differences = one.differences.iter().map(describe);
+        let best = match &one.best {
+            Some(Best { flags, speedup: Some(speedup), .. }) => format!("{flags} ({speedup:.2}x)"),
+            Some(best) => best.flags.clone(),
+            None => "not tuned".to_owned(),
         };
-        output::print_table(
-            &["function", ">distance", "differs most in", "best known"],
-            self.neighbours.iter().flat_map(lines),
-        )?;
-        output::print_line("")
-    }
+        let most = differences.next().unwrap_or_else(|| "-".to_owned());
+        let first = vec![format!("{}:{}", one.program, one.name), format!("{:.3}", one.distance), most, best];
+        let others = differences.map(|difference| vec![String::new(), String::new(), difference, String::new()]);
+        std::iter::once(first).chain(others).collect::<Vec<_>>()
+    };
+    let headings = ["function", ">distance", "differs most in", "best known"];
+    output::print_table(&headings, neighbours.iter().flat_map(lines))?;
+    output::print_line("")
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use kernsmith_engine::tuning::catalogue::Program;
+use kernsmith_engine::programs::Program;
 use kernsmith_engine::tuning::stored;
 use kernsmith_program::features::Function;
 use kernsmith_program::source::{self, Language, Options};

@@ -1,9 +1,12 @@
 //! Distances between functions.
 
-use crate::features::{COUNT, Function, INSTRUCTIONS};
+use serde::Serialize;
+
+use crate::features::{COUNT, Function, INSTRUCTIONS, meanings};
 
 /// A way to measure distance.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Metric {
     /// The root mean square difference of the features' standard scores.
     #[default]
@@ -13,10 +16,16 @@ pub enum Metric {
 }
 
 /// One feature's part in a distance.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Difference {
     /// The feature's number.
     pub feature: usize,
+    /// What it counts.
+    pub meaning: &'static str,
+    /// Its value in the first function.
+    pub value: Option<f64>,
+    /// Its value in the second.
+    pub other_value: Option<f64>,
     /// Its share of the squared distance.
     pub share: f64,
 }
@@ -97,8 +106,11 @@ impl Ruler {
             Metric::Standardised => (sum / squares.len() as f64).sqrt(),
         };
         let differing = squares.into_iter().filter(|(_, square)| *square > ROUNDING);
-        let mut differences: Vec<_> =
-            differing.map(|(feature, square)| Difference { feature, share: square / sum }).collect();
+        let difference = |(feature, square): (usize, f64)| {
+            let [value, other_value] = [a, b].map(|function| function.features.get(feature));
+            Difference { feature, meaning: &meanings()[feature - 1].meaning, value, other_value, share: square / sum }
+        };
+        let mut differences: Vec<_> = differing.map(difference).collect();
         differences.sort_by(|a, b| b.share.total_cmp(&a.share));
         value.is_finite().then_some(Distance { value, differences })
     }

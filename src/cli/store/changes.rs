@@ -3,11 +3,10 @@
 use std::io;
 
 use kernsmith_torch::Record;
-use kernsmith_tune::store::{Store, StoredChange};
+use kernsmith_tune::store::StoredChange;
 use serde::Serialize;
 
-use super::Filter;
-use crate::cli::{Error, output};
+use crate::cli::output;
 
 /// One change to one target.
 #[derive(Serialize)]
@@ -22,21 +21,10 @@ pub struct Listed {
     software: String,
 }
 
-/// The records that a filter takes. One that this build cannot read belongs to no device and no target.
-pub fn selected(store: &Store, filter: &Filter) -> Result<Vec<StoredChange>, Error> {
-    let mut changes = store.changes()?;
-    changes.retain(|change| {
-        let names = serde_json::from_str(&change.record).map(|record: Record| (record.target, record.device));
-        let (target, device) = names.unwrap_or_default();
-        filter.takes_change(&target, &device)
-    });
-    Ok(changes)
-}
-
-pub fn listed(changes: &[StoredChange]) -> Vec<Listed> {
+pub fn listed(changes: Vec<(StoredChange, Option<Record>)>) -> Vec<Listed> {
     let mut rows = Vec::new();
-    for change in changes {
-        let Ok(record) = serde_json::from_str::<Record>(&change.record) else {
+    for (change, record) in changes {
+        let Some(record) = record else {
             output::warn(format!("this build cannot read the change {}", change.key));
             continue;
         };

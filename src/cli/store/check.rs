@@ -5,14 +5,14 @@ use std::io;
 
 use kernsmith_engine::tuning::{self, Checked, Verdict};
 
-use super::{Selection, open_existing};
+use super::{Filter, open_existing};
 use crate::cli::{Error, Globals, Status, output, progress, results};
 
-pub fn run(selection: &Selection, globals: &Globals) -> Result<Status, Error> {
-    let filter = selection.filter(globals)?;
+pub fn run(filter: &Filter, globals: &Globals) -> Result<Status, Error> {
+    let selection = filter.selection(globals)?;
     let store = open_existing(globals)?;
     let checked = progress::watch(|observer| {
-        tuning::check(&store, &globals.target(), &|key, problem| filter.takes(key, problem), observer)
+        tuning::check(&store, &globals.target(), &|key, problem| selection.takes(key, problem), observer)
     })?;
     if globals.json {
         output::print_json(&HashMap::from([("results", &checked)]))?;

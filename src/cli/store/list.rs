@@ -5,17 +5,18 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use kernsmith_core::plan::DeviceKey;
 use kernsmith_core::{Config, DeviceKind, Problem};
+use kernsmith_engine::selection::Selection;
 use kernsmith_engine::tuning::{ResultRow, allowance, stored};
 use kernsmith_tune::store::{Measurement, Store};
 use serde::Serialize;
 
-use super::{Filter, Selection, changes, describe};
+use super::{Filter, changes, describe};
 use crate::cli::{Error, Globals, Status, output, results};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    selection: Selection,
+    filter: Filter,
     /// Lists every measurement, with the logs of failures, in place of the winners
     #[arg(long)]
     all: bool,
@@ -53,28 +54,30 @@ struct Measured {
 }
 
 pub fn run(args: &Args, globals: &Globals) -> Result<Status, Error> {
-    let (filter, path) = (args.selection.filter(globals)?, globals.store_path()?);
+    let (selection, path) = (args.filter.selection(globals)?, globals.store_path()?);
     let store = stored::open_or_empty(Some(&path))?;
-    let count =
-        if args.all { list_measurements(&store, &filter, globals)? } else { list_winners(&store, &filter, globals)? };
+    let count = if args.all {
+        list_measurements(&store, &selection, globals)?
+    } else {
+        list_winners(&store, &selection, globals)?
+    };
     if count == 0 {
         output::say(format!("Nothing to list in {}; `kernsmith tune` adds results.", path.display()));
     }
     Ok(Status::Done)
 }
 
-fn list_winners(store: &Store, filter: &Filter, globals: &Globals) -> Result<usize, Error> {
+fn list_winners(store: &Store, selection: &Selection, globals: &Globals) -> Result<usize, Error> {
     let mut listed = Vec::new();
-    for device in filter.devices(store)? {
+    for device in selection.devices(store)? {
         let (listing, limits) = (store.winners(&device)?, store.limits(&device)?);
         if listing.unreadable > 0 {
             let winners = output::counted(listing.unreadable, "winner");
             output::warn(format!("this build cannot read {winners} of {}", describe(&device)));
         }
-        for (problem, winner) in listing.winners.into_iter().filter(|(problem, _)| filter.takes(&device, problem)) {
-            let (date, floor_us) =
-                (date(winner.raced_at), limits.as_ref().and_then(|limits| limits.floor_us(&problem)));
-            let result = ResultRow::stored(&device, problem, winner, floor_us);
+        for (problem, winner) in listing.winners.into_iter().filter(|(problem, _)| selection.takes(&device, problem)) {
+            let date = date(winner.raced_at);
+            let result = ResultRow::stored(&device, problem, winner, limits.as_ref());
             listed.push(Listed {
                 result,
                 kind: device.kind,
@@ -84,7 +87,7 @@ fn list_winners(store: &Store, filter: &Filter, globals: &Globals) -> Result<usi
             });
         }
     }
-    let changes = changes::listed(&changes::selected(store, filter)?);
+    let changes = changes::listed(selection.changes(store)?);
     if globals.json {
         #[derive(Serialize)]
         struct Json<'a> {
@@ -105,10 +108,10 @@ fn list_winners(store: &Store, filter: &Filter, globals: &Globals) -> Result<usi
     Ok(listed.len() + changes.len())
 }
 
-fn list_measurements(store: &Store, filter: &Filter, globals: &Globals) -> Result<usize, Error> {
+fn list_measurements(store: &Store, selection: &Selection, globals: &Globals) -> Result<usize, Error> {
     let mut all = Vec::new();
-    for device in filter.devices(store)? {
-        for problem in filter.problems(store, &device)? {
+    for device in selection.devices(store)? {
+        for problem in selection.problems(store, &device)? {
             let measurements = store.measurements(&device, &problem)?;
             all.extend(measurements.into_iter().map(|measurement| Measured::new(&device, &problem, measurement)));
         }

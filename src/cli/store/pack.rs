@@ -1,19 +1,18 @@
 //! `kernsmith store pack`.
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 
 use kernsmith_files::Destination;
 use kernsmith_tune::store::PLAN_FILE;
 
-use super::{Selection, changes, open_existing};
+use super::{Filter, open_existing};
 use crate::cli::output::{self, counted};
 use crate::cli::{Error, Globals, Status};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    selection: Selection,
+    filter: Filter,
     /// The plan file to write
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
@@ -21,20 +20,11 @@ pub struct Args {
 
 pub fn run(args: &Args, globals: &Globals) -> Result<Status, Error> {
     Error::unless_file("--output", &args.output)?;
-    let (filter, name) = (args.selection.filter(globals)?, args.output.display());
+    let (selection, name) = (args.filter.selection(globals)?, args.output.display());
     let unwritable = |error| format!("cannot write {name}: {error}");
     let file = Destination::claim(&args.output, PLAN_FILE).map_err(|error| Error::bad_input(unwritable(error)))?;
-    let store = open_existing(globals)?;
-    let mut plan = store.plan(&filter.devices(&store)?)?;
-    let mut needed = HashSet::new();
-    for section in &mut plan.devices {
-        section.entries.retain(|problem, _| filter.takes(&section.key, problem));
-        needed.extend(section.entries.values().flat_map(|entry| entry.binaries.clone()));
-        needed.extend(store.predictor(&section.key)?.into_iter().flat_map(|predictor| predictor.binaries));
-    }
-    plan.binaries.retain(|key, _| needed.contains(key));
+    let plan = selection.plan(&open_existing(globals)?)?;
     let winners: usize = plan.devices.iter().map(|section| section.entries.len()).sum();
-    plan.changes = changes::selected(&store, &filter)?.iter().map(|it| store.change(it)).collect::<Result<_, _>>()?;
     let changes = plan.changes.len();
     if winners + changes == 0 {
         return Err(Error::bad_input("there are no winners to pack; `store list` shows what is stored"));

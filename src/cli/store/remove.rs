@@ -2,14 +2,14 @@
 
 use std::io::{self, IsTerminal};
 
-use super::{Selection, changes, describe, open_existing};
+use super::{Filter, describe, open_existing};
 use crate::cli::output::{self, counted};
 use crate::cli::{Error, Globals, Status};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    selection: Selection,
+    filter: Filter,
     /// Removes the results of every problem on every device, and every change
     #[arg(long, conflicts_with_all = ["inputs", "model", "change"])]
     all: bool,
@@ -19,20 +19,20 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, globals: &Globals) -> Result<Status, Error> {
-    let filter = args.selection.filter(globals)?;
-    if !args.all && filter.problems.is_none() && filter.model.is_empty() && filter.devices.is_empty() {
+    let selection = args.filter.selection(globals)?;
+    if !args.all && selection.is_everything() {
         return Err(Error::bad_input("name what to remove: problems, a --change, a --device, a --model, or --all"));
     }
     let store = open_existing(globals)?;
     let mut doomed = Vec::new();
-    for device in filter.devices(&store)? {
-        let problems = filter.problems(&store, &device)?;
-        if filter.problems.is_none() || !problems.is_empty() {
+    for device in selection.devices(&store)? {
+        let problems = selection.problems(&store, &device)?;
+        if selection.has_whole_devices() || !problems.is_empty() {
             output::say(format!("{} on {}", counted(problems.len(), "problem"), describe(&device)));
             doomed.push((device, problems));
         }
     }
-    let changes: Vec<_> = changes::selected(&store, &filter)?.into_iter().map(|change| change.key).collect();
+    let changes: Vec<_> = selection.changes(&store)?.into_iter().map(|(change, _)| change.key).collect();
     let targets = format!("the changes of {}", counted(changes.len(), "PyTorch target"));
     if !changes.is_empty() {
         output::say(&targets);
@@ -43,7 +43,7 @@ pub fn run(args: &Args, globals: &Globals) -> Result<Status, Error> {
     }
 
     for (device, problems) in &doomed {
-        if filter.problems.is_none() {
+        if selection.has_whole_devices() {
             store.remove_device(device)?
         } else {
             store.remove_problems(device, problems)?

@@ -6,15 +6,16 @@ mod run;
 use std::path::{Path, PathBuf};
 
 use kernsmith_core::Problem;
-use kernsmith_core::plan::DeviceKey;
-use kernsmith_report::server::{Absent, Device, Engine, FunctionName, Machine, Order, Progress};
+use kernsmith_report::server::{Device, Engine, FunctionName, Machine, Order, Progress};
 use kernsmith_report::{Demand, Detail, Document, Tuned};
 use kernsmith_torch::Record;
 use kernsmith_tune::store::{StoreError, StoredChange};
 use serde_json::{Value, json};
 
+use crate::machine::Found;
 use crate::report::archive::{Archive, hardware};
 use crate::report::{read_file, read_list};
+use crate::selection::Selection;
 use crate::tuning::{Target, TuningError, backends, check_vendor_names};
 
 /// What the app's requests are answered by.
@@ -31,22 +32,15 @@ impl Tuner {
         target.devices.iter().try_for_each(|&id| backends::device(Some(id), None).map(drop))?;
         check_vendor_names(&target.vendors, backends::ALL.iter().map(|exports| exports.kind))?;
         let first = backends::device(target.devices.first().copied(), None)?.id.to_string();
-        let mut machine = Machine { store: store.display().to_string(), devices: Vec::new(), absent: Vec::new() };
-        for exports in &backends::ALL {
-            match (exports.devices)(None) {
-                Ok(found) => {
-                    let vendors: Vec<_> = (exports.vendors)().into_iter().map(|vendor| vendor.name).collect();
-                    let offered =
-                        found.iter().filter(|it| target.devices.is_empty() || target.devices.contains(&it.id));
-                    machine.devices.extend(offered.map(|device| Device {
-                        id: device.id.to_string(),
-                        hardware: hardware(&DeviceKey::of(device)),
-                        vendors: vendors.clone(),
-                    }));
-                }
-                Err(reason) => machine.absent.push(Absent { backend: exports.name, reason }),
-            }
-        }
+        let crate::machine::Machine { mut devices, absent } = crate::machine::Machine::find(&[])?;
+        devices.retain(|found| target.devices.is_empty() || target.devices.contains(&found.device.id));
+        let offered = |Found { device, vendors, .. }| Device {
+            id: device.id.to_string(),
+            hardware: hardware(&device.key()),
+            vendors: vendors.into_iter().map(|vendor| vendor.name).collect(),
+        };
+        let devices = devices.into_iter().map(offered).collect();
+        let mut machine = Machine { store: store.display().to_string(), devices, absent };
         machine.devices.sort_by_key(|device| device.id != first);
         Ok(Self { target, store, machine })
     }
@@ -84,10 +78,10 @@ impl Engine for Tuner {
     }
 
     fn changes(&self) -> Result<Value, String> {
-        let stored = self.read(|archive| archive.store.changes())?;
+        let stored = self.read(|archive| Selection::default().changes(&archive.store))?;
         let mut changes = Vec::new();
-        for StoredChange { key, record, .. } in stored {
-            let Ok(Record { target, device, software, changes: verdicts, .. }) = serde_json::from_str(&record) else {
+        for (StoredChange { key, .. }, record) in stored {
+            let Some(Record { target, device, software, changes: verdicts, .. }) = record else {
                 let (name, reason) = ("unknown", "this build cannot read it");
                 changes.push(json!({"name": name, "target": key, "kept": false, "reason": reason, "before_s": null, "after_s": null}));
                 continue;

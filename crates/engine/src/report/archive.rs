@@ -43,8 +43,7 @@ impl Archive {
         for key in self.store.devices()? {
             let limits = self.store.limits(&key)?;
             for (problem, winner) in self.store.winners(&key)?.winners {
-                let floor_us = limits.as_ref().and_then(|limits| limits.floor_us(&problem));
-                all.push(plain(&key, &ResultRow::stored(&key, problem, winner, floor_us)));
+                all.push(plain(&key, &ResultRow::stored(&key, problem, winner, limits.as_ref())));
             }
         }
         Ok(all)
@@ -63,11 +62,9 @@ impl Archive {
             }
             let (limits, mut rows) = (self.store.limits(&key)?, Vec::new());
             for &problem in &problems {
-                let floor_us = limits.as_ref().and_then(|limits| limits.floor_us(problem));
-                let winner = self.store.winner(&key, &problem.canonical(key.kind))?;
-                rows.extend(
-                    winner.map(|winner| (key.clone(), ResultRow::stored(&key, problem.clone(), winner, floor_us))),
-                );
+                if let Some(winner) = self.store.winner(&key, &problem.canonical(key.kind))? {
+                    rows.push((key.clone(), ResultRow::stored(&key, problem.clone(), winner, limits.as_ref())));
+                }
             }
             choices.push((Reverse((rows.len(), key.kind != DeviceKind::Cpu, key.threads)), rows));
         }
@@ -153,9 +150,7 @@ fn keyed(results: &Results) -> Vec<(DeviceKey, ResultRow)> {
     let keyed = results.results.iter().filter_map(|row| {
         // The rows of a cluster's task that died name no device.
         let named = results.devices.iter().find(|it| (Some(it.id), it.threads) == (row.device, row.threads));
-        let device = named.or(results.devices.first())?;
-        let key =
-            DeviceKey { kind: device.id.kind(), model: device.model.clone(), threads: device.threads.unwrap_or(0) };
+        let key = named.or(results.devices.first())?.key();
         seen.insert((key.clone(), &row.problem)).then(|| (key, row.clone()))
     });
     keyed.collect()

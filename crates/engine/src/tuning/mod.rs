@@ -4,7 +4,6 @@
 //! Nothing here prints. An [`Observer`] hears of progress and can cancel.
 
 pub mod backends;
-pub mod catalogue;
 mod check;
 mod choice;
 pub mod gate;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use kernsmith_core::plan::DeviceKey;
-use kernsmith_core::{Config, Device, DeviceId, Problem};
+use kernsmith_core::{Config, Device, DeviceId, Limits, Problem};
 use kernsmith_dispatch::Origin;
 use kernsmith_tune::session::{Finding, Shortfall};
 use kernsmith_tune::store::{VendorResult, Winner};
@@ -36,6 +36,13 @@ pub struct DeviceSummary {
     pub threads: Option<usize>,
     /// The driver and compiler.
     pub software: String,
+}
+
+impl DeviceSummary {
+    /// What its results are stored under.
+    pub fn key(&self) -> DeviceKey {
+        DeviceKey { kind: self.id.kind(), model: self.model.clone(), threads: self.threads.unwrap_or(0) }
+    }
 }
 
 impl From<&Device> for DeviceSummary {
@@ -204,7 +211,8 @@ impl ResultRow {
     }
 
     /// The result of a stored winner.
-    pub fn stored(key: &DeviceKey, problem: Problem, winner: Winner, floor_us: Option<f64>) -> Self {
+    pub fn stored(key: &DeviceKey, problem: Problem, winner: Winner, limits: Option<&Limits>) -> Self {
+        let floor_us = limits.and_then(|limits| limits.floor_us(&problem));
         let finding = Finding { result: Ok(winner), reused: true, floor_us, failures: Vec::new() };
         Self { threads: allowance(key.threads), ..Self::new(&problem.into(), None, &finding, Origin::Tuned) }
     }

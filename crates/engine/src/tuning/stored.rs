@@ -34,7 +34,7 @@ pub fn plans(given: Option<&Path>) -> Result<Plans, TuningError> {
             .map_err(|error| TuningError::Usage(format!("the plan file {}: {error}", path.display()))),
         None => {
             let store = open_or_empty(given)?;
-            Ok(PlanFile::from(&store.plan(&store.devices()?)?).into())
+            Ok(PlanFile::from(&store.plan_of(&store.devices()?, |_, _| true)?).into())
         }
     }
 }

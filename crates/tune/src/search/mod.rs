@@ -1,7 +1,7 @@
 //! The search for a problem's fastest configuration.
 //!
 //! [`Search`] asks and is told: it never waits for a measurement, so a session can keep many searches going and
-//! compile proposals ahead. [`Search::run`] is the plain loop over an [`Evaluator`].
+//! compile proposals ahead. [`Search::run`] is the plain loop.
 //!
 //! After an opening of suggestions and starts, a Gaussian process picks each proposal by expected improvement, in
 //! turns from anywhere and from next to the best configuration. Forests of trees were the alternative: they need
@@ -25,15 +25,9 @@ use kernsmith_core::{Config, FailureKind, Outcome, Space, Timing};
 use covariance::Covariance;
 use point::{Address, Point};
 use pool::Pool;
-pub use recording::{Recording, RecordingError, Replay, Strategy};
+pub use recording::{Recording, RecordingError, Replay, Runs, Strategy};
 use sampler::Sampler;
 use surrogate::{Surrogate, Tried};
-
-/// Whatever can judge configurations of one problem: a worker process, or a replay of recorded times.
-pub trait Evaluator {
-    /// The outcome of each configuration, in order. Fewer outcomes than configurations end the search.
-    fn evaluate(&mut self, configs: &[Config]) -> Vec<Outcome>;
-}
 
 /// The draws spent on one random point, which bounds the cost where little is legal.
 const DRAWS: usize = 24;
@@ -175,13 +169,10 @@ impl Search {
     }
 
     /// Evaluates `batch` proposals at a time until `evaluations` outcomes are known or nothing is left.
-    pub fn run(&mut self, evaluator: &mut dyn Evaluator, evaluations: usize, batch: usize) {
-        while self.evaluations() < evaluations {
-            let configs = self.propose(batch.min(evaluations - self.evaluations()));
-            let outcomes = evaluator.evaluate(&configs);
-            configs.iter().zip(&outcomes).for_each(|(config, outcome)| self.observe(config, outcome));
-            if configs.is_empty() || outcomes.len() < configs.len() {
-                break;
+    pub fn run(&mut self, mut evaluate: impl FnMut(&Config) -> Outcome, evaluations: usize, batch: usize) {
+        while self.evaluations() < evaluations && !self.exhausted {
+            for config in self.propose(batch.min(evaluations - self.evaluations())) {
+                self.observe(&config, &evaluate(&config));
             }
         }
     }

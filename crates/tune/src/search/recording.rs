@@ -3,11 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use kernsmith_core::{Config, FailureKind, Family, Outcome, Param, Space, Timing, Value};
+use kernsmith_core::{Config, FailureKind, Family, Param, Space, Timing, Value};
+use serde::Serialize;
 
 use super::point::Address;
 use super::sampler::Sampler;
-use super::{Evaluator, Search, csv_space, kernel_tuner};
+use super::{Search, csv_space, kernel_tuner};
 
 const FAMILY: &str = "recorded";
 const MAX_PARAMETERS: usize = 256;
@@ -31,15 +32,29 @@ pub(super) struct Table {
 }
 
 /// How a replay chooses configurations.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Strategy {
-    /// [`Search`], which proposes this many configurations before it hears of any.
-    Model {
-        /// The size of a batch.
-        batch: usize,
-    },
+    /// By [`Search`].
+    Model,
     /// Uniformly and without repeats: the yardstick.
     Random,
+}
+
+/// The searches to run on a recording. No count is 0.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Runs {
+    /// How they choose.
+    pub strategy: Strategy,
+    /// What each may try. A failed run costs an evaluation.
+    pub evaluations: usize,
+    /// The first one's seed.
+    pub seed: u64,
+    /// How many there are.
+    pub runs: usize,
+    /// The proposals that the model makes before it hears of any.
+    #[serde(skip)]
+    pub batch: usize,
 }
 
 /// A recorded space.
@@ -51,13 +66,24 @@ pub struct Recording {
     repeats: usize,
 }
 
-/// One run on a recording, and the evaluator that it ran on.
-pub struct Replay<'a> {
-    recording: &'a Recording,
-    /// The best time after each evaluation; `None` while all have failed.
-    pub best_ms: Vec<Option<f64>>,
-    /// The fastest configuration found.
-    pub best: Option<Config>,
+/// What some runs on a recording found. This is the JSON of `replay`.
+#[derive(Serialize)]
+pub struct Replay {
+    /// The runs, with no more evaluations than there are configurations.
+    #[serde(flatten)]
+    pub runs: Runs,
+    /// The size of the space.
+    pub configurations: usize,
+    /// The best time of all runs; `None` if all that they tried had failed.
+    pub best_ms: Option<f64>,
+    /// Its parameters.
+    pub config: Option<String>,
+    /// The fastest time in the space.
+    pub optimum_ms: f64,
+    /// The optimum over the best time found, as a mean of the runs.
+    pub fraction_of_optimum: f64,
+    /// That fraction after each evaluation.
+    pub convergence: Vec<f64>,
 }
 
 impl Recording {
@@ -120,46 +146,49 @@ impl Recording {
         self.optimum_ms
     }
 
-    /// Searches with this many evaluations, or all that there are. A failed run costs an evaluation.
-    pub fn replay(&self, strategy: Strategy, evaluations: usize, seed: u64) -> Replay<'_> {
-        let mut replay = Replay { recording: self, best_ms: Vec::new(), best: None };
-        match strategy {
-            Strategy::Model { batch } => self.search(seed).run(&mut replay, evaluations, batch.max(1)),
-            Strategy::Random => {
-                let mut order: Vec<_> = self.configs.iter().collect();
-                fastrand::Rng::with_seed(seed).shuffle(&mut order);
-                replay.evaluate(&order.into_iter().take(evaluations).cloned().collect::<Vec<_>>());
+    /// Runs some searches, each with the next seed.
+    pub fn replay(&self, runs: Runs) -> Replay {
+        let runs = Runs { evaluations: runs.evaluations.min(self.configs.len()), ..runs };
+        let (mut convergence, mut best) = (vec![0.0; runs.evaluations], None::<(f64, Config)>);
+        for run in 0..runs.runs {
+            let mut tried = self.tried(runs, runs.seed.wrapping_add(run as u64)).into_iter();
+            let mut least_ms = f64::INFINITY;
+            for mean in &mut convergence {
+                if let Some((time_ms, config)) = tried.next().and_then(|it| Some((self.times_ms[&it]?, it))) {
+                    least_ms = least_ms.min(time_ms);
+                    best = best.filter(|(best_ms, _)| *best_ms <= time_ms).or(Some((time_ms, config)));
+                }
+                *mean += (self.optimum_ms / least_ms - *mean) / (run + 1) as f64;
             }
         }
-        replay
+        let text = |config: &Config| config.values().map(|(name, it)| format!("{name}={it}")).collect::<Vec<_>>();
+        Replay {
+            runs,
+            configurations: self.configs.len(),
+            best_ms: best.as_ref().map(|(best_ms, _)| *best_ms),
+            config: best.map(|(_, config)| text(&config).join(",")),
+            optimum_ms: self.optimum_ms,
+            fraction_of_optimum: convergence[runs.evaluations - 1],
+            convergence,
+        }
     }
 
-    fn search(&self, seed: u64) -> Search {
+    /// What one run tries, in order.
+    fn tried(&self, Runs { strategy, evaluations, batch, .. }: Runs, seed: u64) -> Vec<Config> {
+        if strategy == Strategy::Random {
+            let mut order: Vec<_> = self.configs.iter().collect();
+            fastrand::Rng::with_seed(seed).shuffle(&mut order);
+            return order.into_iter().take(evaluations).cloned().collect();
+        }
         let listed = self.configs.iter().filter_map(|config| Address::of(config, &self.space)).collect();
-        Search::with_sampler(Sampler::new(self.space.clone(), listed, seed))
-    }
-}
-
-impl Replay<'_> {
-    /// The optimum over the best time after this many evaluations; 0 if all had failed.
-    pub fn fraction_of_optimum(&self, evaluations: usize) -> f64 {
-        let best_ms = self.best_ms[..evaluations.min(self.best_ms.len())].last().copied().flatten();
-        best_ms.map_or(0.0, |best_ms| self.recording.optimum_ms / best_ms)
-    }
-}
-
-impl Evaluator for Replay<'_> {
-    fn evaluate(&mut self, configs: &[Config]) -> Vec<Outcome> {
+        let mut tried = Vec::new();
         let evaluate = |config: &Config| {
-            let time_ms = self.recording.times_ms.get(config).copied().flatten();
-            let mut best_ms = self.best_ms.last().copied().flatten();
-            if time_ms.is_some_and(|time_ms| best_ms.is_none_or(|best_ms| time_ms < best_ms)) {
-                (best_ms, self.best) = (time_ms, Some(config.clone()));
-            }
-            self.best_ms.push(best_ms);
-            let timing = time_ms.map(|time_ms| Timing { time_us: 1e3 * time_ms, spread: 0.0, samples: 1 });
+            tried.push(config.clone());
+            let timing =
+                self.times_ms[config].map(|time_ms| Timing { time_us: 1e3 * time_ms, spread: 0.0, samples: 1 });
             timing.ok_or_else(|| FailureKind::Build.because("the recorded run failed"))
         };
-        configs.iter().map(evaluate).collect()
+        Search::with_sampler(Sampler::new(self.space.clone(), listed, seed)).run(evaluate, evaluations, batch);
+        tried
     }
 }

@@ -10,13 +10,17 @@ use super::companions::{PLAN_FILE, unwritable};
 use super::{Store, StoreError, VendorResult, Winner};
 
 impl Store {
-    /// The plan of these devices' winners and predictors.
-    pub fn plan(&self, devices: &[DeviceKey]) -> Result<Plan, StoreError> {
+    /// The plan of these devices' predictors, and of the winners that are wanted.
+    pub fn plan_of(
+        &self,
+        devices: &[DeviceKey],
+        is_wanted: impl Fn(&DeviceKey, &Problem) -> bool,
+    ) -> Result<Plan, StoreError> {
         let mut plan = Plan::default();
         for key in devices {
             let mut winners = self.winners(key)?.winners;
             // Users' own programs are tuned here too, but no library serves them.
-            winners.retain(|(problem, _)| !matches!(problem, Problem::Job(_)));
+            winners.retain(|(problem, _)| !matches!(problem, Problem::Job(_)) && is_wanted(key, problem));
             let (predictor, mut wanted) =
                 self.predictor(key)?.map(|stored| (stored.model, stored.binaries)).unwrap_or_default();
             wanted.extend(winners.iter().flat_map(|(_, winner)| winner.binaries.iter().cloned()));
@@ -39,7 +43,7 @@ impl Store {
         let Some(file) = self.plan_file()? else { return Ok(()) };
         let publish = || {
             let changes = self.changes()?.iter().map(|stored| self.change(stored)).collect::<Result<_, _>>()?;
-            let written = file.replace(&Plan { changes, ..self.plan(&self.devices()?)? }.to_bytes());
+            let written = file.replace(&Plan { changes, ..self.plan_of(&self.devices()?, |_, _| true)? }.to_bytes());
             written.map_err(unwritable(file.path())).map_err(|cause| self.error(cause))
         };
         // Under the write lock, so that of two runs the one with fewer winners cannot rename its file last.

@@ -20,7 +20,7 @@ fn choice(predictor: &Predictor) -> Config {
 }
 
 fn served(store: &Store) -> Predictor {
-    Predictor::from_bytes(&store.plan(&[key(1)]).unwrap().devices[0].predictor).unwrap()
+    Predictor::from_bytes(&store.plan_of(&[key(1)], |_, _| true).unwrap().devices[0].predictor).unwrap()
 }
 
 /// Of the predictor's choice, which failed on another shape.

@@ -15,7 +15,7 @@ fn tune(problem: &Problem, space: Space, warm_start: &WarmStart, evaluations: us
     let mut search = Search::new(warm_start.inform(problem, space.clone()), 0);
     let suggestions = space.default_config().cloned().into_iter().chain(warm_start.suggestions(problem, &space));
     suggestions.for_each(|config| search.suggest(config));
-    search.run(&mut evaluator, evaluations, 1);
+    search.run(|config| evaluator.evaluate(config), evaluations, 1);
     let winner = search.best().unwrap().0.clone();
     let race = Race { winner: winner.clone(), speedup: device.vendor_us() / device.time_us(&winner) };
     (winner, Example::new(problem.clone(), space, evaluator.log, Some(race)).unwrap())

@@ -1,6 +1,6 @@
-use kernsmith_tune::search::{Recording, Strategy};
+use kernsmith_tune::search::{Recording, Runs, Strategy};
 
-const MODEL: Strategy = Strategy::Model { batch: 1 };
+const MODEL: Runs = Runs { strategy: Strategy::Model, evaluations: 100, seed: 0, runs: 1, batch: 1 };
 
 fn parse(text: &str) -> Recording {
     Recording::parse(text).unwrap()
@@ -8,17 +8,15 @@ fn parse(text: &str) -> Recording {
 
 #[test]
 fn the_search_nears_the_optimum_of_recorded_spaces() {
-    const SEEDS: u64 = 8;
     let names = ["convolution_a100", "convolution_mi250x", "gemm_rtx2080ti", "gemm_rtx3090", "pnpoly_rtx3090"];
     let mut means = [[0.0; 2]; 2];
     for name in names {
         let Some(bytes) = crate::corpus(&format!("spaces/{name}.csv")) else { return };
         let recording = parse(str::from_utf8(&bytes).unwrap());
-        for (strategy, means) in [MODEL, Strategy::Random].into_iter().zip(&mut means) {
-            for replay in (0..SEEDS).map(|seed| recording.replay(strategy, 100, seed)) {
-                for (mean, evaluations) in means.iter_mut().zip([50, 100]) {
-                    *mean += replay.fraction_of_optimum(evaluations) / (SEEDS as usize * names.len()) as f64;
-                }
+        for (strategy, means) in [Strategy::Model, Strategy::Random].into_iter().zip(&mut means) {
+            let replay = recording.replay(Runs { strategy, runs: 8, ..MODEL });
+            for (mean, evaluations) in means.iter_mut().zip([50, 100]) {
+                *mean += replay.convergence[evaluations - 1] / names.len() as f64;
             }
         }
     }
@@ -51,9 +49,9 @@ fn a_kernel_tuner_cache_reads_with_its_failures_even_if_never_closed() {
         "64,2.5": {"block": 64, "scale": 2.5, "time": 1.75},"#;
     for text in [open.to_owned(), format!("{}}}}}", open.trim_end_matches(','))] {
         let recording = parse(&text);
-        let replay = recording.replay(MODEL, 10, 0);
-        assert_eq!((replay.best_ms.len(), replay.fraction_of_optimum(4)), (4, 1.0));
-        assert_eq!(replay.best.unwrap().to_string(), "kernel=recorded,block=64,scale=2.5");
+        let replay = recording.replay(MODEL);
+        assert_eq!((replay.runs.evaluations, replay.fraction_of_optimum), (4, 1.0));
+        assert_eq!(replay.config.unwrap(), "block=64,scale=2.5");
     }
 }
 
@@ -85,7 +83,7 @@ fn t4_results_read_in_any_unit_and_without_their_failures() {
 fn a_space_too_sparse_to_hit_by_chance_is_still_searched() {
     let rows = (0..300).map(|i: usize| format!("{i},{},{},{},{}\n", 3 * i, i * i, 900 - i, 1 + i.abs_diff(211)));
     let recording = parse(&rows.fold("a,b,c,d,time_ms\n".to_owned(), |text, row| text + &row));
-    assert_eq!(recording.replay(MODEL, 40, 0).fraction_of_optimum(40), 1.0);
+    assert_eq!(recording.replay(Runs { evaluations: 40, ..MODEL }).fraction_of_optimum, 1.0);
 }
 
 #[test]

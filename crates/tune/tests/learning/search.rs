@@ -2,7 +2,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use kernsmith_core::{Config, FailureKind, Family, Outcome, Param, Space};
-use kernsmith_tune::search::{Evaluator, Search};
+use kernsmith_tune::search::Search;
 
 use crate::geometric_mean;
 use crate::simulated::{Simulated, members, problems, timed};
@@ -19,12 +19,8 @@ fn numbers(config: &Config) -> Vec<usize> {
     config.values().map(|(name, _)| config.size(name).unwrap()).collect()
 }
 
-struct Formula<F>(F);
-
-impl<F: FnMut(&[usize]) -> Outcome> Evaluator for Formula<F> {
-    fn evaluate(&mut self, configs: &[Config]) -> Vec<Outcome> {
-        configs.iter().map(|config| self.0(&numbers(config))).collect()
-    }
+fn formula(mut outcome: impl FnMut(&[usize]) -> Outcome) -> impl FnMut(&Config) -> Outcome {
+    move |config| outcome(&numbers(config))
 }
 
 fn bowl(values: &[usize], bottom: usize) -> Outcome {
@@ -50,7 +46,7 @@ fn odd_spaces_end_without_a_panic() {
     assert_eq!(Search::new(space(Vec::new(), Vec::new(), |_| true), 0).propose(3).len(), 1);
     for time_us in [0.0, 1.0, f64::NAN] {
         let mut search = Search::new(grid(5, |_| true), 0);
-        search.run(&mut Formula(|_: &[usize]| timed(time_us)), 100, 2);
+        search.run(formula(|_: &[usize]| timed(time_us)), 100, 2);
         assert_eq!(search.evaluations(), 25);
     }
 }
@@ -60,7 +56,7 @@ fn a_seed_repeats_its_search() {
     let device = Simulated::of(&"gemm:300x700x900".parse().unwrap());
     let log = |seed| {
         let mut evaluator = device.evaluator(0);
-        Search::new(device.space(), seed).run(&mut evaluator, 30, 4);
+        Search::new(device.space(), seed).run(|config| evaluator.evaluate(config), 30, 4);
         evaluator.log
     };
     assert_eq!(log(1), log(1));
@@ -90,7 +86,7 @@ fn a_trillion_points_of_which_few_are_legal_are_searched_from_one_start() {
     let is_smooth = |config: &Config| numbers(config).windows(2).all(|pair| pair[0].abs_diff(pair[1]) <= 1);
     let mut search =
         Search::new(space(names.map(|name| Param::sizes(&name, 0..10)).collect(), vec![start], is_smooth), 0);
-    search.run(&mut Formula(|values: &[usize]| bowl(values, 5)), 100, 4);
+    search.run(formula(|values: &[usize]| bowl(values, 5)), 100, 4);
     // The start takes 118, and the optimum 10.
     assert!(search.best().unwrap().1.time_us <= 20.0, "{:?}", search.best());
 }
@@ -103,7 +99,7 @@ fn it_learns_where_configurations_fail() {
         if values[0] < 20 { Err(FailureKind::Build.because("too small")) } else { bowl(values, 25) }
     };
     let mut search = Search::new(grid(30, |_| true), 0);
-    search.run(&mut Formula(evaluate), 45, 1);
+    search.run(formula(evaluate), 45, 1);
     // Chance would give 30.
     assert!(failures <= 15, "{failures}");
     assert_eq!(search.best().unwrap().1.time_us, 10.0);
@@ -114,7 +110,8 @@ fn starts_and_estimates_make_a_few_evaluations_enough() {
     let fraction = |evaluations: usize, batch: usize| {
         geometric_mean(problems(24, 1).iter().map(Simulated::of).map(|device| {
             let mut search = Search::new(device.space(), 0);
-            search.run(&mut device.evaluator(0), evaluations, batch);
+            let mut evaluator = device.evaluator(0);
+            search.run(|config| evaluator.evaluate(config), evaluations, batch);
             device.optimum_us() / device.time_us(search.best().unwrap().0)
         }))
     };
@@ -128,7 +125,7 @@ fn it_stops_by_itself_near_the_optimum() {
         let device = Simulated::of(&problem);
         let (mut search, mut evaluator) = (Search::new(device.space(), 0), device.evaluator(0));
         while !search.has_converged() {
-            search.run(&mut evaluator, search.evaluations() + 2, 2);
+            search.run(|config| evaluator.evaluate(config), search.evaluations() + 2, 2);
             assert!(search.evaluations() < 200, "{problem}");
         }
         device.optimum_us() / device.time_us(search.best().unwrap().0)

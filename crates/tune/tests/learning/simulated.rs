@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use kernsmith_core::*;
-use kernsmith_tune::search::Evaluator;
 
 const UNITS: f64 = 64.0;
 
@@ -120,12 +119,11 @@ pub struct Noisy {
     pub log: Vec<(Config, Outcome)>,
 }
 
-impl Evaluator for Noisy {
-    fn evaluate(&mut self, configs: &[Config]) -> Vec<Outcome> {
-        let mut noisy = |config| timed(self.device.time_us(config) * (0.97 + 0.06 * self.rng.f64()));
-        let outcomes: Vec<_> = configs.iter().map(&mut noisy).collect();
-        self.log.extend(configs.iter().cloned().zip(outcomes.clone()));
-        outcomes
+impl Noisy {
+    pub fn evaluate(&mut self, config: &Config) -> Outcome {
+        let outcome = timed(self.device.time_us(config) * (0.97 + 0.06 * self.rng.f64()));
+        self.log.push((config.clone(), outcome.clone()));
+        outcome
     }
 }
 

@@ -15,7 +15,7 @@ use kernsmith_program::job::Job;
 use kernsmith_program::similarity::{Metric, Ruler};
 use kernsmith_program::source;
 use kernsmith_report::{Document, Report};
-use kernsmith_tune::search::{Recording, Strategy};
+use kernsmith_tune::search::{Recording, Runs, Strategy};
 use kernsmith_workload::table::{self, Column, Form, Query};
 use kernsmith_workload::{By, Content, Diff};
 
@@ -153,7 +153,8 @@ fn recorded_spaces() {
     ];
     Campaign::of_text("space", &samples, 1000).run(|path| {
         let recording = Recording::parse(&read_text(path).ok()?).ok()?;
-        let fraction = recording.replay(Strategy::Model { batch: 1 }, 4, 0).fraction_of_optimum(4);
+        let runs = Runs { strategy: Strategy::Model, evaluations: 4, seed: 0, runs: 1, batch: 1 };
+        let fraction = recording.replay(runs).fraction_of_optimum;
         assert!((0.0..=1.0).contains(&fraction));
         Some(())
     });

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use super::warm_start::{WarmStart, hot_function};
 use super::{JobReport, Placed};
-use crate::tuning::catalogue::Program;
+use crate::programs::Program;
 use crate::tuning::{Effort, Event, Observer, Origin, ResultRow, Target, TuningError};
 
 /// The most runs of a program that one request makes, each under the job's own timeout.

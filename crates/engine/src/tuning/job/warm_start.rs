@@ -4,12 +4,12 @@ use kernsmith_core::Config;
 use kernsmith_core::plan::DeviceKey;
 use kernsmith_program::features::Function;
 use kernsmith_program::job::Job;
-use kernsmith_program::similarity::{Metric, Ruler, representative};
+use kernsmith_program::similarity::representative;
 use kernsmith_program::source::{self, Options};
 use kernsmith_tune::store::{Store, StoreError};
 use serde::{Deserialize, Serialize};
 
-use crate::tuning::catalogue::Program;
+use crate::programs::{Comparer, Program};
 
 /// The nearest program's flags are right less than half of the time, so a few are tried.
 const SEEDS: usize = 3;
@@ -57,11 +57,8 @@ impl WarmStart {
         let earlier = programs.iter().filter(|program| program.name == job.name()).map(|program| (program, None));
         let mut nearest: Vec<_> = earlier.collect();
         if let Ok(function) = function {
-            let stored = programs.iter().flat_map(|program| program.functions.iter().map(move |it| (program, it)));
-            let known: Vec<_> = stored.filter(|(_, known)| known.extractor == function.extractor).collect();
-            let candidates = || known.iter().map(|(_, function)| *function);
-            let ranked = Ruler::new(Metric::Standardised, candidates()).rank(function, candidates());
-            nearest.extend(ranked.into_iter().map(|(index, distance)| (known[index].0, Some(distance.value))));
+            let comparable = Comparer::default().comparable(function, &programs);
+            nearest.extend(comparable.nearest(function).map(|(program, _, distance)| (program, Some(distance.value))));
         }
 
         let default = job.space().default_config().cloned();

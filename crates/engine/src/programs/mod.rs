@@ -1,9 +1,15 @@
 //! The programs that a store knows, with their features and their best configurations.
 
+mod similar;
+
 use kernsmith_core::Problem;
 use kernsmith_core::plan::DeviceKey;
 use kernsmith_program::features::Function;
+use kernsmith_program::source;
 use kernsmith_tune::store::{Store, StoreError, StoredFunction, StoredProgram, Winner};
+
+use crate::tuning::TuningError;
+pub use similar::{Best, Comparable, Comparer, Comparison, Neighbour, Neighbourhood};
 
 /// A named set of functions.
 #[derive(Clone, Debug, Default)]
@@ -25,6 +31,22 @@ impl Program {
     pub fn select(store: &Store, pattern: &str, tags: &[String]) -> Result<Vec<Self>, StoreError> {
         let tagged = store.programs(pattern)?.into_iter().filter(|it| tags.iter().all(|tag| it.tags.contains(tag)));
         Ok(tagged.map(Self::from_stored).collect())
+    }
+
+    /// The functions that `PROGRAM[:FUNCTION]` names.
+    pub fn functions_named(store: &Store, selector: &str) -> Result<Vec<Function>, TuningError> {
+        let mut programs = Self::select(store, "*", &[])?;
+        let (name, wanted) = source::split_selector(selector, |name| programs.iter().any(|it| it.name == name))
+            .ok_or_else(|| TuningError::Usage(format!("{selector}: there is no such file or stored program")))?;
+        programs.retain(|program| program.name == name);
+        let functions = programs.remove(0).functions;
+        let Some(wanted) = wanted else { return Ok(functions) };
+        source::select(functions, wanted).map_err(|why| TuningError::Usage(format!("{name}: {why}")))
+    }
+
+    /// Each function of some programs, with its program.
+    pub fn functions_of(programs: &[Self]) -> impl Iterator<Item = (&Self, &Function)> {
+        programs.iter().flat_map(|program| program.functions.iter().map(move |function| (program, function)))
     }
 
     fn from_stored(StoredProgram { name, tags, problem, functions: stored }: StoredProgram) -> Self {
