@@ -17,7 +17,7 @@ pub struct Args {
     /// The first case. A failure names its seed, which runs alone with --cases 1
     #[arg(long, default_value_t = 0, value_name = "S")]
     seed: u64,
-    /// How many random problems
+    /// How many random problems of each group of operations
     #[arg(long, default_value_t = 200, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     cases: u32,
     /// The largest m and n; k goes to four times this
@@ -26,8 +26,11 @@ pub struct Args {
     /// The input types to draw from [default: all that the device has]
     #[arg(long, value_delimiter = ',', value_parser = parse_dtype)]
     dtype: Vec<DType>,
-    /// Tests BLAS 1, BLAS 2 and expressions in place of products
-    #[arg(long)]
+    /// Tests only this group of operations [default: all but formulas]
+    #[arg(long, value_name = "GROUP", value_parser = clap::builder::PossibleValuesParser::new(Suite::groups()))]
+    op: Option<String>,
+    /// Tests BLAS 1, BLAS 2 and expressions, as --op formulas does
+    #[arg(long, conflicts_with = "op")]
     formulas: bool,
     /// Tests only this kernel family, on the cases that it can compute
     #[arg(long, value_name = "FAMILY")]
@@ -49,13 +52,13 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
         Suite { seed: args.seed, cases: args.cases as usize, dtypes: args.dtype, max_size: args.max_size.into() };
     let family = args.kernel.as_deref().map(|name| (Config::FAMILY_KEY.to_owned(), name.into()));
     let fixes = family.into_iter().chain(args.fix).collect();
-    let cases = Selection { suite, formulas: args.formulas, fixes }.cases_for(&device)?;
-    output::say(format!(
-        "{} ({}): {}",
-        device.id,
-        output::model(&device.model, device.threads),
-        counted(cases.len(), "case")
-    ));
+    let named = args.op.as_deref().or(args.formulas.then_some(Suite::FORMULAS));
+    let is_wanted = |group: &&str| named.map_or(*group != Suite::FORMULAS, |named| *group == named);
+    let groups = Suite::groups().into_iter().filter(is_wanted).collect();
+    let (cases, left_out) = Selection { suite, groups, fixes }.cases_for(&device)?;
+    let (model, count) = (output::model(&device.model, device.threads), counted(cases.len(), "case"));
+    let others = if left_out == 0 { String::new() } else { format!(", and {left_out} more that no kernel computes") };
+    output::say(format!("{} ({model}): {count}{others}", device.id));
 
     let findings =
         progress::listen(|observer| selftest::run(device, &cases, args.deadline, &globals.target(), observer))?;

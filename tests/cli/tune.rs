@@ -216,3 +216,14 @@ fn selftest_counts_what_passed_by_family() {
     assert_eq!(json["passed"].as_object().unwrap().keys().collect::<Vec<_>>(), ["dot"]);
     assert!(list(&json, "violations").is_empty());
 }
+
+#[test]
+fn selftest_runs_the_group_that_is_named_and_counts_what_it_leaves_out() {
+    let (user, flags) = (User::new(), "--device cpu --cases 4 --max-size 12 --dtype f32");
+    let [products, formulas] = ["products", "formulas"].map(|op| user.json(&format!("selftest --op {op} {flags}")));
+    assert!(products["cases"] == 4 && formulas["cases"] == 4 && products["passed"] != formulas["passed"]);
+    assert_eq!(user.json(&format!("selftest --formulas {flags}"))["passed"], formulas["passed"]);
+    let ran = user.run(&format!("selftest --kernel outer {flags}")).expect(0);
+    assert!(ran.stderr.contains("more that no kernel computes"), "{}", ran.stderr);
+    assert!(user.run("selftest --op sorting").expect(2).stderr.contains("products"));
+}

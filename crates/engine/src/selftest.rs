@@ -15,8 +15,8 @@ use crate::tuning::{Observer, Target, TuningError, backends};
 pub struct Selection {
     /// The suite. With no types, it takes all that the device has.
     pub suite: Suite,
-    /// Whether it is of BLAS 1, BLAS 2 and expressions in place of the other operations.
-    pub formulas: bool,
+    /// The [groups](Suite::groups) of operations, each of which gets the whole suite.
+    pub groups: Vec<&'static str>,
     /// Parameters to pin.
     pub fixes: Vec<(String, Value)>,
 }
@@ -62,36 +62,37 @@ pub fn run(
 }
 
 impl Selection {
-    /// The cases for a device.
-    pub fn cases_for(&self, device: &Device) -> Result<Vec<Case>, TuningError> {
+    /// The cases for a device, and how many more it has no kernel for.
+    pub fn cases_for(&self, device: &Device) -> Result<(Vec<Case>, usize), TuningError> {
         let canonical = |problem: Problem| problem.canonical(device.id.kind());
-        let draw = if self.formulas { Suite::formula_cases } else { Suite::cases };
+        let draw = |suite: &Suite, space_of: &dyn Fn(&Problem) -> Space| {
+            self.groups.iter().flat_map(|group| suite.cases_of(group, &canonical, space_of)).collect::<Vec<_>>()
+        };
         let is_supported = |dtype: &DType| {
-            let sample = Suite { seed: 0, cases: 8, dtypes: vec![*dtype], max_size: 64 };
-            let cases = draw(&sample, &canonical, &|_| Space::default());
+            let cases = draw(&Suite { seed: 0, cases: 16, dtypes: vec![*dtype], max_size: 64 }, &|_| Space::default());
             cases.iter().any(|case| !backends::space(&case.problem, device).families.is_empty())
         };
         if let Some(dtype) = self.suite.dtypes.iter().find(|dtype| !is_supported(dtype)) {
             return Err(TuningError::Usage(format!("{} has no kernels for {dtype}", device.id)));
         }
-        let dtypes = if self.suite.dtypes.is_empty() {
-            DType::ALL.into_iter().filter(is_supported).collect()
-        } else {
-            self.suite.dtypes.clone()
-        };
+        let mut dtypes = self.suite.dtypes.clone();
+        dtypes.extend(DType::ALL.into_iter().filter(|dtype| self.suite.dtypes.is_empty() && is_supported(dtype)));
+        if dtypes.is_empty() {
+            return Err(TuningError::Usage(format!("{} has no kernels for {}", device.id, self.groups.join(" or "))));
+        }
         let fixes = &self.fixes;
         let fixed_space = |problem: &Problem| {
             fixes.iter().try_fold(backends::space(problem, device), |space, (name, value)| space.fixed(name, value))
         };
 
-        let suite = Suite { dtypes, ..self.suite };
-        let mut cases = draw(&suite, &canonical, &|problem| fixed_space(problem).unwrap_or_default());
+        let mut cases = draw(&Suite { dtypes, ..self.suite }, &|problem| fixed_space(problem).unwrap_or_default());
         let complaint = cases.iter().find_map(|case| fixed_space(&case.problem).err());
-        cases.retain(|case| fixes.is_empty() || !case.configs.is_empty());
-        match complaint {
-            Some(why) if cases.is_empty() => Err(TuningError::Usage(format!("no case is left to run: {why}"))),
-            _ => Ok(cases),
+        let left_out = cases.extract_if(.., |case| case.configs.is_empty()).count();
+        if cases.is_empty() {
+            let why = complaint.map_or_else(|| format!("{} has no kernel for any", device.id), |why| why.to_string());
+            return Err(TuningError::Usage(format!("no case is left to run: {why}")));
         }
+        Ok((cases, left_out))
     }
 }
 
