@@ -1,7 +1,7 @@
 # shellcheck shell=bash
-# Linux on AArch64, under emulation. That is too slow for unoptimised kernels.
+# Linux on AArch64, under emulation. That is too slow for unoptimised kernels. With `build`, it only builds.
 source .ci/main-job.sh
-export PATH="$OLDEST_RUST/bin:$PATH"
+export PATH="$OLDEST_RUST/bin:$PATH" CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-target}/oldest-rust"
 emulate=(qemu-aarch64 -L /usr/aarch64-linux-gnu)
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="${emulate[*]}"
@@ -10,9 +10,10 @@ flags=(--locked --workspace --exclude kernsmith-python --target aarch64-unknown-
 flags+=(--config 'profile.dev.package.kernsmith-core.opt-level=1' --config 'profile.dev.package.kernsmith-cpu.opt-level=1')
 flags+=(--config 'profile.dev.package.kernsmith-tune.opt-level=0')
 cargo build "${flags[@]}" --lib --bins --test cpu
+[ "${1:-}" != build ] || exit 0
 cargo test "${flags[@]}" --test cpu -- conformance:: plans::
 
-built="$(realpath "${CARGO_TARGET_DIR:-target}/aarch64-unknown-linux-gnu/debug")"
+built="$(realpath "$CARGO_TARGET_DIR/aarch64-unknown-linux-gnu/debug")"
 programs="$PWD/tests/cli/dropin/programs"
 work="$(mktemp -d)"
 trap 'rm -rf "$work"' EXIT

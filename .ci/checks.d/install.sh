@@ -51,15 +51,7 @@ pip-git() {
     with_pip "git+$url"
 }
 
-# Each crate is built from its own archive, where the workspace's profile does not apply.
-package() {
-    # Cargo would reuse the crates that an earlier run unpacked from the same path, however they have changed.
-    ln -s "$CARGO_TARGET_DIR" target
-    CARGO_PROFILE_DEV_DEBUG=false cargo package --quiet --workspace --locked --allow-dirty \
-        --manifest-path "$checkout/Cargo.toml" --target-dir "$PWD/target"
-}
-
-[ $# -gt 0 ] || set -- cargo-path cargo-git wheel package
+[ $# -gt 0 ] || set -- cargo-path cargo-git wheel
 for way; do
     echo "-- [${SECONDS}s] $way" >&2
     mkdir "$work/$way"

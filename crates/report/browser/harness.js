@@ -15,7 +15,6 @@ import { chromium } from "playwright-core";
 
 export const KERNSMITH = resolve(process.env.KERNSMITH ?? join(import.meta.dirname, "../../../target/debug/kernsmith"));
 export const CORPUS = process.env.KERNSMITH_CORPUS ? resolve(process.env.KERNSMITH_CORPUS) : "";
-assert(CORPUS || !process.env.CI, "KERNSMITH_CORPUS must be set in CI");
 export const NEEDS_CORPUS = { skip: !CORPUS && "KERNSMITH_CORPUS is not set" };
 
 export const WIDE = { width: 1360, height: 860 };

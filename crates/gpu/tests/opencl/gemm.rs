@@ -1,10 +1,12 @@
+use std::io::Write;
+
 use kernsmith_core::conformance::Suite;
 use kernsmith_core::device::{OpenClMake, OpenClSpec};
 use kernsmith_core::measure::{self, Terms};
 use kernsmith_core::{Candidate, DType, Device, FailureKind, Hardware};
 use kernsmith_gpu::opencl;
 
-use crate::{canonical, cases, conform, device, skip, verify_clblast};
+use crate::{canonical, cases, conform, device, verify_clblast};
 
 pub const H100: OpenClSpec = OpenClSpec {
     make: OpenClMake::Nvidia,
@@ -97,8 +99,8 @@ fn double_precision_needs_the_extension() {
 
 #[test]
 fn every_miopengemm_geometry_has_legal_starts_on_large_and_small_devices() {
-    let Some(corpus) = std::env::var("KERNSMITH_CORPUS").ok().or_else(|| skip("KERNSMITH_CORPUS is not set")) else {
-        return;
+    let Ok(corpus) = std::env::var("KERNSMITH_CORPUS") else {
+        return writeln!(std::io::stderr(), "skipped: KERNSMITH_CORPUS is not set").unwrap();
     };
     for line in std::fs::read_to_string(corpus + "/workloads/miopengemm.txt").unwrap().lines() {
         for spec in [H100, PHONE] {

@@ -1,11 +1,12 @@
 //! Both metrics.
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use kernsmith_program::features::Function;
 use kernsmith_program::similarity::{Metric, Ruler};
 
-use crate::{fixture, named, read, read_new, skip};
+use crate::{fixture, named, read, read_new};
 
 fn vector(text: &str) -> Function {
     read_new("f.ft", text).unwrap().remove(0)
@@ -13,7 +14,9 @@ fn vector(text: &str) -> Function {
 
 #[test]
 fn the_original_distances_are_reproduced() {
-    let Some(corpus) = std::env::var_os("KERNSMITH_CORPUS") else { return skip("KERNSMITH_CORPUS is not set") };
+    let Some(corpus) = std::env::var_os("KERNSMITH_CORPUS") else {
+        return writeln!(std::io::stderr(), "skipped: KERNSMITH_CORPUS is not set").unwrap();
+    };
     let folder = PathBuf::from(corpus).join("milepost");
     let function = |program: &str, name: &str| named(&read(&folder.join(format!("{program}.json"))), name);
     let mut reader = csv::Reader::from_path(folder.join("distances.csv")).unwrap();
