@@ -133,10 +133,6 @@ impl Model {
         self.index_of(member).zip(self.verified.get(form)).is_some_and(|(index, list)| list.contains(&index))
     }
 
-    /// Whether a shape is near enough to those that were tuned.
-    pub fn reaches(&self, shape: &Features) -> bool {
-        self.neighbours(shape).is_some()
-    }
 
     /// The best of the shortlist that is at hand, and its verdict against the vendor.
     pub fn choose(

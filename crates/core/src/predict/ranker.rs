@@ -104,8 +104,4 @@ impl Ranker {
         scores
     }
 
-    /// The score of any configuration.
-    pub fn score(&self, shape: &Features, config: &Config, estimate: Option<Estimate>) -> f32 {
-        self.scores(shape, [(&self.vocabulary.encode(config)[..], &Launch::unchanged(estimate))].into_iter())[0]
-    }
 }

@@ -24,17 +24,24 @@ pub struct Hyperparameters {
     pub seed: u64,
 }
 
-/// What a network is to learn about some rows of features.
-pub trait Objective {
-    /// The rows for one step.
-    fn draw(&self, rng: &mut Rng) -> Vec<usize>;
-
-    /// Replaces the network's results for a draw by the loss's derivatives.
-    fn differentiate(&self, drawn: &[usize], results: &mut [f32]);
+/// What a network is to learn.
+pub struct Objective<'a> {
+    /// The result for each row.
+    pub targets: &'a [f32],
+    /// The rows to learn from. One that is listed twice counts twice.
+    pub pool: &'a [usize],
+    /// How many of them a step takes.
+    pub batch: usize,
+    /// No error counts as more than this, so that a disturbed timing does little harm.
+    pub greatest_error: f32,
+    /// A result that is too high counts this many times as much as one that is too low.
+    pub caution: f32,
 }
 
-/// Trains on rows of this width.
-pub fn fit(rows: &[f32], width: usize, objective: &dyn Objective, settings: Hyperparameters) -> Network {
+/// Trains on rows of features, one for each target.
+pub fn fit(rows: &[f32], objective: &Objective, settings: Hyperparameters) -> Network {
+    let Objective { targets, pool, batch, greatest_error, caution } = *objective;
+    let width = rows.len() / targets.len();
     let scales: Vec<_> =
         (0..width).map(|feature| Scale::of(rows.iter().copied().skip(feature).step_by(width))).collect();
     let standard: Vec<_> =
@@ -45,13 +52,16 @@ pub fn fit(rows: &[f32], width: usize, objective: &dyn Objective, settings: Hype
     let mut learners: Vec<_> = widths.windows(2).map(|pair| Learner::new(pair[0], pair[1], &mut rng)).collect();
     learners[2].layer.biases[0] = settings.start;
     for step in 1..=settings.steps {
-        let drawn = objective.draw(&mut rng);
+        let drawn: Vec<_> = (0..batch).map(|_| pool[rng.usize(..pool.len())]).collect();
         let mut inputs = vec![drawn.iter().map(|&row| &standard[row * width..][..width]).collect::<Vec<_>>().concat()];
         for (index, learner) in learners.iter().enumerate() {
             inputs.push(learner.layer.apply(&inputs[index], index < 2));
         }
         let mut slopes = inputs.pop().expect("there is a last layer");
-        objective.differentiate(&drawn, &mut slopes);
+        for (slope, &row) in slopes.iter_mut().zip(&drawn) {
+            let error = (*slope - targets[row]).clamp(-greatest_error, greatest_error);
+            *slope = if error > 0.0 { caution * error } else { error };
+        }
 
         let step = Step::new(step, &settings);
         for (index, (learner, inputs)) in learners.iter_mut().zip(&inputs).enumerate().rev() {

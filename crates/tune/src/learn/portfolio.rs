@@ -63,7 +63,7 @@ fn train_operation(kinds: &[Vec<&Example>], earlier: &Predictor, purpose: Purpos
     if has_sound_default && purpose == Purpose::WarmStart {
         return Vec::new();
     }
-    let ranker = (!has_sound_default).then(|| train_ranker(&anchors.concat(), purpose));
+    let ranker = (!has_sound_default).then(|| train_ranker(&anchors.concat()));
     let train_kind = |(all, examples): (&Vec<&Example>, &Vec<&Example>)| {
         let (failed, earlier) = (all.iter().flat_map(|it| it.failures()).collect(), earlier.model(&examples[0].shape));
         match &ranker {

@@ -5,53 +5,39 @@ use std::collections::BTreeSet;
 use kernsmith_core::predict::{Ranker, Vocabulary};
 use kernsmith_core::{Config, Launch, Rules, Value};
 
-use super::descent::{Hyperparameters, fit};
-use super::ensemble;
+use super::descent::{Hyperparameters, Objective, fit};
 use super::example::Example;
-use super::portfolio::Purpose;
-use super::times::{Time, Times};
 
 /// A long search adds many rows that say the same, so an example gives at most this many.
 const MOST_ROWS: usize = 96;
 /// A failure is learned as this regret, and so is anything slower.
 pub const WORST_REGRET: f32 = 2.0;
-/// With fewer examples than this, an ensemble has too little to disagree about.
-const EXAMPLES_FOR_AN_ENSEMBLE: usize = 100;
 /// A wider first layer makes each choice take longer, and ranks better only with this many rows.
 const ROWS_FOR_A_WIDE_LAYER: usize = 30_000;
 /// How strongly the network is kept to the cost model.
 const DECAY: f32 = 0.1;
 
 /// Trains on the examples of one operation.
-pub fn train_ranker(examples: &[&Example], purpose: Purpose) -> Ranker {
+pub fn train_ranker(examples: &[&Example]) -> Ranker {
     let vocabulary = vocabulary(examples);
-    let (mut times, width) = (measured(examples, &vocabulary), vocabulary.width());
-    let steps = (2 * times.count() / 5).clamp(200, 24_000);
-    let hidden = [if times.count() < ROWS_FOR_A_WIDE_LAYER { 48 } else { 80 }, 32];
-    let settings = Hyperparameters { hidden, steps, decay: DECAY, start: times.mean_correction(), seed: 0 };
-    let mut ranker = Ranker { network: fit(&times.rows, width, &times, settings), vocabulary };
-    let wants_ensemble = purpose == Purpose::Service && examples.len() >= EXAMPLES_FOR_AN_ENSEMBLE;
-    if wants_ensemble && ensemble::add_opinions(&mut times, examples, &ranker, settings) {
-        // The opinions are many and free of noise, so they can be fitted closely.
-        let settings = Hyperparameters { steps: 4 * steps, decay: 0.3 * settings.decay, ..settings };
-        ranker.network = fit(&times.rows, width, &times, settings);
-    }
-    ranker
-}
-
-fn measured(examples: &[&Example], vocabulary: &Vocabulary) -> Times {
-    let mut times = Times::default();
+    let (mut rows, mut corrections, mut pool) = (Vec::new(), Vec::new(), Vec::new());
     for example in examples {
-        let (ranking, mut rows, mut own) = (example.ranking(), Vec::new(), Vec::new());
+        let (ranking, first) = (example.ranking(), corrections.len());
         let (fastest, rest) = ranking.split_at(ranking.len().min(MOST_ROWS / 2));
         for (config, regret) in fastest.iter().chain(rest.iter().step_by(rest.len().div_ceil(MOST_ROWS / 2).max(1))) {
             let launch = Launch::unchanged(example.rules().estimate(config));
             vocabulary.push_row(&mut rows, &example.shape, &vocabulary.encode(config), &launch);
-            own.push(Time { baseline: Ranker::baseline(&launch), actual: example.log_best + regret.min(WORST_REGRET) });
+            corrections.push(example.log_best + regret.min(WORST_REGRET) - Ranker::baseline(&launch));
         }
-        times.add(&rows, &own);
+        // Every shape counts alike, however long its search was.
+        pool.extend((first..corrections.len()).cycle().take(MOST_ROWS));
     }
-    times
+    let count = corrections.len();
+    let (steps, start) = ((2 * count / 5).clamp(200, 24_000), corrections.iter().sum::<f32>() / count as f32);
+    let hidden = [if count < ROWS_FOR_A_WIDE_LAYER { 48 } else { 80 }, 32];
+    let objective = Objective { targets: &corrections, pool: &pool, batch: 128, greatest_error: 0.1, caution: 1.0 };
+    let network = fit(&rows, &objective, Hyperparameters { hidden, steps, decay: DECAY, start, seed: 0 });
+    Ranker { vocabulary, network }
 }
 
 fn vocabulary(examples: &[&Example]) -> Vocabulary {

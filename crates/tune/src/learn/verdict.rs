@@ -30,7 +30,6 @@ const USUAL_REGRET: f32 = 0.1;
 /// A ranker may give a new shape a far slower kernel than a tuned one, if none that fits was built. So each example also
 /// teaches what two slower choices would have come to.
 const ROWS_PER_EXAMPLE: usize = 3;
-const ROWS_DRAWN: usize = 64;
 
 /// Fills in the advantages and the verdicts of one operation's models, whose anchors are these examples.
 pub fn train(models: &mut [Model], anchors: &[Vec<&Example>]) {
@@ -58,7 +57,10 @@ pub fn train(models: &mut [Model], anchors: &[Vec<&Example>]) {
     let networks = parallel::map(&std::array::from_fn::<_, FOLDS, _>(|fold| fold), |&held_out| {
         let steps = (3 * advantages.len()).clamp(1200, 9000);
         let settings = Hyperparameters { hidden: [24, 16], steps, decay, start: 0.0, seed: held_out as u64 };
-        fit(&rows, Verdict::WIDTH, &Fold { advantages: &advantages, held_out }, settings)
+        let pool: Vec<_> = (0..advantages.len()).filter(|&row| fold(row) != held_out).collect();
+        let objective =
+            Objective { targets: &advantages, pool: &pool, batch: 64, greatest_error: 0.3, caution: CAUTION };
+        fit(&rows, &objective, settings)
     });
     let predictions: Vec<_> = networks.iter().map(|network| network.evaluate(rows.clone())).collect();
     let held_out =
@@ -87,26 +89,6 @@ fn likely_choice(model: &Model, example: &Example) -> Option<(f32, f32)> {
 
 fn fold(row: usize) -> usize {
     row / ROWS_PER_EXAMPLE % FOLDS
-}
-
-/// The advantages of all the shapes but one in every few.
-struct Fold<'a> {
-    advantages: &'a [f32],
-    held_out: usize,
-}
-
-impl Objective for Fold<'_> {
-    fn draw(&self, rng: &mut Rng) -> Vec<usize> {
-        let rows = std::iter::repeat_with(|| rng.usize(..self.advantages.len()));
-        rows.filter(|&row| fold(row) != self.held_out).take(ROWS_DRAWN).collect()
-    }
-
-    fn differentiate(&self, drawn: &[usize], results: &mut [f32]) {
-        for (result, &row) in results.iter_mut().zip(drawn) {
-            let error = (*result - self.advantages[row]).clamp(-0.3, 0.3);
-            *result = if error > 0.0 { CAUTION * error } else { error };
-        }
-    }
 }
 
 /// What serving every shape with at least some prediction would have come to.

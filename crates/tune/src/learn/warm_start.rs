@@ -1,12 +1,9 @@
 //! Starting a search from what is already known.
 
-use std::sync::Arc;
-
-use kernsmith_core::predict::{Features, Model, Predictor, Ranker};
-use kernsmith_core::{Config, Estimate, Launch, Problem, Rules, Space};
+use kernsmith_core::predict::{Features, Model, Predictor};
+use kernsmith_core::{Config, Problem, Rules, Space};
 
 use super::example::SpaceRules;
-use super::portfolio::EXAMPLES_TO_GENERALISE;
 
 /// How many suggestions come from the predictor, from this device's nearest winners and from other devices'.
 const PREDICTED: usize = 5;
@@ -79,19 +76,6 @@ impl WarmStart {
         let near = ranked.iter().take_while(|it| it.score < ranked[0].score + CONTENDING_REGRET);
         near.take(MOST_CONTENDERS).filter_map(|it| rules.nearest(&it.config())).collect()
     }
-
-    /// The same space with its families' estimates corrected by the predictor's ranker, where that has learned enough.
-    pub fn inform(&self, problem: &Problem, mut space: Space) -> Space {
-        let Some(shape) = Features::of(problem) else { return space };
-        let model = self.ranking_model(&shape, &space).filter(|model| model.anchors.len() >= EXAMPLES_TO_GENERALISE);
-        let Some(model) = model.filter(|model| model.reaches(&shape)) else { return space };
-        let ranker = Arc::new(model.ranker.clone());
-        for family in &mut space.families {
-            family.rules =
-                Arc::new(Informed { rules: family.rules.clone(), ranker: ranker.clone(), shape: shape.clone() });
-        }
-        space
-    }
 }
 
 fn nearest_winners<'a>(
@@ -108,34 +92,4 @@ fn nearest_winners<'a>(
         related.map(|(other, config)| (distance(other), config)).filter(|it| it.0 <= FURTHEST_WINNER).collect();
     near.sort_by(|a, b| a.0.total_cmp(&b.0));
     near.into_iter().filter_map(move |(_, config)| SpaceRules(space).nearest(config))
-}
-
-struct Informed {
-    rules: Arc<dyn Rules>,
-    ranker: Arc<Ranker>,
-    shape: Features,
-}
-
-impl Rules for Informed {
-    fn is_legal(&self, config: &Config) -> bool {
-        self.rules.is_legal(config)
-    }
-
-    fn kernel(&self, config: &Config) -> Config {
-        self.rules.kernel(config)
-    }
-
-    fn launches(&self, kernel: &Config, offer: &mut dyn FnMut(Launch)) {
-        self.rules.launches(kernel, offer);
-    }
-
-    fn binaries(&self, config: &Config) -> Vec<String> {
-        self.rules.binaries(config)
-    }
-
-    fn estimate(&self, config: &Config) -> Option<Estimate> {
-        let estimate = self.rules.estimate(config);
-        let time_us = f64::from(self.ranker.score(&self.shape, config, estimate)).exp();
-        Some(Estimate { time_us, ..estimate.unwrap_or(Estimate::of_time(time_us)) })
-    }
 }

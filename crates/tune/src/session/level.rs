@@ -172,9 +172,7 @@ impl Session<'_> {
             _ if case.is_short => suggestions.len().max(BATCH_SIZE),
             _ => BATCH_SIZE,
         };
-        let assignment =
-            Assignment { suggestions, ..Assignment::new(problem.clone(), warm_start.inform(problem, space)) };
-        let mut task = self.resume(assignment)?;
+        let mut task = self.resume(Assignment { suggestions, ..Assignment::new(problem.clone(), space) })?;
         task.refuse_if_impossible(&self.testbed.device);
         Ok(OpenCase { task, evaluations, batch_size, batch: Vec::new() })
     }

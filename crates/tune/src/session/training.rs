@@ -29,7 +29,6 @@ impl Session<'_> {
         let warm_start = self.stored_warm_start()?;
         for assignment in assignments {
             assignment.suggestions.extend(warm_start.suggestions(&assignment.problem, &assignment.space));
-            assignment.space = warm_start.inform(&assignment.problem, std::mem::take(&mut assignment.space));
         }
         Ok(())
     }

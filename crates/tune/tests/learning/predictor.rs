@@ -12,7 +12,7 @@ use crate::simulated::{Simulated, problems, timed};
 fn tune(problem: &Problem, space: Space, warm_start: &WarmStart, evaluations: usize) -> (Config, Example) {
     let device = Simulated::of(problem);
     let mut evaluator = device.evaluator(0);
-    let mut search = Search::new(warm_start.inform(problem, space.clone()), 0);
+    let mut search = Search::new(space.clone(), 0);
     let suggestions = space.default_config().cloned().into_iter().chain(warm_start.suggestions(problem, &space));
     suggestions.for_each(|config| search.suggest(config));
     search.run(|config| evaluator.evaluate(config), evaluations, 1);
