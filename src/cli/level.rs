@@ -1,10 +1,10 @@
 //! `kernsmith tune --level`.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use kernsmith_engine::tuning::{self, Effort, LevelResult, Shard, Target};
 use kernsmith_tune::learn::Levels;
-use serde::Serialize;
 
 use super::output::{self, counted, print_line};
 use super::{Error, Globals, Status, progress};
@@ -16,10 +16,6 @@ pub fn run(
     effort: &Effort,
     globals: &Globals,
 ) -> Result<Status, Error> {
-    #[derive(Serialize)]
-    struct Json<'a> {
-        levels: &'a [LevelResult],
-    }
     let teams = tuning::teams(levels, shard, target)?;
     let effort = Effort { budget: effort.budget.map(|budget| budget / teams.len() as u32), ..effort.clone() };
     let mut levels = Vec::new();
@@ -31,8 +27,7 @@ pub fn run(
             humantime::format_duration(estimate),
             names.join(" and ")
         ));
-        let result =
-            progress::watch(|observer| tuning::tune_level_together(devices, suite, target, &effort, observer))?;
+        let result = progress::watch(|observer| tuning::tune_level(devices, suite, target, &effort, observer))?;
         if !globals.json {
             print(&result)?;
         }
@@ -43,7 +38,7 @@ pub fn run(
         }
     }
     if globals.json {
-        output::print_json(&Json { levels: &levels })?;
+        output::print_json(&HashMap::from([("levels", &levels)]))?;
     }
     Ok(if levels.iter().any(|it| it.interrupted) {
         Status::Interrupted

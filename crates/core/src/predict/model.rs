@@ -133,7 +133,6 @@ impl Model {
         self.index_of(member).zip(self.verified.get(form)).is_some_and(|(index, list)| list.contains(&index))
     }
 
-
     /// The best of the shortlist that is at hand, and its verdict against the vendor.
     pub fn choose(
         &self,

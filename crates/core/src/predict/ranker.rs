@@ -103,5 +103,4 @@ impl Ranker {
         scores.iter_mut().zip(launches).for_each(|(score, (_, launch))| *score += Self::baseline(launch));
         scores
     }
-
 }

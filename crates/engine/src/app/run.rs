@@ -30,16 +30,16 @@ pub fn run(order: &Order, base: &Target, store: &Path, progress: &Progress) -> R
     let problems = match problems {
         Some(problems) => problems.clone(),
         None => {
-            let (device, suite) = tuning::suites(Levels(settings.levels.map(level)), &target)?.swap_remove(0);
+            let (devices, suite) = tuning::teams(Levels(settings.levels.map(level)), None, &target)?.swap_remove(0);
             let problems: Vec<_> = suite.cases.iter().map(|it| Demand::listed(it.problem.clone(), None, 1.0)).collect();
             if *kind == RunKind::Tune {
                 progress.expect(budget.map_or(suite.estimate, |budget| budget.min(suite.estimate)));
-                let result = tuning::tune_level(&device, &suite, &target, &effort, &observer)?;
+                let result = tuning::tune_level(&devices, &suite, &target, &effort, &observer)?;
                 let (finished, all) = (result.summary.finished, counted(result.summary.problems, "problem"));
                 progress.log(format!("{finished} of {all} finished. Other shapes are predicted from them."));
                 progress.complete(finished + result.summary.failed, result.summary.problems);
-                let mut results = Archive::open(Some(store))?.results_of(&problems, Some(device.id))?;
-                results.retain(|result| result.hardware == hardware(&DeviceKey::of(&device)));
+                let mut results = Archive::open(Some(store))?.results_of(&problems, Some(device))?;
+                results.retain(|result| result.hardware == hardware(&DeviceKey::of(&devices[0])));
                 return Ok(results);
             }
             problems

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use kernsmith_core::plan::DeviceKey;
 use kernsmith_core::{Device, DeviceKind, Problem};
 use kernsmith_tune::learn::representatives;
-use kernsmith_tune::session::{Assignment, Finding, Options, Session, Shortfall, Testbed};
+use kernsmith_tune::session::{Assignment, Finding, Session, Shortfall, Testbed};
 use kernsmith_tune::store::Store;
 
 use super::placement::assignment;
-use super::{Observer, SESSION_PROBLEMS, Target, TuningError, backends, libraries};
+use super::{Effort, Observer, SESSION_PROBLEMS, Target, TuningError, backends, libraries};
 
 /// Picking one session's problems may take this share of the time that is left, once it has looked at this many.
 const PICKING_SHARE: f64 = 0.25;
@@ -38,21 +38,22 @@ pub(super) struct Tuner<'a> {
     /// The time of all of a problem's calls in the program, where that is known.
     pub recorded_us: &'a HashMap<Problem, f64>,
     pub target: &'a Target,
+    pub effort: &'a Effort,
     pub observer: &'a Observer<'a>,
 }
 
 impl Tuner<'_> {
     /// Tunes problems, each given with its calls. A long tail that has little of the recorded time comes last, with what
     /// the others leave of the budget.
-    pub fn tune(self, problems: &[(Problem, f64)], options: &Options) -> Result<Vec<Finding>, TuningError> {
+    pub fn tune(self, problems: &[(Problem, f64)], budget: Duration) -> Result<Vec<Finding>, TuningError> {
         let times: Vec<_> = problems.iter().map(|(it, _)| self.recorded_us.get(it).copied().unwrap_or(0.0)).collect();
-        let Some((head, tail)) = head_and_tail(&times) else { return tune_in_sessions(self, problems, options) };
+        let Some((head, tail)) = head_and_tail(&times) else { return tune_in_sessions(self, problems, budget) };
         let (start, mut findings) = (Instant::now(), vec![Finding::from(Shortfall::out_of_budget()); problems.len()]);
         for (part, share) in [(head, HEAD_BUDGET), (tail, 1.0)] {
-            let budget = options.budget.saturating_sub(start.elapsed()).mul_f64(share);
+            let budget = budget.saturating_sub(start.elapsed()).mul_f64(share);
             let some: Vec<_> = part.iter().map(|&index| problems[index].clone()).collect();
             if share < 1.0 || budget > LEAST_SESSION || self.observer.is_cancelled() {
-                let found = tune_in_sessions(self, &some, &Options { budget, ..options.clone() })?;
+                let found = tune_in_sessions(self, &some, budget)?;
                 part.into_iter().zip(found).for_each(|(index, finding)| findings[index] = finding);
             }
         }
@@ -75,10 +76,10 @@ fn head_and_tail(times: &[f64]) -> Option<(Vec<usize>, Vec<usize>)> {
 
 /// Takes the most arithmetic first. Of a very large workload, the problems that lie next to tuned ones are left to the
 /// predictor.
-fn tune_in_sessions(tuner: Tuner, problems: &[(Problem, f64)], options: &Options) -> Result<Vec<Finding>, TuningError> {
-    let Tuner { testbed, store, recorded_us, target, observer } = tuner;
+fn tune_in_sessions(tuner: Tuner, problems: &[(Problem, f64)], budget: Duration) -> Result<Vec<Finding>, TuningError> {
+    let Tuner { testbed, recorded_us, target, observer, .. } = tuner;
     let start = Instant::now();
-    let left = || options.budget.saturating_sub(start.elapsed());
+    let left = || budget.saturating_sub(start.elapsed());
     let mut findings: Vec<Option<Finding>> = vec![None; problems.len()];
     let mut picks = representatives(problems);
     while picks.len() > 0 && !observer.is_cancelled() && (picks.len() == problems.len() || left() > LEAST_SESSION) {
@@ -109,8 +110,7 @@ fn tune_in_sessions(tuner: Tuner, problems: &[(Problem, f64)], options: &Options
         };
         let assignments = picked.iter().map(|&index| assign(&problems[index])).collect();
         let share = left().mul_f64(covered as f64 / waiting as f64).max(LEAST_SHARE * picked.len() as u32);
-        let options = Options { budget: share.min(left()), ..options.clone() };
-        let found = tune_and_train(testbed.clone(), store, assignments, target, &options, observer)?;
+        let found = tune_and_train(tuner, assignments, share.min(left()))?;
         picked.into_iter().zip(found).for_each(|(index, finding)| findings[index] = Some(finding));
     }
     let unreached = if observer.is_cancelled() { Shortfall::Interrupted } else { Shortfall::out_of_budget() };
@@ -118,14 +118,8 @@ fn tune_in_sessions(tuner: Tuner, problems: &[(Problem, f64)], options: &Options
 }
 
 /// One session: tunes from warm starts, then trains the predictor on what was found.
-fn tune_and_train(
-    mut testbed: Testbed,
-    store: &Store,
-    mut tuned: Vec<Assignment>,
-    target: &Target,
-    options: &Options,
-    observer: &Observer,
-) -> Result<Vec<Finding>, TuningError> {
+fn tune_and_train(tuner: Tuner, mut tuned: Vec<Assignment>, budget: Duration) -> Result<Vec<Finding>, TuningError> {
+    let (Tuner { store, target, effort, observer, .. }, mut testbed) = (tuner, tuner.testbed.clone());
     let problems: Vec<_> = tuned.iter().map(|assignment| assignment.problem.clone()).collect();
     if target.vendors.is_empty() {
         let key = DeviceKey::of(&testbed.device);
@@ -134,14 +128,14 @@ fn tune_and_train(
     }
 
     let device = testbed.device.clone();
-    let mut session = Session::new(testbed, store, observer)?;
+    let searching = budget.mul_f64(1.0 - training_share(&device));
+    let mut session = Session::new(testbed, store, observer)?.with_budget(searching, effort);
     session.warm_start(&mut tuned)?;
-    let searching = Options { budget: options.budget.mul_f64(1.0 - training_share(&device)), ..options.clone() };
-    let findings = session.tune(tuned, &searching)?;
+    let findings = session.tune(tuned)?;
     let is_news = |finding: &Finding| finding.result.is_ok() && !finding.reused;
     let news: Vec<_> =
         problems.into_iter().zip(&findings).filter_map(|(it, found)| is_news(found).then_some(it)).collect();
-    session.train(&news, &|problem| backends::space(problem, &device), options.budget)?;
+    session.train(&news, &|problem| backends::space(problem, &device), budget)?;
     Ok(findings)
 }
 

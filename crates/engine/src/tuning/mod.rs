@@ -16,7 +16,6 @@ mod results;
 mod run;
 mod shard;
 pub mod stored;
-mod team;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -24,20 +23,19 @@ use std::{env, io};
 
 use kernsmith_core::{DeviceId, Value};
 pub use kernsmith_dispatch::Origin;
-pub use kernsmith_tune::session::{Event, Observer, Stage};
-use kernsmith_tune::session::{Options, SessionError};
+use kernsmith_tune::session::SessionError;
+pub use kernsmith_tune::session::{Effort, Event, Observer, Stage};
 use kernsmith_tune::store::StoreError;
 use kernsmith_tune::worker::{self, Launch};
 
 use crate::input::InputError;
 pub use check::{Checked, Verdict, check};
-pub use level::{LevelResult, suites, tune_level};
+pub use level::{LevelResult, teams, tune_level};
 pub use libraries::check_vendor_names;
 pub use results::{DeviceSummary, ResultRow, Results, Served, VendorTime, allowance};
 pub use run::{bench, tune};
 pub use shard::Shard;
 pub use stored::store_path;
-pub use team::{teams, tune_level_together};
 
 /// The budget of a run that names none.
 pub const DEFAULT_BUDGET: Duration = Duration::from_secs(30);
@@ -63,31 +61,6 @@ pub struct Target {
     pub worker: Option<PathBuf>,
     /// Parameters to pin.
     pub fixes: Vec<(String, Value)>,
-}
-
-/// How hard to search.
-#[derive(Clone, Debug, Default)]
-pub struct Effort {
-    /// The time for everything, in place of [`DEFAULT_BUDGET`].
-    pub budget: Option<Duration>,
-    /// Whether to search afresh, whatever is stored.
-    pub retune: bool,
-    /// The most configurations to try for one problem.
-    pub max_evaluations: Option<usize>,
-    /// Whether kernels may compete whose bits differ from run to run.
-    pub allow_unrepeatable: bool,
-    /// Whether a job's search ignores the winners of similar programs.
-    pub cold_start: bool,
-    /// Seeds the searches.
-    pub seed: u64,
-}
-
-impl Effort {
-    /// The options of a session that gets this much of the time.
-    fn options(&self, budget: Duration) -> Options {
-        let Self { retune, max_evaluations, allow_unrepeatable, seed, .. } = *self;
-        Options { budget, named_budget: self.budget, retune, max_evaluations, allow_unrepeatable, seed }
-    }
 }
 
 /// Why a run gave no results.
@@ -120,6 +93,11 @@ impl From<SessionError> for TuningError {
 }
 
 impl Target {
+    /// The devices that were named, or else this one, which may be left to the default.
+    fn devices_or(&self, other: Option<DeviceId>) -> impl Iterator<Item = Option<DeviceId>> {
+        self.devices.iter().copied().map(Some).chain(self.devices.is_empty().then_some(other))
+    }
+
     /// The command that starts a worker.
     pub fn launch(&self) -> Launch {
         let named = env::var_os(WORKER_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::{panic, thread};
 
 use kernsmith_core::plan::DeviceKey;
-use kernsmith_core::{ConfigError, Device, Problem, Value, Vendor};
+use kernsmith_core::{Device, Problem, Space, Value, Vendor};
 use kernsmith_tune::session::Assignment;
 
 use super::libraries::{add_pytorch, check_vendor_names, vendors};
@@ -29,7 +30,7 @@ pub(super) struct Group {
 pub(super) fn place(rows: &[Row], target: &Target, observer: &Observer) -> Result<Vec<Group>, TuningError> {
     let (mut groups, mut group_of) = (Vec::<Group>::new(), HashMap::new());
     for (index, row) in rows.iter().enumerate() {
-        for id in target.devices.iter().copied().map(Some).chain(target.devices.is_empty().then_some(row.device)) {
+        for id in target.devices_or(row.device) {
             let threads = target.threads.or(row.threads);
             let group = match group_of.entry((id, threads)) {
                 Entry::Occupied(known) => *known.get(),
@@ -55,7 +56,7 @@ pub(super) fn place(rows: &[Row], target: &Target, observer: &Observer) -> Resul
 }
 
 /// Adds a device to the group of its equals, and returns that group's place.
-fn join(groups: &mut Vec<Group>, device: Device) -> usize {
+pub(super) fn join(groups: &mut Vec<Group>, device: Device) -> usize {
     let key = DeviceKey::of(&device);
     let place = groups.iter().position(|group| DeviceKey::of(&group.devices[0]) == key).unwrap_or_else(|| {
         groups.push(Group::default());
@@ -65,6 +66,20 @@ fn join(groups: &mut Vec<Group>, device: Device) -> usize {
         groups[place].devices.push(device);
     }
     place
+}
+
+/// Has equal devices work at the same time. Each is given with its place among them.
+pub(super) fn on_each<T: Send>(
+    devices: &[Device],
+    work: impl Fn(usize, &Device) -> Result<T, TuningError> + Sync,
+) -> Result<Vec<T>, TuningError> {
+    thread::scope(|scope| {
+        let work = &work;
+        let others: Vec<_> =
+            (1..devices.len()).map(|index| scope.spawn(move || work(index, &devices[index]))).collect();
+        let joined = others.into_iter().map(|it| it.join().unwrap_or_else(|panic| panic::resume_unwind(panic)));
+        [work(0, &devices[0])].into_iter().chain(joined).collect()
+    })
 }
 
 impl Group {
@@ -90,10 +105,7 @@ impl Group {
             if space.families.is_empty() {
                 continue;
             }
-            let fixed = fixes.iter().try_fold(space, |space, (name, value)| {
-                space.fixed(name, value).map_err(|ConfigError(why)| format!("--fix {name}={value}: {why}"))
-            });
-            match fixed {
+            match pinned(space, fixes) {
                 Err(why) if !observer.is_cancelled() => _ = complaint.get_or_insert(why),
                 _ => return Ok(()),
             }
@@ -104,8 +116,13 @@ impl Group {
 
 /// A problem with its space, which is too large to keep for every row of an input.
 pub(super) fn assignment((problem, calls): &(Problem, f64), device: &Device, fixes: &[(String, Value)]) -> Assignment {
-    let space =
-        fixes.iter().try_fold(backends::space(problem, device), |space, (name, value)| space.fixed(name, value));
-    let restricted = !fixes.is_empty();
-    Assignment { calls: *calls, restricted, ..Assignment::new(problem.clone(), space.unwrap_or_default()) }
+    let space = pinned(backends::space(problem, device), fixes).unwrap_or_default();
+    Assignment { calls: *calls, restricted: !fixes.is_empty(), ..Assignment::new(problem.clone(), space) }
+}
+
+/// The part of a space that `--fix` leaves, or why there is none.
+pub(super) fn pinned(space: Space, fixes: &[(String, Value)]) -> Result<Space, String> {
+    fixes.iter().try_fold(space, |space, (name, value)| {
+        space.fixed(name, value).map_err(|why| format!("--fix {name}={value}: {why}"))
+    })
 }

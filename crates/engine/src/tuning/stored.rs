@@ -8,13 +8,20 @@ use kernsmith_dispatch::Plans;
 use kernsmith_tune::store::{Store, StoreError};
 
 use super::choice::Chooser;
-use super::{Origin, TuningError};
+use super::{Origin, Target, TuningError};
 
 /// The store's file, which need not exist.
 pub fn store_path(given: Option<&Path>) -> Result<PathBuf, TuningError> {
     let homeless =
         || TuningError::Usage("there is no home folder to keep results in; name a file with --store".to_owned());
     Location::find(given).store.ok_or_else(homeless)
+}
+
+/// The target's store, which is made if need be, ready for many commits.
+pub(super) fn open_for_tuning(target: &Target) -> Result<Store, TuningError> {
+    let store = Store::open(&store_path(target.store.as_deref())?)?;
+    store.prepare_for_writing()?;
+    Ok(store)
 }
 
 /// The store, or an empty one if it does not exist. No file is created.

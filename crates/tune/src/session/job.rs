@@ -5,7 +5,7 @@ use std::time::Duration;
 use kernsmith_core::{Config, FailureKind};
 
 use super::task::Task;
-use super::{Assignment, Finding, Options, Pruning, Session, SessionError, Shortfall, unless_out_of_time};
+use super::{Assignment, Finding, Pruning, Session, SessionError, Shortfall, unless_out_of_time};
 use crate::worker::JobSetup;
 
 /// The search's share of the budget. The rest is for the last race and, where there are flags, for pruning them.
@@ -41,23 +41,18 @@ impl Session<'_> {
     /// Like [`Session::tune`], for the testbed's job. A job's winner is served to nobody but is copied into a build, so
     /// it is pruned, and then raced once more: neither the search's luck nor the choice among finalists flatters that
     /// race.
-    pub fn tune_job(
-        &mut self,
-        assignment: Assignment,
-        options: &Options,
-    ) -> Result<(Finding, Option<Pruning>), SessionError> {
+    pub fn tune_job(&mut self, assignment: Assignment) -> Result<(Finding, Option<Pruning>), SessionError> {
         let tunes_flags = self.testbed.job.as_ref().is_some_and(|job| job.tunes_flags);
         let search_share = if tunes_flags { FLAG_SEARCH_SHARE } else { SEARCH_SHARE };
-        self.options = options.clone();
-        let mut pruning = None;
+        let (budget, mut pruning) = (self.budget, None);
         let mut findings = self.run_tasks(vec![self.resume(assignment)?], |session, tasks| {
             session.survey(tasks)?;
             if !tasks[0].wants_search || tasks[0].winner.is_none() {
                 return Ok(());
             }
-            session.options.budget = options.budget.mul_f64(search_share);
+            session.budget = budget.mul_f64(search_share);
             let searched = session.search(tasks);
-            session.options.budget = options.budget;
+            session.budget = budget;
             unless_out_of_time(searched.and_then(|()| {
                 pruning = tunes_flags.then(|| session.prune(&mut tasks[0])).transpose()?.flatten();
                 session.race_last(&mut tasks[0])
@@ -71,7 +66,7 @@ impl Session<'_> {
         if task.shortfall.is_some() || task.evaluations < 2 {
             return Ok(());
         }
-        self.race_allowance = self.options.budget.mul_f64(LAST_RACE_SHARE);
+        self.race_allowance = self.budget.mul_f64(LAST_RACE_SHARE);
         if let Err(failure) = self.race(task)? {
             task.give_up(Shortfall::Failed(failure));
         }

@@ -16,7 +16,7 @@ use serde::Serialize;
 use super::task::Task;
 use super::training::{SpaceOf, kind_of};
 use super::workers::Side;
-use super::{Assignment, Event, Options, Session, SessionError, Stage};
+use super::{Assignment, Event, Session, SessionError, Stage};
 use crate::learn::{self, CLOSING_SHARE, Case, Purpose, Quality, Suite, WarmStart};
 use crate::worker::Halt;
 
@@ -59,21 +59,16 @@ impl Session<'_> {
     /// Tunes what is left of a suite within the budget, then trains, verifies and stores the predictor.
     ///
     /// The caller [publishes](crate::store::Store::publish) the plan.
-    pub fn tune_level(
-        &mut self,
-        suite: &Suite,
-        space_of: SpaceOf,
-        options: &Options,
-    ) -> Result<LevelSummary, SessionError> {
+    pub fn tune_level(&mut self, suite: &Suite, space_of: SpaceOf) -> Result<LevelSummary, SessionError> {
         // A suite counts evaluations, so a search that an earlier budget finished may still have to go on.
-        self.options = Options { named_budget: Some(Duration::MAX), ..options.clone() };
+        self.effort.budget = Some(Duration::MAX);
         (self.care, self.race_allowance) = match self.key.kind {
             DeviceKind::Cuda => (Care::Glance, Duration::ZERO),
             DeviceKind::Cpu | DeviceKind::OpenCl => (Care::Brief, RACE_ALLOWANCE),
         };
         let mut summary = LevelSummary::default();
         let ended = self.prepare(Vec::new()).and_then(|()| {
-            self.clock.cut_off_at(Some(options.budget));
+            self.clock.cut_off_at(Some(self.budget));
             match self.work_through(suite, space_of, &mut summary) {
                 Ok(()) | Err(SessionError::Halt(Halt::OutOfTime)) => self.close(suite, space_of, &mut summary),
                 Err(error) => Err(error),
@@ -146,20 +141,20 @@ impl Session<'_> {
 
     /// What the budget keeps back for the closing. A run that resumes a long suite must still get further.
     fn closing_time(&self, examples: usize) -> Duration {
-        let budget = self.options.budget;
+        let budget = self.budget;
         (2 * self.training_time(examples)).clamp(budget.mul_f64(CLOSING_SHARE), budget / 2)
     }
 
     fn open_case(&mut self, case: &Case, space_of: SpaceOf, warm_start: &WarmStart) -> Result<OpenCase, SessionError> {
         let problem = &case.problem;
-        let mut evaluations = self.options.max_evaluations.unwrap_or(case.evaluations);
+        let mut evaluations = self.effort.max_evaluations.unwrap_or(case.evaluations);
         let space = space_of(problem);
         // The default is the baseline, and each family's best guess lets in what the predictor has not met yet.
         let guesses = space.families.iter().filter_map(|family| family.starts.first().cloned());
         let advice = warm_start.suggestions(problem, &space);
         let mut suggestions = distinct(space.default_config().cloned().into_iter().chain(advice).chain(guesses));
         let is_done = self.store.winner(&self.key, problem)?.is_some_and(|winner| winner.evaluations >= evaluations);
-        if self.key.kind == DeviceKind::Cuda && self.options.max_evaluations.is_none() && !is_done {
+        if self.key.kind == DeviceKind::Cuda && self.effort.max_evaluations.is_none() && !is_done {
             let paid_for = evaluations.min(suggestions.len());
             suggestions = distinct(suggestions.into_iter().chain(warm_start.contenders(problem, &space)));
             let spare = suggestions.split_off(paid_for);
@@ -200,7 +195,7 @@ impl Session<'_> {
     fn close(&mut self, suite: &Suite, space_of: SpaceOf, summary: &mut LevelSummary) -> Result<(), SessionError> {
         let kinds: BTreeSet<_> = suite.cases.iter().filter_map(|case| kind_of(&case.problem)).collect();
         let examples = self.examples(self.winners_where(|kind| kinds.contains(kind))?, space_of)?;
-        let deadline = self.options.budget.mul_f64(1.0 + OVERTIME);
+        let deadline = self.budget.mul_f64(1.0 + OVERTIME);
         self.train_and_store(&examples, space_of, deadline)?;
         summary.quality = self.cross_validate(suite, &examples, space_of, deadline)?;
         Ok(())

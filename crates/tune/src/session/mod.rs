@@ -89,20 +89,19 @@ impl Assignment {
     }
 }
 
-/// How to tune.
+/// How hard to search.
 #[derive(Clone, Debug, Default)]
-pub struct Options {
-    /// The time for everything.
-    pub budget: Duration,
-    /// The budget that the user named for the whole command, if any. A search that finished under a smaller one goes
-    /// on.
-    pub named_budget: Option<Duration>,
+pub struct Effort {
+    /// The time that the user named for the whole command. A search that finished under a smaller one goes on.
+    pub budget: Option<Duration>,
     /// Whether to search afresh, whatever is stored.
     pub retune: bool,
     /// The most configurations to try for one problem.
     pub max_evaluations: Option<usize>,
     /// Whether kernels may compete whose bits differ from run to run.
     pub allow_unrepeatable: bool,
+    /// Whether a job's search ignores the winners of similar programs.
+    pub cold_start: bool,
     /// Seeds the searches.
     pub seed: u64,
 }
@@ -168,7 +167,9 @@ pub struct Session<'a> {
     limits: Option<Limits>,
     /// How often the limits have been measured.
     limit_measurements: usize,
-    options: Options,
+    effort: Effort,
+    /// This session's share of the time; zero if it does not search.
+    budget: Duration,
     /// Whether measurements and winners are stored.
     recording: bool,
     /// What one race should cost, if calls are short enough to leave a choice.
@@ -192,18 +193,24 @@ impl<'a> Session<'a> {
             limit_measurements: 0,
             key,
             clock,
-            options: Options::default(),
+            effort: Effort::default(),
+            budget: Duration::ZERO,
             recording: true,
             race_allowance: race::FULL_ALLOWANCE,
             care: Care::Full,
         })
     }
 
+    /// This session, with a budget to search in.
+    #[must_use]
+    pub fn with_budget(self, budget: Duration, effort: &Effort) -> Self {
+        Self { budget, effort: effort.clone(), ..self }
+    }
+
     /// Searches, races, verifies and stores. Work that an earlier run finished is reused, and the rest resumed.
     ///
     /// The caller [publishes](Store::publish) the plan.
-    pub fn tune(&mut self, assignments: Vec<Assignment>, options: &Options) -> Result<Vec<Finding>, SessionError> {
-        self.options = options.clone();
+    pub fn tune(&mut self, assignments: Vec<Assignment>) -> Result<Vec<Finding>, SessionError> {
         let tasks = assignments.into_iter().map(|assignment| self.resume(assignment)).collect::<Result<_, _>>()?;
         self.run_tasks(tasks, |session, tasks| {
             session.survey(tasks)?;
@@ -215,7 +222,7 @@ impl<'a> Session<'a> {
     /// Races each assignment's first suggestion, or else its default, against the vendors. No result is stored.
     pub fn bench(&mut self, assignments: Vec<Assignment>) -> Result<Vec<Finding>, SessionError> {
         self.recording = false;
-        self.options.allow_unrepeatable = true;
+        self.effort.allow_unrepeatable = true;
         let tasks = assignments.into_iter().map(|assignment| self.task(assignment)).collect();
         self.run_tasks(tasks, Self::race_each)
     }
@@ -255,7 +262,7 @@ impl<'a> Session<'a> {
     }
 
     fn remaining(&self) -> Duration {
-        self.options.budget.saturating_sub(self.clock.elapsed())
+        self.budget.saturating_sub(self.clock.elapsed())
     }
 
     fn tell(&self, event: Event<'_>) {

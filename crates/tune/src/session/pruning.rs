@@ -37,8 +37,8 @@ impl Session<'_> {
         let changed: Vec<_> = default.values().filter(|(name, value)| winner.config.get(name) != Some(value)).collect();
         let (mut pruned, mut dropped, mut last) = (winner.config.clone(), 0, Duration::ZERO);
         let mut groups: Vec<_> = std::iter::once(&changed[..]).filter(|group| !group.is_empty()).collect();
-        self.race_allowance = self.options.budget.mul_f64(STEP_SHARE);
-        while self.clock.elapsed() + last < self.options.budget.mul_f64(END_SHARE)
+        self.race_allowance = self.budget.mul_f64(STEP_SHARE);
+        while self.clock.elapsed() + last < self.budget.mul_f64(END_SHARE)
             && let Some(group) = groups.pop()
         {
             let start = self.clock.elapsed();

@@ -53,7 +53,7 @@ impl Session<'_> {
         let raced = self.race_once(task)?;
         // What disturbed it may have passed. If not, the next run races it again.
         let is_unconfirmed = raced.is_ok() && task.winner.as_ref().is_some_and(Winner::is_unconfirmed);
-        let has_time = self.options.budget.is_zero() || self.remaining() > 2 * task.costs.race;
+        let has_time = self.budget.is_zero() || self.remaining() > 2 * task.costs.race;
         if is_unconfirmed && has_time && self.care == Care::Full { self.race_once(task) } else { Ok(raced) }
     }
 
@@ -203,7 +203,7 @@ impl Session<'_> {
             untuned_us: untuned.and_then(timing_of).map(|timing| timing.time_us),
             vendors,
             contended: false,
-            repeatable: !self.options.allow_unrepeatable,
+            repeatable: !self.effort.allow_unrepeatable,
             scratch_bytes: artefact.scratch_bytes,
             binaries: artefact.binaries.iter().map(|binary| binary.key.clone()).collect(),
             evaluations: earlier.map_or(task.evaluations, |earlier| earlier.evaluations),

@@ -101,7 +101,7 @@ impl Session<'_> {
             account.gain = tasks[index].search.expected_gain();
             if tasks[index].initial.is_empty()
                 && tasks[index].search.has_converged()
-                && self.options.max_evaluations.is_none()
+                && self.effort.max_evaluations.is_none()
             {
                 account.gain = 0.0;
             }
@@ -145,7 +145,7 @@ impl Session<'_> {
 
     /// Whether the cap on evaluations allows another.
     pub(super) fn may_evaluate(&self, task: &Task) -> bool {
-        self.options.max_evaluations.is_none_or(|most| task.evaluations < most)
+        self.effort.max_evaluations.is_none_or(|most| task.evaluations < most)
     }
 
     fn has_time_for(&self, task: &Task) -> bool {
@@ -184,7 +184,7 @@ impl Session<'_> {
     }
 
     fn evaluations_left(&self, task: &Task, account: &Account) -> usize {
-        self.options.max_evaluations.map_or(usize::MAX, |most| most.saturating_sub(task.evaluations + account.queued))
+        self.effort.max_evaluations.map_or(usize::MAX, |most| most.saturating_sub(task.evaluations + account.queued))
     }
 
     /// The task being visited, or once its visit is over, the one that is furthest behind its share.
@@ -235,11 +235,11 @@ impl Session<'_> {
 
     /// Notes that the searches have had their budget, so that the same command has nothing left to do.
     pub(super) fn mark_finished(&self, tasks: &mut [Task]) -> Result<(), SessionError> {
-        let budget = self.options.named_budget.unwrap_or(self.options.budget);
+        let budget = self.effort.budget.unwrap_or(self.budget);
         for task in tasks.iter_mut().filter(|task| task.wants_search) {
             let Some(winner) = task.winner.take() else { continue };
             let is_stored = task.stored.as_ref() == Some(&winner);
-            let earlier_s = winner.finished_budget_s.filter(|_| !self.options.retune).unwrap_or_default();
+            let earlier_s = winner.finished_budget_s.filter(|_| !self.effort.retune).unwrap_or_default();
             let finished_budget_s = (!task.restricted).then_some(budget.as_secs_f64().max(earlier_s));
             let winner = Winner { evaluations: task.evaluations, finished_budget_s, ..winner };
             if is_stored {

@@ -36,7 +36,7 @@ impl Session<'_> {
         if busy == 0 {
             return Ok(());
         }
-        let budget = self.options.budget;
+        let budget = self.budget;
         self.race_allowance = budget.mul_f64(RACE_SHARE / busy as f64).min(FULL_ALLOWANCE);
         let mut waiting: Vec<_> = tasks.iter_mut().filter(|task| task.needs_race()).collect();
         self.put_in_order(&mut waiting);

@@ -200,7 +200,7 @@ impl Session<'_> {
             self.testbed.job.iter().flat_map(|job| &job.baselines).map(|it| it.config.clone()).collect();
         let first = assignment.suggestions.first().filter(|first| baselines.contains(first)).cloned();
         let vendors = (0..self.testbed.required_vendors().len()).collect();
-        let mut task = Task { vendors, baselines, ..Task::new(assignment, self.options.seed) };
+        let mut task = Task { vendors, baselines, ..Task::new(assignment, self.effort.seed) };
         task.initial.splice(..0, first.filter(|first| !task.space.contains(first)));
         task
     }
@@ -220,17 +220,16 @@ impl Session<'_> {
     pub(super) fn resume(&self, assignment: Assignment) -> Result<Task, StoreError> {
         let mut task = self.stored_task(assignment)?;
         let incumbent = task.incumbent().cloned();
-        let is_finished = |winner: &Winner| winner.is_finished(self.options.named_budget, self.options.max_evaluations);
-        task.wants_search = self.options.retune || !incumbent.as_ref().is_some_and(is_finished);
-        task.winner = incumbent.clone().filter(|winner| !self.options.retune && self.is_fresh(&task, winner));
+        let is_finished = |winner: &Winner| winner.is_finished(self.effort.budget, self.effort.max_evaluations);
+        task.wants_search = self.effort.retune || !incumbent.as_ref().is_some_and(is_finished);
+        task.winner = incumbent.clone().filter(|winner| !self.effort.retune && self.is_fresh(&task, winner));
 
         if task.wants_search && self.key.kind != DeviceKind::Cpu {
             task.add_all_starts();
             // Of a few evaluations, the last are better spent next to the best so far.
-            task.initial
-                .truncate(self.options.max_evaluations.map_or(usize::MAX, |most| INITIAL_CONFIGS.max(most / 2)));
+            task.initial.truncate(self.effort.max_evaluations.map_or(usize::MAX, |most| INITIAL_CONFIGS.max(most / 2)));
         }
-        if self.options.retune {
+        if self.effort.retune {
             task.initial
                 .splice(..0, incumbent.map(|winner| winner.config).filter(|config| task.space.contains(config)));
         } else if !task.wants_search && task.winner.is_none() {
@@ -254,7 +253,7 @@ impl Session<'_> {
         let has_raced =
             |&index: &usize| winner.vendors.iter().any(|raced| raced.is_build(&self.testbed.vendors[index]));
         winner.software == self.testbed.device.software
-            && (winner.repeatable || self.options.allow_unrepeatable)
+            && (winner.repeatable || self.effort.allow_unrepeatable)
             && task.vendors.iter().all(has_raced)
             && !winner.is_unconfirmed()
     }
@@ -273,7 +272,7 @@ impl Session<'_> {
     fn replay_history(&self, task: &mut Task) -> Result<(), StoreError> {
         let mut history = self.history(task)?;
         let is_excused =
-            |failure: &Failure| failure.kind == FailureKind::Unrepeatable && self.options.allow_unrepeatable;
+            |failure: &Failure| failure.kind == FailureKind::Unrepeatable && self.effort.allow_unrepeatable;
         history.retain(|past| {
             past.software == self.testbed.device.software && !past.outcome.as_ref().is_err_and(is_excused)
         });

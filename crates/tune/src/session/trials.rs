@@ -28,7 +28,7 @@ impl Session<'_> {
             self.tell(Event::Warning(&warning));
         }
         // Busy compilers would lower the limits of a device that is the processor itself.
-        if self.testbed.job.is_none() && (self.limits.is_none() || self.options.retune) {
+        if self.testbed.job.is_none() && (self.limits.is_none() || self.effort.retune) {
             self.measure_limits()?;
         }
         Ok(self.workers.turn(Side::Ours).compile_ahead(wanted)?)
@@ -50,12 +50,7 @@ impl Session<'_> {
 
     pub(super) fn terms(&self, task: &Task) -> Terms {
         let floor_us = self.floor_us(&task.problem);
-        Terms {
-            floor_us,
-            best_us: task.best_us(),
-            allow_unrepeatable: self.options.allow_unrepeatable,
-            care: self.care,
-        }
+        Terms { floor_us, best_us: task.best_us(), allow_unrepeatable: self.effort.allow_unrepeatable, care: self.care }
     }
 
     pub(super) fn deadline(&self, task: &Task, side: Side) -> Duration {

@@ -5,7 +5,7 @@ use std::{env, fs};
 
 use kernsmith_core::plan::DeviceKey;
 use kernsmith_core::{Problem, Space, Vendor};
-use kernsmith_tune::session::{Assignment, Finding, Observer, Options, Session, Testbed};
+use kernsmith_tune::session::{Assignment, Effort, Finding, Observer, Session, Testbed};
 use kernsmith_tune::store::{Measurement, Store};
 use kernsmith_tune::worker::Launch;
 use tempfile::TempDir;
@@ -17,7 +17,8 @@ pub const SMALL: &str = "gemm:6x5x40";
 pub struct Bench {
     pub store: Store,
     pub testbed: Testbed,
-    pub options: Options,
+    pub effort: Effort,
+    pub budget: Duration,
     pub folder: TempDir,
 }
 
@@ -28,7 +29,7 @@ impl Bench {
         store.prepare_for_writing().unwrap();
         let launch = Launch { program: env::current_exe().unwrap(), args: vec!["worker".into(), folder.path().into()] };
         let testbed = Testbed::new(launch, planted::device(thread_name().as_str()), Vec::new());
-        Self { store, testbed, options: Options { budget: Duration::from_secs(120), ..Options::default() }, folder }
+        Self { store, testbed, effort: Effort::default(), budget: Duration::from_secs(120), folder }
     }
 
     /// Adds a vendor, or upgrades it to a file of these contents.
@@ -48,7 +49,11 @@ impl Bench {
     }
 
     pub fn tune_all(&self, assignments: Vec<Assignment>, observer: &Observer<'_>) -> Vec<Finding> {
-        Session::new(self.testbed.clone(), &self.store, observer).unwrap().tune(assignments, &self.options).unwrap()
+        Session::new(self.testbed.clone(), &self.store, observer)
+            .unwrap()
+            .with_budget(self.budget, &self.effort)
+            .tune(assignments)
+            .unwrap()
     }
 
     pub fn measurements(&self, problem: &str) -> Vec<Measurement> {

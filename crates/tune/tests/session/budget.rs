@@ -30,7 +30,7 @@ fn every_problem_is_raced_before_any_is_searched_and_the_most_called_is_searched
         _ => {}
     };
     let mut bench = Bench::new();
-    bench.options.max_evaluations = Some(5);
+    bench.effort.max_evaluations = Some(5);
     let assignments =
         PROBLEMS.map(|(problem, calls)| Assignment { calls, ..assignment(problem, space(&["none"], 50)) });
     bench.tune_all(assignments.into(), &Observer { on_event: &on_event, ..Observer::default() });
@@ -70,7 +70,7 @@ fn a_problem_too_big_for_the_budget_is_refused_before_any_is_timed() {
 
 fn a_cancelled_run_keeps_every_measurement_and_the_next_repeats_none() {
     let mut bench = Bench::new();
-    bench.options.max_evaluations = Some(20);
+    bench.effort.max_evaluations = Some(20);
     let (cancel, heard) = (Cancel::default(), AtomicUsize::new(0));
     let on_event = |event: Event<'_>| {
         if matches!(event, Event::Measured { .. }) && heard.fetch_add(1, Ordering::Relaxed) == 7 {
@@ -95,8 +95,8 @@ fn a_cancelled_run_keeps_every_measurement_and_the_next_repeats_none() {
 fn a_larger_budget_or_more_evaluations_search_on() {
     let mut bench = Bench::new();
     for (seconds, allowed, expected) in [(100, Some(3), 3), (100, None, 3), (100, Some(6), 6), (200, None, 10)] {
-        bench.options.named_budget = Some(Duration::from_secs(seconds));
-        bench.options.max_evaluations = allowed;
+        bench.effort.budget = Some(Duration::from_secs(seconds));
+        bench.effort.max_evaluations = allowed;
         assert_eq!(bench.tune(SMALL, space(&["none"], 10)).result.unwrap().evaluations, expected);
     }
 }
@@ -106,7 +106,7 @@ fn a_gpu_tries_every_start_before_its_first_race() {
     for (cap, tried) in [(20, 10), (12, 6)] {
         let mut bench = Bench::new();
         bench.testbed.device.id = DeviceId::Cuda(0);
-        bench.options.max_evaluations = Some(cap);
+        bench.effort.max_evaluations = Some(cap);
         let mut space = space(&["none"], 50);
         let starts: Vec<_> = (0..10).map(|speed| space.families[0].config_at(&[0, speed])).collect();
         space.families[0].starts = starts.clone();

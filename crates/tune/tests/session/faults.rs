@@ -38,7 +38,7 @@ fn each_planted_fault_is_caught_and_recorded_and_the_sound_kernel_wins() {
     ];
     let faults: Vec<_> = planted.iter().map(|(fault, _)| *fault).chain(["none"]).collect();
     let mut bench = Bench::new();
-    bench.options.max_evaluations = Some(faults.len());
+    bench.effort.max_evaluations = Some(faults.len());
     let finding = bench.tune(SMALL, space(&faults, 1));
 
     assert_eq!(finding.result.unwrap().config.text("fault"), Some("none"));
@@ -84,9 +84,9 @@ fn a_problem_whose_kernels_all_fail_does_not_stop_the_others() {
 
 fn unrepeatable_kernels_compete_only_if_allowed() {
     let mut bench = Bench::new();
-    bench.options.allow_unrepeatable = true;
+    bench.effort.allow_unrepeatable = true;
     assert_eq!(bench.tune(SMALL, space(&["none", "jitter"], 1)).result.unwrap().config.text("fault"), Some("jitter"));
-    bench.options.allow_unrepeatable = false;
+    bench.effort.allow_unrepeatable = false;
     assert_eq!(bench.tune(SMALL, space(&["none", "jitter"], 1)).result.unwrap().config.text("fault"), Some("none"));
 }
 
@@ -119,7 +119,10 @@ fn a_program_that_is_no_worker_is_refused() {
     let mut bench = Bench::new();
     bench.testbed.launch.args = vec!["--list".into()];
     let observer = Observer::default();
-    let mut session = Session::new(bench.testbed.clone(), &bench.store, &observer).unwrap();
-    let error = session.tune(vec![assignment(SMALL, space(&["none"], 1))], &bench.options).unwrap_err();
+    let session = Session::new(bench.testbed.clone(), &bench.store, &observer).unwrap();
+    let error = session
+        .with_budget(bench.budget, &bench.effort)
+        .tune(vec![assignment(SMALL, space(&["none"], 1))])
+        .unwrap_err();
     assert!(error.to_string().contains("install matching versions"), "{error}");
 }

@@ -23,8 +23,8 @@ crate::tests![
 fn tune_level(bench: &Bench, problems: usize, evaluations: usize, observer: &Observer<'_>) -> LevelSummary {
     let case = |m| Case { problem: format!("gemm:{}x5x40", m + 4).parse().unwrap(), evaluations, is_short: false };
     let suite = Suite { cases: (0..problems).map(case).collect(), estimate: Duration::ZERO };
-    let mut session = Session::new(bench.testbed.clone(), &bench.store, observer).unwrap();
-    session.tune_level(&suite, &|_| planted::space(&["none"], 4), &bench.options).unwrap()
+    let session = Session::new(bench.testbed.clone(), &bench.store, observer).unwrap();
+    session.with_budget(bench.budget, &bench.effort).tune_level(&suite, &|_| planted::space(&["none"], 4)).unwrap()
 }
 
 fn a_suite_resumes_and_ends_with_its_quality() {
@@ -64,15 +64,11 @@ fn a_suite_that_outlasts_its_budget_leaves_a_predictor() {
     for problem in ["gemm:4x5x40", "gemm:5x5x40"] {
         bench.tune(problem, planted::space(&["none"], 4));
     }
-    (bench.options.budget, bench.testbed.patience) = (Duration::from_secs(1), Duration::from_secs(100));
+    (bench.budget, bench.testbed.patience) = (Duration::from_secs(1), Duration::from_secs(100));
     let stuck = Case { problem: "gemm:6x5x40".parse().unwrap(), evaluations: 4, is_short: false };
     let space_of = |problem: &Problem| planted::space(&[if *problem == stuck.problem { "hang" } else { "none" }], 4);
     let (suite, observer) = (Suite { cases: vec![stuck.clone()], estimate: Duration::ZERO }, Observer::default());
-    let summary = Session::new(bench.testbed.clone(), &bench.store, &observer).unwrap().tune_level(
-        &suite,
-        &space_of,
-        &bench.options,
-    );
+    let summary = Session::new(bench.testbed.clone(), &bench.store, &observer).unwrap().tune_level(&suite, &space_of);
     assert_eq!((summary.unwrap().finished, stored(&bench).models[0].anchors.len()), (0, 2));
 }
 
@@ -89,7 +85,7 @@ fn the_types_of_an_operation_are_trained_together() {
     let (bench, observer) = (Bench::new(), Observer::default());
     let train = |problem: &str| {
         let mut session = Session::new(bench.testbed.clone(), &bench.store, &observer).unwrap();
-        session.train(&[problem.parse().unwrap()], &|_| planted::space(&["none"], 4), bench.options.budget).unwrap();
+        session.train(&[problem.parse().unwrap()], &|_| planted::space(&["none"], 4), bench.budget).unwrap();
     };
     for problem in ["gemm:4x5x40", "gemm:5x5x40", "gemm:4x5x40,math=tf32", "gemm:5x5x40,math=tf32"] {
         bench.tune(problem, planted::space(&["none"], 4)).result.unwrap();

@@ -23,7 +23,7 @@ crate::tests![
 
 fn interruptions_do_not_make_candidates_look_fast() {
     let mut bench = Bench::new();
-    (bench.testbed.device.model, bench.options.max_evaluations) = ("interrupted".to_owned(), Some(100));
+    (bench.testbed.device.model, bench.effort.max_evaluations) = ("interrupted".to_owned(), Some(100));
     bench.tune(SMALL, space(&["none"], 100)).result.unwrap();
     for Measurement { config, outcome, .. } in bench.evaluations(SMALL) {
         assert!(outcome.unwrap().time_us > SLOWEST_US - config.size("speed").unwrap() as f64 - 0.1, "{config}");
@@ -32,7 +32,7 @@ fn interruptions_do_not_make_candidates_look_fast() {
 
 fn a_machine_that_slows_down_does_not_make_candidates_look_slow() {
     let mut bench = Bench::new();
-    (bench.testbed.device.model, bench.options.max_evaluations) = ("unsteady".to_owned(), Some(100));
+    (bench.testbed.device.model, bench.effort.max_evaluations) = ("unsteady".to_owned(), Some(100));
     assert!(bench.tune(SMALL, space(&["none"], 100)).result.unwrap().timing.time_us > 150.0);
     let is_true = |it: &&Measurement| {
         let true_us = SLOWEST_US - it.config.size("speed").unwrap() as f64;
@@ -44,7 +44,7 @@ fn a_machine_that_slows_down_does_not_make_candidates_look_slow() {
 fn tuned_against_a_vendor(speeds: usize) -> Bench {
     let mut bench = Bench::new();
     bench.install("Vendor", "1");
-    bench.options.max_evaluations = Some(speeds);
+    bench.effort.max_evaluations = Some(speeds);
     bench.tune(SMALL, space(&["none"], speeds)).result.unwrap();
     bench
 }
@@ -57,7 +57,7 @@ fn the_vendor_races_at_its_best_and_is_served_unless_we_win() {
         let mut bench = Bench::new();
         bench.testbed.device.id = device;
         bench.install("Vendor", "1");
-        bench.options.max_evaluations = Some(speeds);
+        bench.effort.max_evaluations = Some(speeds);
         let winner = bench.tune(SMALL, space(&["none"], speeds)).result.unwrap();
         let (_, times) = winner.best_vendor().unwrap();
         assert_eq!((times.timing.time_us, times.default_us), (VENDOR_US - 5.0, VENDOR_US));

@@ -5,16 +5,17 @@ mod warm_start;
 
 use std::time::Instant;
 
-use kernsmith_core::{Backend, ConfigError, Device, DeviceId, DeviceKind, Failure, FailureKind};
+use kernsmith_core::{Backend, Device, DeviceId, DeviceKind, Failure, FailureKind};
 use kernsmith_program::job::{Job, Objective};
 use kernsmith_tune::session::{Assignment, Pruning};
-use kernsmith_tune::store::Store;
+
 use kernsmith_tune::worker::JobSetup;
 use serde::{Deserialize, Serialize};
 
 pub use warm_start::{Seed, WarmStart};
 
-use super::{DEFAULT_BUDGET, Effort, Observer, ResultRow, Results, Target, TuningError, backends, store_path, stored};
+use super::placement::pinned;
+use super::{DEFAULT_BUDGET, Effort, Observer, ResultRow, Results, Target, TuningError, backends, stored};
 use crate::input::{Inputs, JobInput};
 
 /// What a job's result says beyond that of any problem.
@@ -49,18 +50,14 @@ pub fn tune(inputs: &Inputs, target: &Target, effort: &Effort, observer: &Observ
     }
     let (start, budget) = (Instant::now(), effort.budget.unwrap_or(DEFAULT_BUDGET));
     let jobs = place(inputs, target)?;
-    let mut results = match inputs.rows.as_slice() {
+    let results = match inputs.rows.as_slice() {
         [] => Results::default(),
         rows => super::tune(rows, target, &Effort { budget: Some(budget / 2), ..effort.clone() }, observer)?,
     };
-    let store = Store::open(&store_path(target.store.as_deref())?)?;
-    store.prepare_for_writing()?;
-    for (done, placed) in jobs.iter().enumerate() {
-        let share = budget.saturating_sub(start.elapsed()) / (jobs.len() - done) as u32;
-        let row = placed.tune(&store, target, effort, share, observer)?;
-        insert(&mut results, placed, done, row);
-    }
-    Ok(finished(results, start, observer))
+    let store = stored::open_for_tuning(target)?;
+    add_jobs(results, &jobs, start, observer, |placed, left| {
+        placed.tune(&store, target, effort, budget.saturating_sub(start.elapsed()) / left as u32, observer)
+    })
 }
 
 /// Like [`super::bench`], for inputs that may hold jobs. A job's stored winner, or else its default, races its
@@ -71,16 +68,12 @@ pub fn bench(inputs: &Inputs, target: &Target, observer: &Observer) -> Result<Re
     }
     let start = Instant::now();
     let jobs = place(inputs, target)?;
-    let mut results = match inputs.rows.as_slice() {
+    let results = match inputs.rows.as_slice() {
         [] => Results::default(),
         rows => super::bench(rows, target, observer)?,
     };
     let store = stored::open_or_empty(target.store.as_deref())?;
-    for (done, placed) in jobs.iter().enumerate() {
-        let row = placed.bench(&store, target, observer)?;
-        insert(&mut results, placed, done, row);
-    }
-    Ok(finished(results, start, observer))
+    add_jobs(results, &jobs, start, observer, |placed, _| placed.bench(&store, target, observer))
 }
 
 /// The worker's side of a job.
@@ -109,24 +102,27 @@ fn place<'a>(inputs: &'a Inputs, target: &Target) -> Result<Vec<Placed<'a>>, Tun
         }
         let device =
             backends::device(named.or(Some(first)), target.threads).map_err(|error| usage(error.to_string()))?;
-        let mut space = job.space();
-        for (name, value) in &target.fixes {
-            space =
-                space.fixed(name, value).map_err(|ConfigError(why)| usage(format!("--fix {name}={value}: {why}")))?;
-        }
+        let space = pinned(job.space(), &target.fixes).map_err(usage)?;
         let assignment = Assignment { restricted: !target.fixes.is_empty(), ..Assignment::new(job.problem(), space) };
         Ok(Placed { input, job, device, assignment })
     };
     inputs.jobs.iter().map(place).collect()
 }
 
-fn insert(results: &mut Results, placed: &Placed, jobs_before: usize, row: ResultRow) {
-    results.results.insert((placed.input.rows_before + jobs_before).min(results.results.len()), row);
-    if results.devices.iter().all(|known| known.id != placed.device.id) {
-        results.devices.push((&placed.device).into());
+/// Puts each job's row where its file was among the inputs. `run` is told how many jobs are left, with this one.
+fn add_jobs(
+    mut results: Results,
+    jobs: &[Placed],
+    start: Instant,
+    observer: &Observer,
+    run: impl Fn(&Placed, usize) -> Result<ResultRow, TuningError>,
+) -> Result<Results, TuningError> {
+    for (done, placed) in jobs.iter().enumerate() {
+        let place = (placed.input.rows_before + done).min(results.results.len());
+        results.results.insert(place, run(placed, jobs.len() - done)?);
+        if results.devices.iter().all(|known| known.id != placed.device.id) {
+            results.devices.push((&placed.device).into());
+        }
     }
-}
-
-fn finished(results: Results, start: Instant, observer: &Observer) -> Results {
-    Results { elapsed_s: start.elapsed().as_secs_f64(), interrupted: observer.is_cancelled(), ..results }
+    Ok(Results { elapsed_s: start.elapsed().as_secs_f64(), interrupted: observer.is_cancelled(), ..results })
 }

@@ -28,7 +28,7 @@ impl Placed<'_> {
         observer: &Observer,
     ) -> Result<ResultRow, TuningError> {
         let (_scratch, testbed) = self.testbed(target, Some(budget), observer)?;
-        let mut session = Session::new(testbed, store, observer)?;
+        let mut session = Session::new(testbed, store, observer)?.with_budget(budget, effort);
         let (mut assignment, key) = (self.assignment.clone(), DeviceKey::of(&self.device));
         let is_finished = |winner: Winner| !effort.retune && winner.is_finished(effort.budget, effort.max_evaluations);
         let function =
@@ -38,7 +38,7 @@ impl Placed<'_> {
         assignment.suggestions.extend(assignment.space.default_config().cloned());
         assignment.suggestions.extend(warm_start.iter().flat_map(|it| &it.seeds).map(|seed| seed.config.clone()));
 
-        let (finding, pruning) = session.tune_job(assignment, &effort.options(budget))?;
+        let (finding, pruning) = session.tune_job(assignment)?;
         if let Some(function) = function.filter(|_| finding.result.is_ok()) {
             let (name, problem) = (self.job.name().to_owned(), Some(self.job.problem()));
             Program { name, problem, functions: function.into_iter().collect(), ..Program::default() }.save(store)?;
