@@ -4,7 +4,6 @@ use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
-use kernsmith_engine::input::InputError;
 use kernsmith_engine::tuning::TuningError;
 use kernsmith_tune::store::StoreError;
 
@@ -61,12 +60,6 @@ impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         let status = if error.kind() == io::ErrorKind::BrokenPipe { Status::Done } else { Status::Failed };
         Self { status, message: format!("cannot write the results: {error}") }
-    }
-}
-
-impl From<InputError> for Error {
-    fn from(error: InputError) -> Self {
-        Self::bad_input(error)
     }
 }
 

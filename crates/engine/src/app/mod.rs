@@ -57,12 +57,12 @@ impl Engine for Tuner {
     }
 
     fn read_file(&self, name: &str, path: &Path, dims: &[(String, u64)]) -> Result<Document, String> {
-        read_file(name, path, dims, None).and_then(without_jobs)
+        without_jobs(read_file(name, path, dims, None))
     }
 
     fn read_text(&self, name: &str, text: &str) -> Result<Document, String> {
         let text = kernsmith_workload::read_text(text.as_bytes()).map_err(|error| format!("{name}: {error}"))?;
-        read_list(name, &text).and_then(without_jobs)
+        without_jobs(read_list(name, &text))
     }
 
     fn run(&self, order: &Order, progress: &Progress) -> Result<Vec<Tuned>, String> {
@@ -110,7 +110,8 @@ impl Engine for Tuner {
 }
 
 /// A job runs commands of its author's choosing, which nothing that arrives over HTTP may do.
-fn without_jobs(document: Document) -> Result<Document, String> {
+fn without_jobs(read: Result<Document, TuningError>) -> Result<Document, String> {
+    let document = read.map_err(|error| error.to_string())?;
     if document.problems().any(|demand| matches!(demand.problem, Problem::Job(_))) {
         return Err("The app does not run jobs. Use `kernsmith tune` in a terminal.".to_owned());
     }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use kernsmith_workload::{Content, Error, Options};
 
-use super::InputError;
+use crate::tuning::TuningError;
 
 /// Whether an argument names a file, a folder or standard input, and so is no problem.
 pub fn is_path(argument: &Path) -> bool {
@@ -19,7 +19,7 @@ pub fn name_of(path: &Path) -> String {
 }
 
 /// Reads a trace, a model or text. `name` stands for the file in messages.
-pub fn read_content(name: &str, path: &Path, dims: &[(String, u64)]) -> Result<Content, InputError> {
+pub fn read_content(name: &str, path: &Path, dims: &[(String, u64)]) -> Result<Content, TuningError> {
     let options = Options { dims: dims.to_vec() };
     // A model or a database that is read in place need not be copied first.
     let content = if path.is_dir() || kernsmith_workload::recognise(path).is_some() {
@@ -28,15 +28,15 @@ pub fn read_content(name: &str, path: &Path, dims: &[(String, u64)]) -> Result<C
         open(path).and_then(|stream| kernsmith_workload::read_content(stream, &options))
     };
     content.map_err(|error| match error {
-        Error::InFile { source, .. } if !path.is_dir() => InputError::at(name, source),
-        Error::InFile { .. } => InputError(error.to_string()),
-        _ => InputError::at(name, error),
+        Error::InFile { source, .. } if !path.is_dir() => TuningError::at(name, source),
+        Error::InFile { .. } => TuningError::Usage(error.to_string()),
+        _ => TuningError::at(name, error),
     })
 }
 
 /// Reads a text file, or standard input for `-`.
-pub fn read_text(path: &Path) -> Result<String, InputError> {
-    open(path).and_then(kernsmith_workload::read_text).map_err(|error| InputError::at(name_of(path), error))
+pub fn read_text(path: &Path) -> Result<String, TuningError> {
+    open(path).and_then(kernsmith_workload::read_text).map_err(|error| TuningError::at(name_of(path), error))
 }
 
 fn open(path: &Path) -> Result<Box<dyn Read>, Error> {

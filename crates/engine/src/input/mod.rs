@@ -8,7 +8,6 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use kernsmith_core::{DeviceId, Problem, ProblemError};
@@ -16,6 +15,7 @@ use kernsmith_tune::learn::parse_problems;
 use kernsmith_workload::{Content, Format, Profile, RowKind};
 use serde::Serialize;
 
+use crate::tuning::TuningError;
 pub use file::{is_path, name_of, read_content, read_text};
 
 const MAX_PROBLEMS: usize = 1_000_000;
@@ -86,24 +86,9 @@ pub struct Inputs {
     pub has_model: bool,
 }
 
-/// An input that cannot be read. The message names the place.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct InputError(String);
-
-impl InputError {
-    fn at(place: impl Display, what: impl Display) -> Self {
-        Self(format!("{place}: {what}"))
-    }
-
-    fn at_line(file: &str, line: usize, what: impl Display) -> Self {
-        Self::at(format!("{file}, line {line}"), what)
-    }
-}
-
 impl Inputs {
     /// Reads each argument: a problem, a MIOpenGEMM geometry, a file, or `-` for standard input.
-    pub fn read(arguments: &[impl AsRef<Path>], dims: &[(String, u64)]) -> Result<Self, InputError> {
+    pub fn read(arguments: &[impl AsRef<Path>], dims: &[(String, u64)]) -> Result<Self, TuningError> {
         let mut inputs = Self::default();
         for path in arguments.iter().map(AsRef::as_ref) {
             if kernsmith_program::job::is_job(path) {
@@ -155,11 +140,11 @@ impl Inputs {
     }
 
     /// Adds a CSV, a call log or a list of problems, whose lines end in `\n`. `name` stands for it in messages.
-    pub fn add_text(&mut self, name: &str, text: &str) -> Result<(), InputError> {
+    pub fn add_text(&mut self, name: &str, text: &str) -> Result<(), TuningError> {
         let before = self.rows.len() + self.untuned.len();
         if let Some(index) = text.lines().position(|line| line.len() > MAX_LINE_BYTES) {
             let what = format!("it is longer than the limit of {} KiB", MAX_LINE_BYTES >> 10);
-            return Err(InputError::at_line(name, index + 1, what));
+            return Err(TuningError::at_line(name, index + 1, what));
         }
         match table::Header::find(text) {
             Some(header) => table::read(name, text, &header, self)?,
@@ -167,14 +152,14 @@ impl Inputs {
                 .map_err(|error| table::Header::past_the_limit(name, text).unwrap_or(error))?,
         }
         if self.rows.len() + self.untuned.len() == before {
-            return Err(InputError::at(name, "it holds no problems"));
+            return Err(TuningError::at(name, "it holds no problems"));
         }
         Ok(())
     }
 
-    fn check_room(&self, name: &str) -> Result<(), InputError> {
+    fn check_room(&self, name: &str) -> Result<(), TuningError> {
         if self.rows.len() > MAX_PROBLEMS {
-            return Err(InputError::at(name, format!("there are more than the limit of {MAX_PROBLEMS} problems")));
+            return Err(TuningError::at(name, format!("there are more than the limit of {MAX_PROBLEMS} problems")));
         }
         Ok(())
     }
@@ -189,13 +174,13 @@ fn bounded(text: &str) -> Result<&str, ProblemError> {
 }
 
 /// Reads an argument that names no file.
-fn problem_argument(text: &str) -> Result<Vec<Problem>, InputError> {
+fn problem_argument(text: &str) -> Result<Vec<Problem>, TuningError> {
     // An expression may divide, and `C:` is a drive.
     let has_op = text.split_once(':').is_some_and(|(op, _)| op.len() > 1 && !op.contains(['/', '\\', '.']));
     let looks_like_path = !has_op && text.contains(['/', '\\', '.']);
     bounded(text).and_then(parse_problems).map_err(|error| match looks_like_path {
-        true => InputError::at(text, "there is no such file"),
-        false if text.contains([':', '_']) => InputError::at(text, error),
-        false => InputError::at(text, "there is no such file, and a problem is written like gemm:128x768x3072"),
+        true => TuningError::at(text, "there is no such file"),
+        false if text.contains([':', '_']) => TuningError::at(text, error),
+        false => TuningError::at(text, "there is no such file, and a problem is written like gemm:128x768x3072"),
     })
 }

@@ -6,7 +6,8 @@ use csv::{ReaderBuilder, StringRecord, Trim};
 use kernsmith_core::problem::{Fields, parse_count};
 use kernsmith_core::{Problem, ProblemError};
 
-use super::{InputError, Inputs, Row, Untuned, bounded};
+use super::{Inputs, Row, Untuned, bounded};
+use crate::tuning::TuningError;
 
 const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// The header is on one of this many lines, after any titles, comments and blank lines.
@@ -72,10 +73,10 @@ impl Header {
     }
 
     /// The error for a file whose header comes too late to be found.
-    pub(super) fn past_the_limit(name: &str, text: &str) -> Option<InputError> {
+    pub(super) fn past_the_limit(name: &str, text: &str) -> Option<TuningError> {
         let header = Self::among(text.lines().enumerate().skip(MAX_PREAMBLE_LINES))?;
         let what = format!("the header is past the limit of {MAX_PREAMBLE_LINES} lines; remove what comes before it");
-        Some(InputError::at_line(name, header.preamble + 1, what))
+        Some(TuningError::at_line(name, header.preamble + 1, what))
     }
 
     fn among<'a>(mut lines: impl Iterator<Item = (usize, &'a str)>) -> Option<Self> {
@@ -148,10 +149,10 @@ fn is_filler(cell: &str) -> bool {
     clean(cell).is_empty() || is_rule || cell.starts_with("```")
 }
 
-pub(super) fn read(name: &str, text: &str, header: &Header, inputs: &mut Inputs) -> Result<(), InputError> {
+pub(super) fn read(name: &str, text: &str, header: &Header, inputs: &mut Inputs) -> Result<(), TuningError> {
     let header_line = header.preamble + 1;
     if let Some(repeated) = header.repeated_name() {
-        return Err(InputError::at_line(name, header_line, format!("two columns are named `{repeated}`")));
+        return Err(TuningError::at_line(name, header_line, format!("two columns are named `{repeated}`")));
     }
     let (rows, warnings) = (inputs.rows.len(), inputs.warnings.len());
 
@@ -159,7 +160,7 @@ pub(super) fn read(name: &str, text: &str, header: &Header, inputs: &mut Inputs)
     let mut untuned = HashMap::new();
     let mut records = records(body, header.delimiter).peekable();
     while let Some(record) = records.next() {
-        let record = record.map_err(|error| InputError::at(name, error))?;
+        let record = record.map_err(|error| TuningError::at(name, error))?;
         // The reader counts the blank lines before a record as part of it.
         let (line, byte) = record.position().map_or((1, 0), |position| (position.line(), position.byte()));
         let blanks = body.bytes().skip(byte as usize).take_while(|&byte| byte == b'\n').count();
@@ -168,7 +169,7 @@ pub(super) fn read(name: &str, text: &str, header: &Header, inputs: &mut Inputs)
         // The reader lets an open quote take in the rest of the file, with all its rows.
         let takes_the_rest = records.peek().is_none() && record.iter().any(|cell| cell.contains('\n'));
         if takes_the_rest && body.bytes().skip(byte as usize).filter(|&byte| byte == b'"').count() % 2 == 1 {
-            return Err(InputError::at_line(name, line, "a quote is never closed"));
+            return Err(TuningError::at_line(name, line, "a quote is never closed"));
         }
 
         let is_blank = record.iter().all(is_filler);
@@ -186,9 +187,9 @@ pub(super) fn read(name: &str, text: &str, header: &Header, inputs: &mut Inputs)
             let (expected, found) = (header.columns.len(), record.len());
             let what =
                 format!("expected {expected} cells, found {found}; put quotes around a value that holds a comma");
-            return Err(InputError::at_line(name, line, what));
+            return Err(TuningError::at_line(name, line, what));
         }
-        match read_row(header, &record).map_err(|error| InputError::at_line(name, line, error))? {
+        match read_row(header, &record).map_err(|error| TuningError::at_line(name, line, error))? {
             Entry::Row(row) => inputs.rows.push(*row),
             Entry::Untuned { what, calls, share } => {
                 let position = *untuned.entry(what).or_insert_with_key(|what| {

@@ -1,10 +1,11 @@
 //! Files as people really save them.
 
-use super::{InputError, Inputs};
+use super::Inputs;
+use crate::tuning::TuningError;
 
 const CLEAN: &str = "class,dtype,trans_b,m,n,k\nwide,f16,T,8,4096,768\ndeep,f32,N,16,16,50000\n";
 
-fn read(bytes: impl AsRef<[u8]>) -> Result<Inputs, InputError> {
+fn read(bytes: impl AsRef<[u8]>) -> Result<Inputs, TuningError> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, bytes).unwrap();
     Inputs::read(&[file.path()], &[])

@@ -23,7 +23,7 @@ pub fn read(
 ) -> Result<Vec<Document>, TuningError> {
     let (files, others): (Vec<_>, Vec<_>) = arguments.iter().partition(|argument| input::is_path(argument));
     let documents = files.into_iter().map(|file| read_argument(file, dims, peaks));
-    let mut documents = documents.collect::<Result<Vec<_>, _>>().map_err(TuningError::Usage)?;
+    let mut documents = documents.collect::<Result<Vec<_>, _>>()?;
     if !others.is_empty() {
         documents.push(Document::of_arguments(Inputs::read(&others, &[])?.rows.into_iter().map(demand)));
     }
@@ -53,17 +53,22 @@ pub fn of_optimized(command: &[OsString], optimized: &Optimized, rows: &[Row]) -
     Document::of_optimized(&command, serde_json::json!(optimized), &optimized.sentences(), rows)
 }
 
-fn read_argument(path: &Path, dims: &[(String, u64)], peaks: Option<&Peaks>) -> Result<Document, String> {
+fn read_argument(path: &Path, dims: &[(String, u64)], peaks: Option<&Peaks>) -> Result<Document, TuningError> {
     Ok(read_file(&input::name_of(path), path, dims, peaks)?.at(path))
 }
 
 /// Reads a trace, a model or a list of problems. `name` stands for the file in the page and in messages.
-pub fn read_file(name: &str, path: &Path, dims: &[(String, u64)], peaks: Option<&Peaks>) -> Result<Document, String> {
+pub fn read_file(
+    name: &str,
+    path: &Path,
+    dims: &[(String, u64)],
+    peaks: Option<&Peaks>,
+) -> Result<Document, TuningError> {
     if kernsmith_program::job::is_job(path) {
-        return Err(format!("{name}: this is a job file, which only `kernsmith tune` and `kernsmith bench` run"));
+        return Err(TuningError::at(name, "this is a job file, which only `kernsmith tune` and `kernsmith bench` run"));
     }
     let title = Path::new(name).file_name().map_or(name.into(), |title| title.to_string_lossy()).into_owned();
-    match input::read_content(name, path, dims).map_err(|error| error.to_string())? {
+    match input::read_content(name, path, dims)? {
         Content::Profile(mut profile) => {
             profile.peaks = peaks.cloned().or(profile.peaks);
             Ok(Document::of_profile(title, &profile))
@@ -73,9 +78,9 @@ pub fn read_file(name: &str, path: &Path, dims: &[(String, u64)], peaks: Option<
 }
 
 /// Reads a CSV, a call log or a list. Only problems, classes and calls are taken, never the libraries that it names.
-pub fn read_list(name: &str, text: &str) -> Result<Document, String> {
+pub fn read_list(name: &str, text: &str) -> Result<Document, TuningError> {
     let mut inputs = Inputs::default();
-    inputs.add_text(name, text).map_err(|error| error.to_string())?;
+    inputs.add_text(name, text)?;
     let untuned = inputs.untuned.iter().map(|it| format!("not tunable: {} ({} calls)", it.what, it.calls));
     let warnings = inputs.warnings.into_iter().chain(untuned).collect();
     Ok(Document::of_list(name.to_owned(), inputs.rows.into_iter().map(demand), warnings))

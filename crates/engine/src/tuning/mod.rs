@@ -17,6 +17,7 @@ mod run;
 mod shard;
 pub mod stored;
 
+use std::fmt::Display;
 use std::path::PathBuf;
 use std::time::Duration;
 use std::{env, io};
@@ -28,7 +29,6 @@ pub use kernsmith_tune::session::{Effort, Event, Observer, Stage};
 use kernsmith_tune::store::StoreError;
 use kernsmith_tune::worker::{self, Launch};
 
-use crate::input::InputError;
 pub use check::{Checked, Verdict, check};
 pub use level::{LevelResult, teams, tune_level};
 pub use libraries::check_vendor_names;
@@ -80,9 +80,14 @@ impl From<StoreError> for TuningError {
     }
 }
 
-impl From<InputError> for TuningError {
-    fn from(error: InputError) -> Self {
-        Self::Usage(error.to_string())
+impl TuningError {
+    /// A fault in an input.
+    pub(crate) fn at(place: impl Display, what: impl Display) -> Self {
+        Self::Usage(format!("{place}: {what}"))
+    }
+
+    pub(crate) fn at_line(file: &str, line: usize, what: impl Display) -> Self {
+        Self::at(format!("{file}, line {line}"), what)
     }
 }
 
