@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use kernsmith_core::{Config, Device, DeviceId, Problem, Space, Value};
+use kernsmith_core::{Config, DeviceId, Problem, Space, Value};
 use kernsmith_engine::tuning::{Origin, backends, stored};
 use kernsmith_files::{Destination, Kind};
 use serde::Serialize;
@@ -60,7 +60,8 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
         return Err(Error::failed(format!("{} has no kernel for {problem}", device.id)));
     };
 
-    let tuned = if args.config.is_empty() { tuned(&canonical, &device, &space, globals)? } else { None };
+    let plans = args.config.is_empty().then(|| stored::plans(globals.store.as_deref())).transpose()?;
+    let tuned = plans.and_then(|plans| stored::winner(&plans, &canonical, &device, &space));
     let (config, origin, description) = match &tuned {
         Some((config, time_us)) => (config.clone(), Some(Origin::Tuned), format!("tuned, {}", output::time(*time_us))),
         None if args.config.is_empty() => {
@@ -90,11 +91,6 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
         output::print_line(format!("\nIn that folder: {} && ./check", export.build))?;
     }
     Ok(Status::Done)
-}
-
-/// The winner that would be served, and its time.
-fn tuned(problem: &Problem, device: &Device, space: &Space, globals: &Globals) -> Result<Option<(Config, f64)>, Error> {
-    Ok(stored::winner(&stored::plans(globals.store.as_deref())?, problem, device, space))
 }
 
 /// A whole configuration as it stands, or else the most promising one with these values.

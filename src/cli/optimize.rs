@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use kernsmith_engine::optimize::{self, Optimized, Request};
+use kernsmith_engine::report::of_optimized;
 
 use super::inputs::parse_time;
 use super::output::{self, print_line};
 use super::preload::{self, Program};
-use super::report::{self, PageFile};
-use super::{Error, Globals, Status, progress};
+
+use super::{Error, Globals, Status, progress, report};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,8 +26,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
-    args.report.iter().try_for_each(|path| Error::unless_file("--report", path))?;
-    let page = args.report.as_deref().map(PageFile::claim).transpose()?;
+    let page = report::claim(args.report.as_deref())?;
     let libraries = preload::libraries()?;
     output::say(
         "kernsmith will run this command several times, and may stop it between two steps. It writes its files each time.",
@@ -50,7 +50,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
         return Ok(Status::Interrupted);
     }
     if let Some(page) = &page {
-        report::write_optimized(page, args.program.words(), &optimized, &rows, &globals.store_path()?)?;
+        report::write(page, &[of_optimized(args.program.words(), &optimized, &rows)], &optimized.tuning, globals)?;
     }
     printed?;
     Ok(Status::Done)

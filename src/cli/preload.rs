@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::Path;
-use std::process::{self, Command, ExitStatus};
+use std::process::{Command, ExitStatus};
 
 use kernsmith_dropin::{Mode, TALLY_VARIABLE, system};
 use kernsmith_engine::launch::Libraries;
@@ -25,9 +25,6 @@ pub struct Program {
     command: Vec<OsString>,
 }
 
-/// A program that is ready to start.
-pub struct Preloaded(pub Command);
-
 /// Finds the drop-in libraries, and warns if one is missing.
 pub fn libraries() -> Result<Libraries, Error> {
     let libraries = Libraries::find()?;
@@ -41,28 +38,16 @@ impl Program {
     }
 
     /// Finds the libraries, and sets up the program's environment.
-    pub fn preload(&self, mode: Mode, globals: &Globals) -> Result<Preloaded, Error> {
-        Ok(Preloaded(libraries()?.command(&self.command, mode, globals.store.as_deref())?))
+    pub fn preload(&self, mode: Mode, globals: &Globals) -> Result<Command, Error> {
+        Ok(libraries()?.command(&self.command, mode, globals.store.as_deref())?)
     }
 }
 
-impl Preloaded {
-    /// Runs the program to its end, counting its calls in a folder. If it cannot start, this says so, and gives the
-    /// status that a shell would.
-    pub fn run(mut self, tally: Option<&Path>) -> Result<ExitStatus, NotStarted> {
-        self.0.envs(tally.map(|folder| (TALLY_VARIABLE, folder)));
-        system::supervise(&mut self.0).map_err(|error| {
-            output::error(format!("cannot run {}: {error}", self.0.get_program().display()));
-            NotStarted(if error.kind() == ErrorKind::NotFound { 127 } else { 126 })
-        })
-    }
-}
-
-/// A program that could not be started.
-pub struct NotStarted(i32);
-
-impl NotStarted {
-    pub fn exit(self) -> ! {
-        process::exit(self.0)
-    }
+/// Runs a program to its end, counting its calls in a folder. If it cannot start, this says so, and gives the status
+/// that a shell would.
+pub fn run(mut program: Command, tally: Option<&Path>) -> Result<ExitStatus, i32> {
+    system::supervise(program.envs(tally.map(|folder| (TALLY_VARIABLE, folder)))).map_err(|error| {
+        output::error(format!("cannot run {}: {error}", program.get_program().display()));
+        if error.kind() == ErrorKind::NotFound { 127 } else { 126 }
+    })
 }

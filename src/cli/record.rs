@@ -6,7 +6,7 @@ use kernsmith_dropin::{Mode, system};
 use kernsmith_engine::record::{Log, Recording};
 
 use super::output::{self, counted};
-use super::preload::{NOTHING_INTERCEPTED, Program};
+use super::preload::{self, NOTHING_INTERCEPTED, Program};
 use super::{Error, Globals, Status, unpack};
 
 #[derive(clap::Args)]
@@ -29,11 +29,11 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
     let recording = Recording::join(&args.output, args.append);
     let recording = recording.map_err(|error| Error::bad_input(unwritable(error)))?;
 
-    let python = unpack::install(&mut program.0, globals, Mode::Record);
-    let status = recording.during(|folder| program.run(Some(folder)));
+    let python = unpack::install(&mut program, globals, Mode::Record);
+    let status = recording.during(|folder| preload::run(program, Some(folder)));
     drop(python);
     let log = recording.leave(status.is_ok());
-    let status = status.unwrap_or_else(|not_started| not_started.exit());
+    let status = status.unwrap_or_else(|code| std::process::exit(code));
     match log {
         Ok(None) => output::say(NOTHING_INTERCEPTED),
         Ok(Some(log)) => output::say(format!("kernsmith: {name} holds {}", describe(&log))),

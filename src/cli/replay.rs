@@ -24,19 +24,11 @@ pub struct Args {
     #[arg(long, default_value = "1", value_name = "N")]
     runs: NonZeroUsize,
     /// How configurations are chosen
-    #[arg(long, value_enum, default_value_t = StrategyName::Model)]
-    strategy: StrategyName,
+    #[arg(long, value_enum, default_value = "model")]
+    strategy: Strategy,
     /// How many configurations the model proposes before it hears of any
     #[arg(long, default_value = "1", value_name = "N")]
     batch: NonZeroUsize,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum StrategyName {
-    /// The search that `tune` uses
-    Model,
-    /// Uniformly at random, as a yardstick
-    Random,
 }
 
 pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
@@ -52,9 +44,9 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
         let rows = counted(recording.repeats(), "row");
         output::warn(format!("an earlier configuration comes again in {rows}; its fastest time counts"));
     }
-    let strategy = if args.strategy == StrategyName::Model { Strategy::Model } else { Strategy::Random };
+    let Args { strategy, seed, .. } = args;
     let [evaluations, runs, batch] = [args.evaluations, args.runs, args.batch].map(NonZeroUsize::get);
-    let runs = Runs { strategy, evaluations, seed: args.seed, runs, batch };
+    let runs = Runs { strategy, evaluations, seed, runs, batch };
     let report = recording.replay(runs);
     if globals.json {
         output::print_json(&report)?;

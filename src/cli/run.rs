@@ -12,7 +12,7 @@ use kernsmith_engine::record::rows_that_matter;
 use kernsmith_gpu::cuda;
 
 use super::output::{self, counted};
-use super::preload::{NOTHING_INTERCEPTED, Program};
+use super::preload::{self, NOTHING_INTERCEPTED, Program};
 use super::{Error, Globals, Status, unpack};
 
 #[derive(clap::Args)]
@@ -40,14 +40,14 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
     if args.require_plans {
         check_plans(Location::find(globals.store.as_deref())).map_err(required)?;
     }
-    let changes = unpack::install(&mut program.0, globals, mode);
+    let changes = unpack::install(&mut program, globals, mode);
     let folder = tally_folder();
     let tally = folder.as_ref().map(|folder| folder.path());
-    let status = program.run(tally);
+    let status = preload::run(program, tally);
     let rows = tally.filter(|folder| tally::is_complete(folder)).and_then(|folder| tally::read_totals(folder).ok());
     let changed = tally.map(kernsmith_torch::applied).unwrap_or_default();
     drop((folder, changes));
-    let status = status.unwrap_or_else(|not_started| not_started.exit());
+    let status = status.unwrap_or_else(|code| std::process::exit(code));
 
     if !changed.is_empty() {
         output::say(format!("kernsmith: changed {}", Vec::from_iter(changed.clone()).join("; ")));

@@ -23,7 +23,7 @@ pub struct Args {
     second: Option<String>,
     /// How distance is measured
     #[arg(long, value_enum, default_value = "standardised")]
-    metric: MetricName,
+    metric: Metric,
     /// How many neighbours to list for each function
     #[arg(long, value_name = "N", default_value = "5")]
     top: NonZero<usize>,
@@ -34,19 +34,10 @@ pub struct Args {
     sources: SourceArgs,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum MetricName {
-    /// Every feature weighs alike
-    #[value(alias = "standardized")]
-    Standardised,
-    /// The original distance of Collective Knowledge
-    Milepost,
-}
-
 pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
     let (store, programs) = args.sources.stored(globals)?;
-    let metric = if args.metric == MetricName::Milepost { Metric::Milepost } else { Metric::Standardised };
-    let (comparer, first) = (Comparer { metric, mix_extractors: args.mix_extractors }, args.read(&args.first, &store)?);
+    let Args { metric, mix_extractors, .. } = args;
+    let (comparer, first) = (Comparer { metric, mix_extractors }, args.read(&args.first, &store)?);
     let Some(second) = &args.second else {
         let found = progress::hear(|it| comparer.neighbourhoods(&first, (&store, &programs), args.top.get(), it))?;
         match globals.json {

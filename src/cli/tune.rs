@@ -6,6 +6,7 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use kernsmith_engine::report::of_run;
 use kernsmith_engine::slurm::{self, Cluster};
 use kernsmith_engine::tuning::{self, Effort};
 use kernsmith_tune::learn::Levels;
@@ -71,8 +72,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
         (Some(levels), None) => return level::run(levels, args.inputs.shard, &target, &effort, globals),
         (None, _) => {}
     }
-    let claim = |path| Error::unless_file("--report", path).and_then(|()| report::PageFile::claim(path));
-    let page = args.report.as_deref().map(claim).transpose()?;
+    let page = report::claim(args.report.as_deref())?;
     let inputs = args.inputs.read()?;
     let results = match &cluster {
         Some(_) if !inputs.jobs.is_empty() => {
@@ -84,7 +84,12 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
     // Neither a closed pipe nor a page that cannot be written may cost the other output.
     let printed = results::print(&results, &inputs, (), globals);
     if let Some(page) = &page {
-        report::write_run(page, &args.inputs, &inputs.rows, &results, &globals.store_path()?)?;
+        report::write(
+            page,
+            &of_run(&args.inputs.inputs, &args.inputs.dims.dim, &inputs.rows, &results),
+            &results,
+            globals,
+        )?;
     }
     printed?;
     if results.interrupted {

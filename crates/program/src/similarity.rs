@@ -5,13 +5,14 @@ use serde::Serialize;
 use crate::features::{COUNT, Function, INSTRUCTIONS, meanings};
 
 /// A way to measure distance.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Metric {
-    /// The root mean square difference of the features' standard scores.
+    /// The root mean square difference of the features' standard scores, in which all weigh alike
     #[default]
+    #[value(alias = "standardized")]
     Standardised,
-    /// Collective Knowledge's distance. Its three unscaled means outweigh its 52 other features.
+    /// Collective Knowledge's distance, whose three unscaled means outweigh its 52 other features
     Milepost,
 }
 

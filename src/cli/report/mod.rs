@@ -3,20 +3,18 @@
 mod page_file;
 
 use std::collections::HashSet;
-use std::ffi::OsString;
+
 use std::path::{Path, PathBuf};
 
-use kernsmith_engine::input::Row;
-use kernsmith_engine::optimize::Optimized;
 use kernsmith_engine::report::{self, archive::Archive};
 use kernsmith_engine::tuning::Results;
 use kernsmith_report::{Document, Report, Tuned};
 use kernsmith_workload::Peaks;
 use serde_json::json;
 
-use super::inputs::{Dims, InputArgs};
+use super::inputs::Dims;
 use super::{Error, Globals, Status, output};
-pub use page_file::PageFile;
+use page_file::PageFile;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -51,27 +49,12 @@ pub fn run(args: &Args, globals: &Globals) -> Result<Status, Error> {
 }
 
 /// Writes the report of a run that has ended.
-pub fn write_run(
-    page: &PageFile,
-    args: &InputArgs,
-    rows: &[Row],
-    results: &Results,
-    store: &Path,
-) -> Result<(), Error> {
-    let documents = report::of_run(&args.inputs, &args.dims.dim, rows, results);
-    let results = Archive::open(Some(store))?.results_of_run(results)?;
-    page.write(&Report { documents: &documents, results: &results }.to_html()).map(drop)
+pub fn write(page: &PageFile, documents: &[Document], results: &Results, globals: &Globals) -> Result<(), Error> {
+    let results = Archive::open(globals.store.as_deref())?.results_of_run(results)?;
+    page.write(&Report { documents, results: &results }.to_html()).map(drop)
 }
 
-/// Writes the report of `optimize`.
-pub fn write_optimized(
-    page: &PageFile,
-    command: &[OsString],
-    optimized: &Optimized,
-    rows: &[Row],
-    store: &Path,
-) -> Result<(), Error> {
-    let documents = [report::of_optimized(command, optimized, rows)];
-    let results = Archive::open(Some(store))?.results_of_run(&optimized.tuning)?;
-    page.write(&Report { documents: &documents, results: &results }.to_html()).map(drop)
+/// Claims the file of `--report`, if there is one.
+pub fn claim(path: Option<&Path>) -> Result<Option<PageFile>, Error> {
+    path.map(|path| Error::unless_file("--report", path).and_then(|()| PageFile::claim(path))).transpose()
 }

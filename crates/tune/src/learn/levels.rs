@@ -8,7 +8,7 @@ use kernsmith_core::problem::LEVEL_CLASSES;
 use kernsmith_core::{Device, DeviceKind, Problem};
 
 /// How thoroughly a class of operations is tuned. Each level's problems include those of the one below.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Level {
     /// About a minute on two cores, for all classes.
     Simple,
@@ -16,19 +16,6 @@ pub enum Level {
     Intermediate,
     /// About an hour.
     Full,
-}
-
-impl FromStr for Level {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.trim().to_ascii_lowercase().as_str() {
-            "simple" => Ok(Self::Simple),
-            "intermediate" => Ok(Self::Intermediate),
-            "full" => Ok(Self::Full),
-            _ => Err(format!("expected simple, intermediate or full, found {text:?}")),
-        }
-    }
 }
 
 /// A level for each of BLAS 1, 2 and 3, written as `full` or `blas1=simple,blas3=full`. A class not named is left out.
@@ -52,7 +39,8 @@ impl FromStr for Levels {
                     )
                 }
             };
-            if slot.replace(level.parse()?).is_some() {
+            let unknown = |_| format!("expected simple, intermediate or full, found {level:?}");
+            if slot.replace(clap::ValueEnum::from_str(level.trim(), true).map_err(unknown)?).is_some() {
                 return Err(format!("{part:?} gives a second level for the same class"));
             }
         }

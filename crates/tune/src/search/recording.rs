@@ -32,12 +32,12 @@ pub(super) struct Table {
 }
 
 /// How a replay chooses configurations.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Strategy {
-    /// By [`Search`].
+    /// The search that `tune` uses
     Model,
-    /// Uniformly and without repeats: the yardstick.
+    /// Uniformly at random, as a yardstick
     Random,
 }
 
