@@ -4,6 +4,7 @@ use std::num::NonZero;
 use std::time::Duration;
 
 use kernsmith_core::conformance::Suite;
+use kernsmith_core::problem::fused;
 use kernsmith_core::{Config, DType, Value};
 use kernsmith_engine::selftest::{self, Selection};
 use kernsmith_engine::tuning::backends;
@@ -52,8 +53,8 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
         Suite { seed: args.seed, cases: args.cases as usize, dtypes: args.dtype, max_size: args.max_size.into() };
     let family = args.kernel.as_deref().map(|name| (Config::FAMILY_KEY.to_owned(), name.into()));
     let fixes = family.into_iter().chain(args.fix).collect();
-    let named = args.op.as_deref().or(args.formulas.then_some(Suite::FORMULAS));
-    let is_wanted = |group: &&str| named.map_or(*group != Suite::FORMULAS, |named| *group == named);
+    let named = args.op.as_deref().or(args.formulas.then_some(fused::GROUP));
+    let is_wanted = |group: &&str| named.map_or(*group != fused::GROUP, |named| *group == named);
     let groups = Suite::groups().into_iter().filter(is_wanted).collect();
     let (cases, left_out) = Selection { suite, groups, fixes }.cases_for(&device)?;
     let (model, count) = (output::model(&device.model, device.threads), counted(cases.len(), "case"));
@@ -62,7 +63,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
 
     let findings =
         progress::listen(|observer| selftest::run(device, &cases, args.deadline, &globals.target(), observer))?;
-    let status = match findings.violations[..] {
+    let status = match findings.report.violations[..] {
         _ if progress::is_interrupted() => Status::Interrupted,
         [] => Status::Done,
         _ => Status::Failed,
@@ -71,12 +72,12 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
     if globals.json {
         output::print_json(&findings)?;
     } else {
-        let rows = findings.passed.iter().map(|(family, count)| vec![family.clone(), count.to_string()]);
+        let rows = findings.report.passed.iter().map(|(family, count)| vec![family.clone(), count.to_string()]);
         output::print_table(&["kernel", ">configurations passed"], rows)?;
         output::print_line(format!(
             "\n{}, {}",
             counted(findings.cases, "case"),
-            counted(findings.violations.len(), "violation")
+            counted(findings.report.violations.len(), "violation")
         ))?;
     }
     Ok(status)

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use fastrand::Rng;
+use serde::{Deserialize, Serialize};
 
 use crate::measure::{self, Terms};
 use crate::problem::OPERATIONS;
@@ -24,7 +25,7 @@ pub struct Suite {
 }
 
 /// One problem, with the default configuration and a random one of each family.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Case {
     /// Reproduces the case.
     pub seed: u64,
@@ -35,7 +36,7 @@ pub struct Case {
 }
 
 /// A check that failed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Violation {
     /// The case's seed.
     pub seed: u64,
@@ -44,18 +45,19 @@ pub struct Violation {
     /// The configuration, unless the problem itself could not be set up.
     pub config: Option<Config>,
     /// What went wrong.
+    #[serde(flatten)]
     pub failure: Failure,
 }
 
 impl fmt::Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let config = self.config.as_ref().map_or_else(|| "no configuration".to_owned(), Config::to_string);
-        write!(f, "seed {}: {} with {config}: {}", self.seed, self.problem, self.failure)
+        let config = self.config.as_ref().map_or_else(String::new, |config| format!(" with {config}"));
+        write!(f, "seed {}: {}{config}: {}", self.seed, self.problem, self.failure)
     }
 }
 
 /// What a run of the suite found.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Report {
     /// How many configurations of each family passed.
     pub passed: BTreeMap<String, usize>,
@@ -64,26 +66,15 @@ pub struct Report {
 }
 
 impl Suite {
-    /// The group of matrix products.
-    pub const PRODUCTS: &str = "products";
-    /// The group of the operations that lower to formulas.
-    pub const FORMULAS: &str = "formulas";
-
     /// Every group of operations that has cases.
     pub fn groups() -> BTreeSet<&'static str> {
         OPERATIONS.iter().filter(|op| op.draw.is_some()).map(|op| op.group).collect()
     }
 
-    /// Runs the suite on products. `space_of` is the back end's function from problem to space.
-    pub fn run(&self, backend: &mut dyn Backend, space_of: &dyn Fn(&Problem) -> Space) -> Report {
+    /// Runs a group's cases. `space_of` is the back end's function from problem to space.
+    pub fn run(&self, group: &str, backend: &mut dyn Backend, space_of: &dyn Fn(&Problem) -> Space) -> Report {
         let kind = backend.device().id.kind();
-        Self::run_cases(&self.cases(&|problem| problem.canonical(kind), space_of), backend)
-    }
-
-    /// Runs the suite on the operations that lower to formulas instead.
-    pub fn run_formulas(&self, backend: &mut dyn Backend, space_of: &dyn Fn(&Problem) -> Space) -> Report {
-        let kind = backend.device().id.kind();
-        Self::run_cases(&self.formula_cases(&|problem| problem.canonical(kind), space_of), backend)
+        Self::run_cases(&self.cases_of(group, &|problem| problem.canonical(kind), space_of), backend)
     }
 
     /// Runs cases until all are done or one crashes.
@@ -99,20 +90,6 @@ impl Suite {
             }
         }
         report
-    }
-
-    /// The suite's cases.
-    pub fn cases(&self, canonical: &dyn Fn(Problem) -> Problem, space_of: &dyn Fn(&Problem) -> Space) -> Vec<Case> {
-        self.cases_of(Self::PRODUCTS, canonical, space_of)
-    }
-
-    /// The cases of [`Suite::run_formulas`].
-    pub fn formula_cases(
-        &self,
-        canonical: &dyn Fn(Problem) -> Problem,
-        space_of: &dyn Fn(&Problem) -> Space,
-    ) -> Vec<Case> {
-        self.cases_of(Self::FORMULAS, canonical, space_of)
     }
 
     /// The cases of one of the [groups](Suite::groups). Seeds take its operations in turn.

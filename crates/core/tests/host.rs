@@ -38,7 +38,7 @@ fn triple_loop(gemm: &Gemm, trial: &Trial) -> Vec<f64> {
 #[test]
 fn the_reference_agrees_with_a_triple_loop() {
     let suite = Suite { seed: 0, cases: 150, dtypes: DType::ALL.to_vec(), max_size: 14 };
-    for case in suite.cases(&|problem| problem, &|_| Space::default()) {
+    for case in suite.cases_of(Gemm::GROUP, &|problem| problem, &|_| Space::default()) {
         let gemm = case.problem.as_gemm().unwrap();
         for (data, alpha) in
             [(Data::Integers, 2.0), (Data::Random, 0.75), (Data::NonFinite, -1.5), (Data::NonFinite, 0.0)]

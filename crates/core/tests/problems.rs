@@ -19,7 +19,7 @@ fn same_work(one: &str, other: &str) -> bool {
 #[test]
 fn what_is_printed_parses_back() {
     let suite = Suite { seed: 0, cases: 2000, dtypes: DType::ALL.to_vec(), max_size: 100 };
-    for case in suite.cases(&|problem| problem, &|_| Space::default()) {
+    for case in suite.cases_of(kernsmith_core::Gemm::GROUP, &|problem| problem, &|_| Space::default()) {
         assert_eq!(problem(&case.problem.to_string()), case.problem);
         let canonical = case.problem.canonical(DeviceKind::Cpu);
         assert_eq!(problem(&canonical.to_string()), canonical);

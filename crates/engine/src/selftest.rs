@@ -1,11 +1,10 @@
 //! The conformance suite in a worker, on a machine that needs no cargo.
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use kernsmith_core::conformance::{Case, Suite};
-use kernsmith_core::{Config, DType, Device, DeviceId, Failure, Problem, Space, Value};
+use kernsmith_core::conformance::{Case, Report, Suite, Violation};
+use kernsmith_core::{DType, Device, DeviceId, Problem, Space, Value};
 use kernsmith_tune::worker::{Clock, Halt, Setup, Worker};
 use serde::Serialize;
 
@@ -28,20 +27,9 @@ pub struct Findings {
     pub device: DeviceId,
     /// How many ran.
     pub cases: usize,
-    /// How many configurations of each family passed.
-    pub passed: BTreeMap<String, usize>,
-    /// Those that failed.
-    pub violations: Vec<Violation>,
-}
-
-/// A case that failed, with the configuration to blame if there is one.
-#[derive(Serialize)]
-pub struct Violation {
-    seed: u64,
-    problem: Problem,
-    config: Option<Config>,
+    /// What passed, and what did not.
     #[serde(flatten)]
-    failure: Failure,
+    pub report: Report,
 }
 
 /// Runs cases until all are done or the run is cancelled. One that outlasts the deadline has hung.
@@ -52,7 +40,7 @@ pub fn run(
     target: &Target,
     observer: &Observer,
 ) -> Result<Findings, TuningError> {
-    let mut findings = Findings { device: device.id, cases: 0, passed: BTreeMap::new(), violations: Vec::new() };
+    let mut findings = Findings { device: device.id, cases: 0, report: Report::default() };
     let clock = Rc::new(Clock::start(observer.cancel.clone()));
     let mut worker = Worker::new(target.launch(), Setup { device, vendor: None, job: None }, clock);
     match findings.gather(&mut worker, cases, deadline, observer) {
@@ -123,21 +111,23 @@ impl Findings {
         observer: &Observer,
     ) -> Result<(), Halt> {
         let Err(failure) = worker.conform(case, deadline)? else {
-            case.configs.iter().for_each(|config| *self.passed.entry(config.family().to_owned()).or_default() += 1);
+            case.configs
+                .iter()
+                .for_each(|config| *self.report.passed.entry(config.family().to_owned()).or_default() += 1);
             return Ok(());
         };
         // A case runs whole, to share its references. To name the culprit, its configurations then run one by one.
-        let known = self.violations.len();
+        let known = self.report.violations.len();
         if case.configs.len() > 1 {
             for config in &case.configs {
                 self.run_case(worker, &Case { configs: vec![config.clone()], ..case.clone() }, deadline, observer)?;
             }
         }
-        if self.violations.len() == known {
+        if self.report.violations.len() == known {
             let config = case.configs.first().filter(|_| case.configs.len() == 1).cloned();
-            let culprit = config.as_ref().map_or_else(String::new, |config| format!(" with {config}"));
-            observer.note(&format!("seed {}: {}{culprit}: {failure}", case.seed, case.problem));
-            self.violations.push(Violation { seed: case.seed, problem: case.problem.clone(), config, failure });
+            let violation = Violation { seed: case.seed, problem: case.problem.clone(), config, failure };
+            observer.note(&violation.to_string());
+            self.report.violations.push(violation);
         }
         Ok(())
     }

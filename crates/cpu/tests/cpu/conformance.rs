@@ -6,7 +6,8 @@ use kernsmith_core::{DType, Device, DeviceKind, Hardware, Problem};
 
 fn conforms(device: &Device, suite: &Suite) {
     let mut backend = kernsmith_cpu::backend(device, None).unwrap();
-    let report = suite.run(&mut *backend, &|problem| kernsmith_cpu::space(problem, device));
+    let report =
+        suite.run(kernsmith_core::Gemm::GROUP, &mut *backend, &|problem| kernsmith_cpu::space(problem, device));
     let violations: Vec<_> = report.violations.iter().take(10).map(ToString::to_string).collect();
     assert!(violations.is_empty(), "on {}:\n{}", device.model, violations.join("\n"));
     assert_eq!(report.passed.keys().collect::<Vec<_>>(), ["dot", "outer"]);

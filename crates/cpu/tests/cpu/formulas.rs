@@ -10,7 +10,9 @@ fn every_instruction_set_conforms() {
     for (index, device) in kernsmith_cpu::instruction_sets(3).iter().enumerate() {
         let suite = Suite { seed: 2400 * index as u64, cases: 120, dtypes: DType::ALL.to_vec(), max_size: 40 };
         let mut backend = kernsmith_cpu::backend(device, None).unwrap();
-        let report = suite.run_formulas(&mut *backend, &|problem| kernsmith_cpu::space(problem, device));
+        let report = suite.run(kernsmith_core::problem::fused::GROUP, &mut *backend, &|problem| {
+            kernsmith_cpu::space(problem, device)
+        });
         let violations: Vec<_> = report.violations.iter().take(10).map(ToString::to_string).collect();
         assert!(violations.is_empty(), "on {}:\n{}", device.model, violations.join("\n"));
         assert!(["blocks", "direct", "dot", "outer"].iter().all(|family| report.passed.contains_key(*family)));

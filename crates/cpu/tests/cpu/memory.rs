@@ -67,7 +67,9 @@ fn nothing_is_read_past_an_operand() {
     for device in kernsmith_cpu::instruction_sets(2) {
         let suite = Suite { seed: 5_000, cases: 100, dtypes: DType::ALL.to_vec(), max_size: 40 };
         let space_of = |problem: &_| kernsmith_cpu::space(problem, &device);
-        for case in suite.cases(&|problem| problem.canonical(DeviceKind::Cpu), &space_of) {
+        for case in
+            suite.cases_of(kernsmith_core::Gemm::GROUP, &|problem| problem.canonical(DeviceKind::Cpu), &space_of)
+        {
             let gemm = case.problem.as_gemm().unwrap();
             let [a, b] = [gemm.a(), gemm.b()].map(|layout| Fenced::new(layout.span() * gemm.dtype.bytes()));
             let c_bytes = gemm.c().span() * gemm.out.bytes();

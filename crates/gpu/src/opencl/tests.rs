@@ -43,7 +43,7 @@ fn the_reference_agrees_with_f64_on_the_host() {
     assert_reference_agrees(
         &mut backend,
         &Suite { seed: 2, cases: 40, dtypes: DType::ALL.to_vec(), max_size: 100 },
-        Suite::PRODUCTS,
+        kernsmith_core::Gemm::GROUP,
     );
 }
 

@@ -11,7 +11,9 @@ fn conforms() {
     let Some(device) = device() else { return };
     let suite = Suite { seed: 0, cases: cases(24), dtypes: DType::ALL.into(), max_size: 60 };
     let mut backend = opencl::backend(&device, None).unwrap();
-    assert_clean(&suite.run_formulas(&mut *backend, &|problem| opencl::space(problem, &device)));
+    assert_clean(
+        &suite.run(kernsmith_core::problem::fused::GROUP, &mut *backend, &|problem| opencl::space(problem, &device)),
+    );
 }
 
 fn verify_default(text: &str) {

@@ -47,7 +47,7 @@ fn assert_clean(report: &Report) {
 
 fn conform(suite: &Suite, device: &Device) {
     let mut backend = opencl::backend(device, None).unwrap();
-    assert_clean(&suite.run(&mut *backend, &|problem| opencl::space(problem, device)));
+    assert_clean(&suite.run(kernsmith_core::Gemm::GROUP, &mut *backend, &|problem| opencl::space(problem, device)));
 }
 
 /// Verifies every way in which CLBlast computes these problems.

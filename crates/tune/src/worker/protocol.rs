@@ -4,6 +4,7 @@ use std::io::{self, Read, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use kernsmith_core::conformance::Case;
 use kernsmith_core::measure::{Terms, Turn};
 use kernsmith_core::{Candidate, Config, Device, Problem, Vendor};
 use serde::{Deserialize, Serialize};
@@ -59,8 +60,8 @@ pub(super) enum Request {
     Verify(Candidate, Terms),
     /// Microseconds, `f64`.
     Sample(Candidate, Turn),
-    /// `()`, if the configurations all pass the conformance case of this seed.
-    Conform { seed: u64, problem: Problem, configs: Vec<Config> },
+    /// `()`, if all its configurations pass.
+    Conform(Case),
 }
 
 pub(super) fn write_frame(writer: &mut impl Write, message: &impl Serialize) -> io::Result<()> {

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::mpsc;
 use std::{iter, slice, thread};
 
-use kernsmith_core::conformance::{Case, Report};
+use kernsmith_core::conformance::Report;
 use kernsmith_core::{Backend, Failure, FailureKind, Problem, measure};
 
 use super::protocol::{GREETING, Request, Setup, read_frame, write_frame};
@@ -70,10 +70,10 @@ impl Server {
             Request::Sample(candidate, turn) => {
                 write_frame(out, &problem.and_then(|_| measure::sample(backend, &candidate, turn)))
             }
-            Request::Conform { seed, problem, configs } => {
+            Request::Conform(case) => {
                 let mut report = Report::default();
                 self.problem = None;
-                Case { seed, problem, configs }.run(backend, &mut report);
+                case.run(backend, &mut report);
                 // A crash is always the last violation, and the one that the supervisor must hear of.
                 write_frame(out, &report.violations.pop().map_or(Ok(()), |violation| Err(violation.failure)))
             }

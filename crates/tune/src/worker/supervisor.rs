@@ -133,15 +133,13 @@ impl Worker {
 
     /// Runs one case of the conformance suite, and gives its last failure.
     pub fn conform(&mut self, case: &Case, deadline: Duration) -> Answer<()> {
-        let request =
-            Request::Conform { seed: case.seed, problem: case.problem.clone(), configs: case.configs.clone() };
         self.retrying(|worker| {
             succeed!(worker.ensure_started());
             for config in &case.configs {
                 succeed!(worker.ensure_loaded(&case.problem, &Candidate::Generated(config.clone())));
             }
             worker.forget_problem();
-            worker.ask_with_device(&request, deadline)
+            worker.ask_with_device(&Request::Conform(case.clone()), deadline)
         })
     }
 

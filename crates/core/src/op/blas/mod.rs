@@ -24,7 +24,7 @@ pub(crate) const DECLARATION: Declaration = Declaration {
     },
     from_fields: Some(|name, fields| text::parse(Routine::named(name), fields).map(Problem::Blas)),
     draw: Some(|suite, turn, rng| Problem::Blas(edge_cases::draw(suite, turn, rng))),
-    group: crate::conformance::Suite::FORMULAS,
+    group: super::formula::GROUP,
 };
 
 /// A routine. Its operands are listed in their order; alpha is scalar 0 and beta scalar 1.

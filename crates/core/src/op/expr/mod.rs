@@ -19,7 +19,7 @@ pub(crate) const DECLARATION: Declaration = Declaration {
     parse: |_, text, start| parse(text, start).map(Problem::Expr),
     from_fields: Some(|_, fields| from_fields(fields).map(Problem::Expr)),
     draw: Some(|suite, turn, rng| Problem::Expr(edge_cases::draw(suite, turn, rng))),
-    group: crate::conformance::Suite::FORMULAS,
+    group: super::formula::GROUP,
 };
 
 /// As in algebra, these are scalars unless they are declared otherwise or the statement has no other input.

@@ -14,6 +14,9 @@ pub use ops::{Binary, Reducer, Unary};
 use super::{Fill, Layout, Operand, Scalars};
 use crate::{DType, Element};
 
+/// The conformance suite's group of the operations that lower to formulas.
+pub const GROUP: &str = "formulas";
+
 /// How an array lies over the grid. As in BLAS, a negative increment walks it from its far end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum ArrayShape {

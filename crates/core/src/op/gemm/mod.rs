@@ -12,7 +12,6 @@ use super::sums::Epilogue;
 use super::{
     Declaration, FULL_ALIGN, Fields, Fill, Layout, Math, Operand, Operation, Order, ProblemError, Scalars, Trans,
 };
-use crate::conformance::Suite;
 use crate::predict::{Outline, Predictable};
 use crate::trial::Bounds;
 use crate::{DType, DeviceKind, Element, Problem, Trial};
@@ -23,7 +22,7 @@ pub(crate) const DECLARATION: Declaration = Declaration {
     parse: |name, text, start| Problem::from_fields(name, Fields::from_text(&text[start..], &["m", "n", "k"])?),
     from_fields: Some(|_, fields| text::parse(fields).map(Problem::Gemm)),
     draw: Some(|suite, _, rng| edge_cases::draw(suite, rng).into()),
-    group: Suite::PRODUCTS,
+    group: Gemm::GROUP,
 };
 
 /// A matrix product, with op(A) of `m`×`k`, op(B) of `k`×`n` and C of `m`×`n`.
@@ -73,6 +72,9 @@ pub struct Gemm {
 }
 
 impl Gemm {
+    /// Its group in the conformance suite.
+    pub const GROUP: &str = "products";
+
     /// The alignment past which no kernel's legality changes.
     pub const FULL_ALIGN: usize = FULL_ALIGN;
 

@@ -26,7 +26,11 @@ fn assert_compiles(source: &str, spec: &CudaSpec) {
 #[test]
 fn every_kind_of_formula_compiles() {
     let functions = Unary::ALL.map(|op| format!("{}(x)", op.name())).join("+");
-    let cases = SUITE(24).formula_cases(&|problem| problem.canonical(DeviceKind::Cuda), &|_| Default::default());
+    let cases = SUITE(24).cases_of(
+        kernsmith_core::problem::fused::GROUP,
+        &|problem| problem.canonical(DeviceKind::Cuda),
+        &|_| Default::default(),
+    );
     let others =
         [format!("expr:9,y={functions}"), format!("expr:9,y=x**{functions},dtype=f64"), "iamax:5000000000".into()];
     for (index, problem) in
@@ -52,7 +56,7 @@ fn the_kernels_of_the_harness_compile() {
 fn formulas_conform_and_cublas_agrees() {
     let Ok(gpu) = devices(None).map(|mut gpus| gpus.remove(0)).map_err(|why| skip(&why)) else { return };
     let mut backend = backend(&gpu, vendors().first()).unwrap();
-    let report = SUITE(120).run_formulas(&mut *backend, &|problem| space(problem, &gpu));
+    let report = SUITE(120).run(kernsmith_core::problem::fused::GROUP, &mut *backend, &|problem| space(problem, &gpu));
     assert!(report.violations.is_empty(), "{:#?}", report.violations);
     assert_eq!(report.passed.keys().collect::<Vec<_>>(), ["map", "reduce"]);
     for text in [

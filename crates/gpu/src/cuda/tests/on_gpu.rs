@@ -4,7 +4,7 @@ use kernsmith_core::conformance::{Case, Suite};
 use kernsmith_core::measure::{self, Terms};
 use kernsmith_core::problem::conv;
 use kernsmith_core::trial::Data;
-use kernsmith_core::{Backend, Candidate, Config, DType, DeviceKind, FailureKind, Problem, Trial};
+use kernsmith_core::{Backend, Candidate, Config, DType, DeviceKind, FailureKind, Gemm, Problem, Trial};
 
 use super::{problem, skip};
 use crate::cuda::{devices, open, space, vendors};
@@ -46,7 +46,7 @@ fn every_family_conforms() {
     let Some((mut backend, _turn)) = gpu() else { return };
     let device = backend.device().clone();
     let suite = Suite { seed: 1, cases: 30, dtypes: DType::ALL.to_vec(), max_size: 400 };
-    let mut report = suite.run(&mut backend, &|problem| space(problem, &device));
+    let mut report = suite.run(Gemm::GROUP, &mut backend, &|problem| space(problem, &device));
     // Random problems seldom suit the family for a few rows.
     for (seed, text) in (0..).zip(["gemm:1x999x1024,dtype=bf16", "gemm:3x130x4104,dtype=f16,beta=1,epilogue=bias"]) {
         let (problem, mut rng) = (problem(&format!("{text},trans=NT")), fastrand::Rng::with_seed(seed));
@@ -79,7 +79,7 @@ fn every_family_of_convolutions_conforms() {
 fn the_reference_agrees_with_f64_on_the_host() {
     let Some((mut backend, _turn)) = gpu() else { return };
     let suite = Suite { seed: 2, cases: 40, dtypes: DType::ALL.to_vec(), max_size: 100 };
-    assert_reference_agrees(&mut backend, &suite, Suite::PRODUCTS);
+    assert_reference_agrees(&mut backend, &suite, Gemm::GROUP);
     assert_reference_agrees(&mut backend, &Suite { cases: 24, max_size: 30, ..suite }, conv::GROUP);
 }
 

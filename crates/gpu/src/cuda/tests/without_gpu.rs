@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use kernsmith_core::conformance::Suite;
 use kernsmith_core::device::CudaSpec;
 use kernsmith_core::problem::conv;
-use kernsmith_core::{Config, DType, Device, DeviceId, DeviceKind, Hardware, Problem};
+use kernsmith_core::{Config, DType, Device, DeviceId, DeviceKind, Gemm, Hardware, Problem};
 
 use super::{compiler, problem};
 use crate::cuda::space;
@@ -50,7 +50,7 @@ fn assert_compile(sources: Vec<(String, Source, u32)>) {
 fn every_problem_has_a_legal_default_on_every_gpu() {
     let suite = Suite { seed: 0, cases: 40, dtypes: DType::ALL.to_vec(), max_size: 3000 };
     let canonical = |problem: Problem| problem.canonical(DeviceKind::Cuda);
-    let random = [Suite::PRODUCTS, conv::GROUP].map(|group| suite.cases_of(group, &canonical, &|_| Default::default()));
+    let random = [Gemm::GROUP, conv::GROUP].map(|group| suite.cases_of(group, &canonical, &|_| Default::default()));
     let huge = ["gemm:1x1x3000000000,dtype=f16", "gemm:3000000000x2x3", "gemm:3x3x3,batch=100000000", "gemm:0x0x0"];
     for problem in random.into_iter().flatten().map(|case| case.problem).chain(huge.map(problem)) {
         for spec in [T4, A100, L4, H100] {
