@@ -4,8 +4,6 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 /// A parameter's value.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Value {
@@ -48,8 +46,7 @@ pub struct ConfigError(pub String);
 /// One point of a space, printed and stored as `kernel=FAMILY,name=value,...` with the names sorted.
 ///
 /// It is plain data: whoever runs one first checks it with [`crate::Space::contains`] or the family's own rule.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Config {
     family: Arc<str>,
     values: Vec<(Arc<str>, Value)>,
@@ -174,16 +171,4 @@ impl FromStr for Config {
     }
 }
 
-impl From<Config> for String {
-    fn from(config: Config) -> Self {
-        config.to_string()
-    }
-}
-
-impl TryFrom<String> for Config {
-    type Error = ConfigError;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        text.parse()
-    }
-}
+crate::text::serde_as_text!(Config);

@@ -23,7 +23,9 @@ mod outcome;
 pub mod plan;
 pub mod predict;
 pub mod problem;
+mod recent;
 mod space;
+mod text;
 pub mod trial;
 
 pub use backend::{Artefact, Backend, Candidate, Digest, Vendor};
@@ -35,5 +37,6 @@ pub use element::Element;
 pub use float_state::FloatState;
 pub use outcome::{Failure, FailureKind, Outcome, Timing};
 pub use problem::{Conv, Epilogue, FULL_ALIGN, Gemm, Layout, Math, Order, Problem, ProblemError, Trans};
+pub use recent::Recent;
 pub use space::{Estimate, Family, Launch, Param, Rules, Space};
 pub use trial::Trial;

@@ -7,8 +7,6 @@ use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
-
 pub use crate::op::blas::{Blas, Routine};
 pub use crate::op::complex::{self, Complex};
 pub use crate::op::conv::{self, Conv};
@@ -26,8 +24,7 @@ use crate::op::{Declaration, blas, expr, fields, gemm, job};
 pub use crate::op::{FULL_ALIGN, Math, Operation, Scalars, formula as fused};
 
 /// One operation at one shape. What it prints parses back to an equal problem, and that text is its stored form.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Problem {
     /// A matrix product, or a strided batch of them.
     Gemm(Gemm),
@@ -146,16 +143,4 @@ impl FromStr for Problem {
     }
 }
 
-impl From<Problem> for String {
-    fn from(problem: Problem) -> Self {
-        problem.to_string()
-    }
-}
-
-impl TryFrom<String> for Problem {
-    type Error = ProblemError;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        text.parse()
-    }
-}
+crate::text::serde_as_text!(Problem);

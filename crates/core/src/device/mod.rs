@@ -28,8 +28,7 @@ pub enum DeviceKind {
 }
 
 /// A device of this machine: `cpu`, `cuda:N` or `opencl:N`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum DeviceId {
     /// The host's processor.
     Cpu,
@@ -75,19 +74,7 @@ impl FromStr for DeviceId {
     }
 }
 
-impl From<DeviceId> for String {
-    fn from(id: DeviceId) -> Self {
-        id.to_string()
-    }
-}
-
-impl TryFrom<String> for DeviceId {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        text.parse()
-    }
-}
+crate::text::serde_as_text!(DeviceId);
 
 /// What a back end's families need to know to lay out a space.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,12 +1,12 @@
 //! What the results of the latest trials must be, kept in device memory.
 
 use kernsmith_core::trial::Tolerance;
-use kernsmith_core::{Failure, Problem, Trial};
+use kernsmith_core::{Failure, Problem, Recent, Trial};
 
 use super::slot::Slot;
 use super::trial::Standard;
 use crate::op::DeviceReference;
-use crate::runtime::recent::Recent;
+
 use crate::runtime::{Enqueue, Frame, Place, Runtime};
 
 /// Each list has an item for each operand that is written.

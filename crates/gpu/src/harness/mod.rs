@@ -13,13 +13,13 @@ use std::cell::RefCell;
 pub(crate) use backend::GpuBackend;
 use expected::Expected;
 use kernsmith_core::problem::Operand;
-use kernsmith_core::{Candidate, Digest, Failure, FailureKind, Problem, Trial};
+use kernsmith_core::{Candidate, Digest, Failure, FailureKind, Problem, Recent, Trial};
 use scratch::Scratch;
 use slot::Slot;
 use trial::Verdict;
 
 use crate::op;
-use crate::runtime::recent::Recent;
+
 use crate::runtime::{Batch, Capacity, Enqueue, Frame, Language, Plan, Runtime, Source};
 
 /// The search alternates between the exact trial and the random one.

@@ -8,7 +8,7 @@ mod machine;
 pub(crate) mod opencl;
 mod plan;
 mod portable;
-pub(crate) mod recent;
+
 mod source;
 
 use std::rc::Rc;

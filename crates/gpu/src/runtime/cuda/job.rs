@@ -4,7 +4,7 @@ use std::ffi::{CString, c_void};
 use std::path::PathBuf;
 
 use kernsmith_core::launcher::{Argument, GUARD_BYTES, KEPT_KERNELS, Launch, Launcher};
-use kernsmith_core::{Device, Failure, FailureKind};
+use kernsmith_core::{Device, Failure, FailureKind, Recent};
 
 use super::architecture;
 use super::context::{Buffer, Context};
@@ -12,7 +12,7 @@ use super::driver::{DevicePointer, cu};
 use super::kernel::{self, Kernel, Module};
 use super::nvrtc::{nvrtc, toolkits};
 use super::timer::Stopwatch;
-use crate::runtime::recent::Recent;
+
 use crate::runtime::{Grid, Runtime};
 
 /// Opens a device for users' kernels.

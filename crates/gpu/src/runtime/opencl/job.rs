@@ -5,7 +5,7 @@ use std::ptr;
 
 use kernsmith_core::device::OpenClMake;
 use kernsmith_core::launcher::{Argument, GUARD_BYTES, KEPT_KERNELS, Launch, Launcher};
-use kernsmith_core::{Device, Failure, FailureKind};
+use kernsmith_core::{Device, Failure, FailureKind, Recent};
 use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
 use opencl3::error_codes::ClError;
 use opencl3::kernel::Kernel;
@@ -14,7 +14,6 @@ use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
 use super::compiler::compile;
 use super::queue::{Queue, faulted, refused, rotation_bytes};
 use crate::runtime::Runtime;
-use crate::runtime::recent::Recent;
 
 /// Opens a device for users' kernels.
 pub fn launcher(device: &Device) -> Result<Box<dyn Launcher>, Failure> {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use kernsmith_core::device::{OpenClMake, OpenClSpec};
-use kernsmith_core::{DType, Device, Failure, FailureKind, Hardware, Limits, Problem};
+use kernsmith_core::{DType, Device, Failure, FailureKind, Hardware, Limits, Problem, Recent};
 use opencl3::command_queue::CommandQueue;
 use opencl3::context::Context;
 use opencl3::error_codes::{self as codes, ClError};
@@ -20,7 +20,7 @@ use opencl3::types::CL_BLOCKING;
 use super::compiler::Compiler;
 use super::devices;
 use crate::runtime::cache::Cache;
-use crate::runtime::recent::Recent;
+
 use crate::runtime::{Address, Arg, Batch, Capacity, Frame, Grid, Language, Launch, Runtime, Source, copies_spanning};
 
 /// Programs that stay loaded, so that the finalists of a race are not built again.

@@ -1,12 +1,11 @@
 //! Runs a C kernel within this process, from a shared library.
 
-use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use kernsmith_core::launcher::{Argument, GUARD_BYTES, KEPT_KERNELS, Launch, Launcher};
-use kernsmith_core::{Failure, FailureKind};
+use kernsmith_core::{Failure, FailureKind, Recent};
 use libloading::Library;
 use tempfile::TempDir;
 
@@ -20,22 +19,20 @@ const ALIGNMENT: usize = 64;
 type Call = unsafe extern "C" fn(*const *mut c_void);
 
 pub(super) struct Native {
+    builder: Builder,
+    memory: Vec<Memory>,
+    /// The loaded kernel is the latest.
+    built: Recent<Launch, (Call, Library)>,
+}
+
+struct Builder {
     /// The compiler and the flags that every build starts with.
     command: Vec<String>,
     is_cpp: bool,
     folder: PathBuf,
     timeout: Duration,
-    memory: Vec<Memory>,
-    /// The loaded kernel is the last.
-    built: VecDeque<Built>,
     builds: usize,
     scratch: TempDir,
-}
-
-struct Built {
-    flags: Vec<String>,
-    call: Call,
-    _library: Library,
 }
 
 struct Memory {
@@ -91,19 +88,15 @@ impl Native {
             [&job.compiler, "-O3", "-shared", "-fPIC", "-fvisibility=hidden", &call].into_iter().chain(strict);
 
         std::fs::write(scratch.path().join("call.c"), include_str!("call.c")).map_err(surroundings)?;
-        Ok(Self {
-            command: command.map(str::to_owned).collect(),
-            folder: setting.folder.clone(),
-            timeout: setting.timeout,
-            memory: Vec::new(),
-            built: VecDeque::new(),
-            builds: 0,
-            is_cpp: job.is_cpp,
-            scratch,
-        })
+        let (command, is_cpp) = (command.map(str::to_owned).collect(), job.is_cpp);
+        let builder =
+            Builder { command, is_cpp, folder: setting.folder.clone(), timeout: setting.timeout, builds: 0, scratch };
+        Ok(Self { builder, memory: Vec::new(), built: Recent::new(KEPT_KERNELS) })
     }
+}
 
-    fn build(&mut self, launch: &Launch) -> Result<Built, Failure> {
+impl Builder {
+    fn build(&mut self, launch: &Launch) -> Result<(Call, Library), Failure> {
         // The loader knows a library by its path, so no path is used twice.
         self.builds += 1;
         let path = self.scratch.path().join(libloading::library_filename(format!("kernel{}", self.builds)));
@@ -124,7 +117,7 @@ impl Native {
         let call = *unsafe { library.get::<Call>(b"kernsmith_call") }.map_err(unloadable)?;
         // Only Windows refuses while it is loaded, and there it goes with the folder.
         _ = std::fs::remove_file(path);
-        Ok(Built { flags: launch.flags.clone(), call, _library: library })
+        Ok((call, library))
     }
 }
 
@@ -135,22 +128,16 @@ impl Launcher for Native {
     }
 
     fn load(&mut self, launch: &Launch) -> Result<(), Failure> {
-        let known = self.built.iter().position(|built| built.flags == launch.flags);
-        let built = known.and_then(|index| self.built.remove(index)).map_or_else(|| self.build(launch), Ok)?;
-        self.built.push_back(built);
-        if self.built.len() > KEPT_KERNELS {
-            self.built.pop_front();
-        }
-        Ok(())
+        self.built.select(launch, || self.builder.build(launch)).map(drop)
     }
 
     fn run(&mut self) -> Result<f64, Failure> {
-        let built = self.built.back().ok_or_else(|| FailureKind::Build.because("no kernel is loaded"))?;
+        let (_, (call, _)) = self.built.latest().ok_or_else(|| FailureKind::Build.because("no kernel is loaded"))?;
         let pointers: Vec<_> = self.memory.iter_mut().map(Memory::restore).collect();
         let started = Instant::now();
         // SAFETY: there is one live, aligned pointer for each argument of the call that was compiled. What the user's
         // function does with them is the worker's risk.
-        unsafe { (built.call)(pointers.as_ptr()) };
+        unsafe { call(pointers.as_ptr()) };
         Ok(started.elapsed().as_secs_f64() * 1e6)
     }
 

@@ -3,13 +3,15 @@
 use std::borrow::Borrow;
 use std::collections::VecDeque;
 
-pub(crate) struct Recent<K, V> {
+/// The values of the keys that were used last.
+pub struct Recent<K, V> {
     /// The latest is the first.
     entries: VecDeque<(K, V)>,
     room: usize,
 }
 
 impl<K, V> Recent<K, V> {
+    /// An empty one, with room for this many.
     pub fn new(room: usize) -> Self {
         Self { entries: VecDeque::new(), room }
     }
@@ -33,14 +35,17 @@ impl<K, V> Recent<K, V> {
         Ok(&self.entries[0].1)
     }
 
+    /// The entry that was selected last.
     pub fn latest(&self) -> Option<&(K, V)> {
         self.entries.front()
     }
 
+    /// Forgets all others.
     pub fn keep_latest(&mut self) {
         self.entries.truncate(1);
     }
 
+    /// Forgets all.
     pub fn clear(&mut self) {
         self.entries.clear();
     }
