@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use kernsmith_core::device::{Bandwidth, Peak};
 use kernsmith_core::host::{Buffer, Poison};
-use kernsmith_core::{DType, Failure, Gemm, Limits, Math};
+use kernsmith_core::{DType, FULL_ALIGN, Failure, Limits, Math};
 use kernsmith_tiles::{Kernels, PEAK_CHAINS, Precision};
 
 use crate::device::Processor;
@@ -54,7 +54,7 @@ fn flops(kernels: &Kernels) -> f64 {
 /// The bytes a second that this many threads read, each from `bytes` of its own.
 fn bandwidth(kernels: &Kernels, bytes: usize, threads: usize) -> Result<f64, Failure> {
     let bytes = bytes.next_multiple_of(4096);
-    let buffer = Buffer::new(bytes * threads, Gemm::FULL_ALIGN, Poison::SCRATCH)?;
+    let buffer = Buffer::new(bytes * threads, FULL_ALIGN, Poison::SCRATCH)?;
     let (memory, passes) = (buffer.bytes(), (8usize << 20).div_ceil(bytes));
     let read = |thread: usize| {
         for _ in 0..passes {

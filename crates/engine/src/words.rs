@@ -15,7 +15,7 @@ pub fn time(microseconds: f64) -> String {
 
 /// One of a problem's times, which for a job that minimises size hold bytes.
 pub fn cost(problem: &Problem, cost: f64) -> String {
-    if matches!(problem, Problem::Job(job) if job.is_of_size) { format!("{cost} B") } else { time(cost) }
+    if problem.is_of_size() { format!("{cost} B") } else { time(cost) }
 }
 
 /// A count with its noun, which must form its plural with an s.

@@ -119,6 +119,21 @@ pub trait Operation: Display {
         false
     }
 
+    /// Whether it runs a user's own code, whose arithmetic is not known, and which no library serves.
+    fn is_users_own(&self) -> bool {
+        false
+    }
+
+    /// Whether its measurements are bytes, and not microseconds.
+    fn is_of_size(&self) -> bool {
+        false
+    }
+
+    /// What an earlier run must have measured for the two to be compared, on any kind of device.
+    fn comparable(&self) -> Problem {
+        self.canonical(DeviceKind::OpenCl)
+    }
+
     /// The formula, if the operation lowers to one. It then needs no kernels of its own.
     fn fused(&self) -> Option<formula::Fused> {
         None

@@ -112,7 +112,7 @@ impl Engine for Tuner {
 /// A job runs commands of its author's choosing, which nothing that arrives over HTTP may do.
 fn without_jobs(read: Result<Document, TuningError>) -> Result<Document, String> {
     let document = read.map_err(|error| error.to_string())?;
-    if document.problems().any(|demand| matches!(demand.problem, Problem::Job(_))) {
+    if document.problems().any(|demand| demand.problem.is_users_own()) {
         return Err("The app does not run jobs. Use `kernsmith tune` in a terminal.".to_owned());
     }
     Ok(document)

@@ -113,7 +113,7 @@ impl Archive {
     }
 
     fn source(&self, key: &DeviceKey, problem: &Problem, config: &Config) -> Detail {
-        if matches!(problem, Problem::Job(_)) {
+        if problem.is_users_own() {
             return Detail::default();
         }
         let file = |(name, text): (&'static str, String)| SourceFile { name, text };

@@ -6,7 +6,6 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use kernsmith_core::Problem;
 use kernsmith_report::{Demand, Document};
 use kernsmith_workload::{Content, Peaks};
 
@@ -37,7 +36,7 @@ pub fn of_run(arguments: &[PathBuf], dims: &[(String, u64)], rows: &[Row], resul
     // The run has read each of them, so one that fails here is of a kind that has no page, such as a job.
     let mut documents: Vec<_> = files.filter_map(|file| read_argument(file, dims, None).ok()).collect();
     let in_files: HashSet<_> = documents.iter().flat_map(Document::problems).map(|it| &it.problem).collect();
-    let jobs = results.results.iter().map(|row| &row.problem).filter(|problem| matches!(problem, Problem::Job(_)));
+    let jobs = results.results.iter().map(|row| &row.problem).filter(|problem| problem.is_users_own());
     let others = rows.iter().filter(|row| !in_files.contains(&row.problem)).cloned();
     let others: Vec<_> = others.chain(jobs.cloned().map(Row::from)).map(demand).collect();
     if !others.is_empty() || documents.is_empty() {

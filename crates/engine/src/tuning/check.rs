@@ -58,7 +58,7 @@ pub fn check(
         };
         let mut winners = store.winners(&key)?.winners;
         winners.retain(|(problem, _)| is_wanted(&key, problem));
-        let jobs = winners.extract_if(.., |(problem, _)| matches!(problem, Problem::Job(_))).count();
+        let jobs = winners.extract_if(.., |(problem, _)| problem.is_users_own()).count();
         warn(jobs, "a job needs its file, with which `kernsmith bench` checks it");
         if winners.is_empty() {
             continue;

@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use kernsmith_core::problem::Job;
-use kernsmith_core::{DeviceId, DeviceKind, Problem, Timing};
+use kernsmith_core::{DeviceId, Problem, Timing};
 use serde::{Deserialize, Serialize};
 
 use super::{Observer, ResultRow, Results, Target, TuningError, job};
@@ -70,14 +69,18 @@ impl Gate {
                 return Err(malformed(format!("{problem}: expected a time above 0, and a spread of 0 or more")));
             }
             let threads = threads.map(|threads| threads as usize);
-            times.entry(work(&problem)).or_default().push(OldTime { device, threads, timing });
+            times.entry(problem.comparable()).or_default().push(OldTime { device, threads, timing });
         }
         Ok(Self { path: path.to_owned(), times, max_regression })
     }
 
     /// Refuses a baseline that could never trip, before any time is spent.
     pub fn check_problems(&self, rows: &[Row]) -> Result<(), TuningError> {
-        if rows.iter().any(|row| self.times.contains_key(&work(&row.problem))) { Ok(()) } else { Err(self.useless()) }
+        if rows.iter().any(|row| self.times.contains_key(&row.problem.comparable())) {
+            Ok(())
+        } else {
+            Err(self.useless())
+        }
     }
 
     /// Says which results have nothing to be compared with. Only they tell the devices and the jobs.
@@ -100,7 +103,7 @@ impl Gate {
 
     /// The time with the same threads and on the same device, or else on another of its kind.
     fn old_timing(&self, row: &ResultRow) -> Option<Timing> {
-        let times = self.times.get(&work(&row.problem))?;
+        let times = self.times.get(&row.problem.comparable())?;
         let is_alike = |old: Option<DeviceId>| old.zip(row.device).is_none_or(|(old, new)| old.kind() == new.kind());
         let comparable = times.iter().filter(|old| is_alike(old.device));
         comparable.min_by_key(|old| (old.threads != row.threads, old.device != row.device)).map(|old| old.timing)
@@ -151,13 +154,5 @@ impl Gate {
             }
         }
         Ok(())
-    }
-}
-
-/// What two runs must share to be compared. A job stays the same job when its source is edited.
-fn work(problem: &Problem) -> Problem {
-    match problem {
-        Problem::Job(job) => Problem::Job(Job { hash: 0, ..job.clone() }),
-        _ => problem.canonical(DeviceKind::OpenCl),
     }
 }

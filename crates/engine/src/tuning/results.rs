@@ -176,7 +176,7 @@ impl ResultRow {
         let timing = winner.map(|winner| winner.timing);
         let vendor = winner.and_then(|winner| VendorTime::of(winner, winner.best_vendor()?.0));
         let untuned_us = winner.and_then(|winner| winner.untuned_us);
-        let has_flops = !matches!(row.problem, Problem::Job(_));
+        let has_flops = !row.problem.is_users_own();
         let baseline_us = vendor.as_ref().map(|vendor| vendor.time_us).or(untuned_us);
         Self {
             problem: row.problem.clone(),

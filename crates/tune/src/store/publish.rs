@@ -20,7 +20,7 @@ impl Store {
         for key in devices {
             let mut winners = self.winners(key)?.winners;
             // Users' own programs are tuned here too, but no library serves them.
-            winners.retain(|(problem, _)| !matches!(problem, Problem::Job(_)) && is_wanted(key, problem));
+            winners.retain(|(problem, _)| !problem.is_users_own() && is_wanted(key, problem));
             let (predictor, mut wanted) =
                 self.predictor(key)?.map(|stored| (stored.model, stored.binaries)).unwrap_or_default();
             wanted.extend(winners.iter().flat_map(|(_, winner)| winner.binaries.iter().cloned()));

@@ -48,6 +48,19 @@ impl Operation for Job {
         Problem::Job(self.clone())
     }
 
+    fn is_users_own(&self) -> bool {
+        true
+    }
+
+    fn is_of_size(&self) -> bool {
+        self.is_of_size
+    }
+
+    /// It stays the same job when its source is edited.
+    fn comparable(&self) -> Problem {
+        Problem::Job(Self { hash: 0, ..self.clone() })
+    }
+
     fn dtype(&self) -> DType {
         DType::F32
     }
