@@ -10,7 +10,6 @@ use kernsmith_engine::report::of_optimized;
 use super::inputs::parse_time;
 use super::output::{self, print_line};
 use super::preload::{self, Program};
-
 use super::{Error, Globals, Status, progress, report};
 
 #[derive(clap::Args)]

@@ -3,7 +3,6 @@
 mod page_file;
 
 use std::collections::HashSet;
-
 use std::path::{Path, PathBuf};
 
 use kernsmith_engine::report::{self, archive::Archive};

@@ -5,7 +5,6 @@ use std::time::Instant;
 use kernsmith_core::Device;
 use kernsmith_tune::learn::{CLOSING_SHARE, Levels, Suite};
 use kernsmith_tune::session::{LevelSummary, Session, Testbed};
-
 use serde::Serialize;
 
 use super::libraries::{check_vendor_names, vendors};

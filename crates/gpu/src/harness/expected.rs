@@ -6,7 +6,6 @@ use kernsmith_core::{Failure, Problem, Recent, Trial};
 use super::slot::Slot;
 use super::trial::Standard;
 use crate::op::DeviceReference;
-
 use crate::runtime::{Enqueue, Frame, Place, Runtime};
 
 /// Each list has an item for each operand that is written.

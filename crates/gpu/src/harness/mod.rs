@@ -19,7 +19,6 @@ use slot::Slot;
 use trial::Verdict;
 
 use crate::op;
-
 use crate::runtime::{Batch, Capacity, Enqueue, Frame, Language, Plan, Runtime, Source};
 
 /// The search alternates between the exact trial and the random one.

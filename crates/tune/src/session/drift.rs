@@ -40,7 +40,7 @@ impl Session<'_> {
         // The best configuration's time is partly luck, so it would make every later one look better than it is.
         let default = task.passed.iter().find(|(config, _)| Some(config) == task.space.default_config());
         let known =
-            default.or(task.passed.first()).filter(|_| self.key.kind == DeviceKind::Cpu && self.measures_time());
+            default.or(task.passed.first()).filter(|_| self.key.kind == DeviceKind::Cpu && !task.problem.is_of_size());
         let Some((config, timing)) = known else { return Ok(1.0) };
         let is_usable = |drift: &Drift| task.passed.iter().any(|(known, _)| *known == drift.control);
         let first = || Drift { control: config.clone(), usual_us: timing.time_us, slowdown: 1.0, due: Duration::ZERO };

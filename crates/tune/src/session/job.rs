@@ -24,8 +24,6 @@ pub struct Job {
     pub baselines: Vec<Baseline>,
     /// Whether its configurations are compiler flags, of which the winner keeps only those that matter.
     pub tunes_flags: bool,
-    /// Whether its outcomes are sizes and not times, so that one sample is exact.
-    pub is_of_size: bool,
 }
 
 /// A configuration to beat, which need not be in the space.
@@ -90,10 +88,5 @@ impl Session<'_> {
             _ => {}
         }
         self.mark_finished(tasks)
-    }
-
-    /// Whether outcomes are times, which vary from sample to sample.
-    pub(super) fn measures_time(&self) -> bool {
-        self.testbed.job.as_ref().is_none_or(|job| !job.is_of_size)
     }
 }

@@ -68,7 +68,7 @@ impl Session<'_> {
         let measurement = Measurement { raced: true, ..self.measurement(task, Side::Ours, plainer, outcome) };
         self.record(task, &[measurement])?;
         let [Ok(plainer), Ok(winner)] = &samples[..] else { return Ok(false) };
-        Ok(if self.measures_time() { !is_slower(plainer, winner) } else { plainer[0] <= winner[0] })
+        Ok(if task.problem.is_of_size() { plainer[0] <= winner[0] } else { !is_slower(plainer, winner) })
     }
 }
 

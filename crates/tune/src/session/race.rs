@@ -68,8 +68,8 @@ impl Session<'_> {
         while !task.passed.is_empty() {
             let start = self.clock.elapsed();
             let entrants = self.entrants(task);
-            // With one thread each, all entrants lose alike to other processes.
-            let before = (self.key.threads > 1).then(|| self.workers.usage());
+            // With one thread each, all entrants lose alike to other processes. A size loses nothing.
+            let before = (self.key.threads > 1 && !task.problem.is_of_size()).then(|| self.workers.usage());
             let outcomes = self.run_rounds(task, &entrants)?;
             let contended = before.is_some_and(|before| self.workers.usage().is_contended_since(&before));
             let disturbance = outcomes

@@ -63,7 +63,7 @@ impl Session<'_> {
             let has_overtime = self.budget.is_zero() || self.remaining().as_secs_f64() * 1e6 > 4.0 * round_us;
             let is_over =
                 if round < allowed { standings.are_precise() } else { !(standings.are_open() && has_overtime) };
-            if (round >= least && is_over) || !self.measures_time() {
+            if (round >= least && is_over) || task.problem.is_of_size() {
                 break;
             }
         }

@@ -154,7 +154,7 @@ impl Session<'_> {
 
     fn evaluation_cost(&self, task: &Task) -> Duration {
         // An evaluation makes at least four calls. One that hung or waited for a compiler says little about the next.
-        let call_us = task.best_us().filter(|_| self.measures_time()).unwrap_or_default();
+        let call_us = task.best_us().filter(|_| !task.problem.is_of_size()).unwrap_or_default();
         let least = seconds(4.0 * call_us / 1e6).max(Duration::from_millis(2));
         task.costs.evaluation.min(task.costs.arrival).max(least)
     }

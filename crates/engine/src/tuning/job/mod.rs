@@ -8,7 +8,6 @@ use std::time::Instant;
 use kernsmith_core::{Backend, Device, DeviceId, DeviceKind, Failure, FailureKind};
 use kernsmith_program::job::{Job, Objective};
 use kernsmith_tune::session::{Assignment, Pruning};
-
 use kernsmith_tune::worker::JobSetup;
 use serde::{Deserialize, Serialize};
 

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use kernsmith_core::plan::DeviceKey;
 use kernsmith_core::{Config, Timing, Vendor};
-use kernsmith_program::job::Objective;
 use kernsmith_tune::session::{self, Assignment, Baseline, Finding, Pruning, Session, Testbed};
 use kernsmith_tune::store::{Store, Winner};
 use kernsmith_tune::worker::JobSetup;
@@ -83,7 +82,6 @@ impl Placed<'_> {
             deadline: if job.tunes_flags() { patience + testbed.patience } else { job.timeout() },
             baselines: job.baselines().into_iter().map(baseline).collect(),
             tunes_flags: job.tunes_flags(),
-            is_of_size: job.objective() == Objective::Size,
         };
         Ok((scratch, Testbed { job: Some(job), ..testbed }))
     }

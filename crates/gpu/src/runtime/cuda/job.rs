@@ -12,7 +12,6 @@ use super::driver::{DevicePointer, cu};
 use super::kernel::{self, Kernel, Module};
 use super::nvrtc::{nvrtc, toolkits};
 use super::timer::Stopwatch;
-
 use crate::runtime::{Grid, Runtime};
 
 /// Opens a device for users' kernels.

@@ -20,7 +20,6 @@ use opencl3::types::CL_BLOCKING;
 use super::compiler::Compiler;
 use super::devices;
 use crate::runtime::cache::Cache;
-
 use crate::runtime::{Address, Arg, Batch, Capacity, Frame, Grid, Language, Launch, Runtime, Source, copies_spanning};
 
 /// Programs that stay loaded, so that the finalists of a race are not built again.
