@@ -139,9 +139,7 @@ fn tune(
     let reserve = (survey.wall * if survey.timeline.is_some() { 2 } else { 4 } + tried.startup()).min(left / 2);
     let wanted = program.request.budget.map_or(TUNING, |budget| TUNING.max(budget / 8));
     let budget = wanted.min(left - reserve);
-    // A kernel that has raced nobody is never served in place of the program's library.
-    let has_no_rival = program.request.target.vendors == ["none"];
-    if rows.is_empty() || has_no_rival || budget < SHORTEST_TUNING {
+    if rows.is_empty() || !program.may_tune() || budget < SHORTEST_TUNING {
         return Ok(Results::default());
     }
     program.say("tuning its library calls");

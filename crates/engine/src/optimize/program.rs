@@ -22,6 +22,8 @@ use crate::launch::operator_library;
 use crate::tuning::TuningError;
 
 const POLL: Duration = Duration::from_millis(2);
+/// A survey may take more than its share of a small budget to get this long, since imports alone take seconds.
+const SHORT_SURVEY: Duration = Duration::from_secs(20);
 /// How much of a failed program's output is shown.
 const OUTPUT_BYTES: u64 = 6 << 10;
 /// The Python side's names for its files.
@@ -71,6 +73,11 @@ impl Program<'_> {
         self.end.saturating_duration_since(Instant::now())
     }
 
+    /// A kernel that has raced nobody is never served in place of the program's library.
+    pub fn may_tune(&self) -> bool {
+        self.request.target.vendors != ["none"]
+    }
+
     pub fn check_cancelled(&self) -> Result<(), TuningError> {
         if self.cancel.load(Ordering::Relaxed) { Err(TuningError::Failed("interrupted".to_owned())) } else { Ok(()) }
     }
@@ -85,7 +92,8 @@ impl Program<'_> {
         self.say("measuring the plain program");
         let left = self.time_left();
         // It is asked to stop between two steps well before it has to be ended in the middle of one.
-        let settings = Settings { task: Task::Survey, deadline: Some(in_seconds(left / 5)), ..Settings::default() };
+        let allowed = (left / 5).max(SHORT_SURVEY.min(2 * left / 5));
+        let settings = Settings { task: Task::Survey, deadline: Some(in_seconds(allowed)), ..Settings::default() };
         let run = self.run("survey", Libraries::Recording, settings, left / 2, &mut |_| {})?;
         if let Ending::Failed(status) = run.ending {
             return Err(TuningError::Failed(format!(

@@ -13,8 +13,11 @@ use super::program::{Ending, Libraries, Program, Run, in_seconds, read_json};
 use crate::tuning::TuningError;
 
 const MOST_CRASHES: usize = 4;
+const NO_TIME: &str = "no time to try it; raise --budget, and it goes on from here";
 /// About what tracing and loading compiled code adds to a run.
 const STARTUP: Duration = Duration::from_secs(15);
+/// Trials with less time than this, and than two runs of the program, would compile nothing. Tuning can use it.
+const SHORTEST_TRIALS: Duration = Duration::from_secs(30);
 
 /// All that was tried.
 #[derive(Default)]
@@ -69,9 +72,13 @@ pub fn run(program: &Program, survey: &Run) -> Result<Tried, TuningError> {
         return Ok(Tried { is_complete: true, unfinished, ..Tried::default() });
     };
     let mut tried = Tried::default();
-    for _ in 0..MOST_CRASHES {
+    for crashes in 0..MOST_CRASHES {
         let left = program.time_left();
         let limit = left - (2 * survey.wall + STARTUP).min(left / 2);
+        if crashes == 0 && program.may_tune() && limit < SHORTEST_TRIALS.min(2 * survey.wall) {
+            tried.unfinished = Some(("the program".to_owned(), rejected("compile", NO_TIME.to_owned())));
+            break;
+        }
         let deadline = Some(in_seconds(limit));
         let settings =
             Settings { task: Task::Try, call_limit: Some(timeline.calls()), deadline, ..Settings::default() };
@@ -90,7 +97,7 @@ pub fn run(program: &Program, survey: &Run) -> Result<Tried, TuningError> {
         let attempt = attempt_in(&run.folder);
         let why = match run.ending {
             Ending::Failed(status) => format!("crashed ({status})"),
-            Ending::OutOfTime => "no time to try it; raise --budget, and it goes on from here".to_owned(),
+            Ending::OutOfTime => NO_TIME.to_owned(),
             Ending::Done => "ended the program".to_owned(),
         };
         tried.unfinished = match &attempt {
