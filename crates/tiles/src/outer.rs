@@ -56,6 +56,8 @@ pub struct Grid {
     pub next_run: Offsets,
     /// How far past each read to prefetch.
     pub ahead: Offsets,
+    /// Whether a prefetching or a partial tile asks for all the rows of A under its own, which must be contiguous.
+    pub streams_a: bool,
     /// The lanes in a partial vector.
     pub last_lanes: usize,
 }
@@ -124,6 +126,12 @@ impl<V: Vector, const R: usize, const W: usize, const PARTIAL: bool, const AHEAD
         }
     }
 
+    /// Where a row of A has got to.
+    #[inline(always)]
+    fn a_row(&self, row: usize) -> *const V::Element {
+        if row < HALF { self.upper } else { self.lower }.wrapping_byte_add(row % HALF * self.row.a)
+    }
+
     /// Adds the product of the next row of B and the column of A that lies `skip` elements on.
     #[inline(always)]
     unsafe fn step(&mut self, skip: usize) {
@@ -137,8 +145,7 @@ impl<V: Vector, const R: usize, const W: usize, const PARTIAL: bool, const AHEAD
                 Self::prefetch_row(self.b.wrapping_byte_add(self.b_ahead));
             }
             for row in 0..R {
-                let half = if row < HALF { self.upper } else { self.lower };
-                let factor = V::splat(*half.byte_add(row % HALF * self.row.a).add(skip));
+                let factor = V::splat(*self.a_row(row).add(skip));
                 for column in 0..W {
                     self.sums[row][column] = factor.mul_add(b_row[column], self.sums[row][column]);
                 }
@@ -175,7 +182,21 @@ impl<V: Vector, const R: usize, const W: usize, const PARTIAL: bool, const AHEAD
         unsafe {
             let (sums, lower) = ([[V::zero(); W]; R], a.wrapping_byte_add(row.a.wrapping_mul(HALF)));
             let mut tile = Self { sums, upper: a, lower, b, row, b_ahead: ahead.b, part };
-            if R > HALF && a_step == size_of::<V::Element>() {
+            if (AHEAD || PARTIAL) && grid.streams_a {
+                // The hardware follows one stream in a page, and so loses track of short rows that are read side by side.
+                while steps >= UNROLL {
+                    if steps % (CACHE_LINE / size_of::<V::Element>()) < UNROLL {
+                        for each in 0..R {
+                            prefetch_far(tile.a_row(each).wrapping_byte_add(R.wrapping_mul(row.a)));
+                        }
+                    }
+                    for skip in 0..UNROLL {
+                        tile.step(skip);
+                    }
+                    tile.advance_a(UNROLL * size_of::<V::Element>());
+                    steps -= UNROLL;
+                }
+            } else if R > HALF && a_step == size_of::<V::Element>() {
                 // The tiles that share a strip of A each ask for one row of the next strip.
                 let next_strip = (R + turn % R).wrapping_mul(row.a);
                 while steps >= UNROLL {

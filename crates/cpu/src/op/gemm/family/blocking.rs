@@ -68,6 +68,10 @@ impl Blocking {
         if schedule.tile == Tile::Dot && schedule.prefetch == Prefetch::Block {
             return Err("a dot tile does not prefetch the next block");
         }
+        if schedule.prefetch == Prefetch::Down && (schedule.tile == Tile::Dot || schedule.pack_a || shape.a.column != 1)
+        {
+            return Err("only an outer tile that reads rows of A in place prefetches the next");
+        }
 
         let line = CACHE_LINE / shape.sum_bytes();
         let column_grain =

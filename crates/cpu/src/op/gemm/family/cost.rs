@@ -4,7 +4,7 @@ use kernsmith_core::{Estimate, Gemm};
 use kernsmith_tiles::Isa;
 
 use super::blocking::{Blocking, CACHE_LINE, Target, Weights};
-use super::schedule::{Hold, Tile};
+use super::schedule::{Hold, Prefetch, Tile};
 use crate::device::Processor;
 
 const CYCLES_PER_US: f64 = 3_000.0;
@@ -84,7 +84,8 @@ pub(crate) fn estimate(gemm: &Gemm, blocking: &Blocking, processor: &Processor) 
     };
     let (waiting, bytes) = model.reading_in_place(gemm);
     // Reads overlap arithmetic, but never wholly.
-    let overlapped = arithmetic.max(waiting) + 0.3 * arithmetic.min(waiting);
+    let exposed = if schedule.prefetch == Prefetch::Down { 0.1 } else { 0.3 };
+    let overlapped = arithmetic.max(waiting) + exposed * arithmetic.min(waiting);
     let blocks = model.n_blocks * model.k_blocks * (model.m / blocking.mc as f64).ceil();
     let [sharing, packing, finishing] = [model.sharing_rows(), model.packing(), model.finishing()];
     let driving = BLOCK_CYCLES * (blocks - 0.9);

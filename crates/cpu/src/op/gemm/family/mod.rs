@@ -93,7 +93,8 @@ fn params(gemm: &Gemm, processor: &Processor, tile: Tile) -> Vec<Param> {
         |sizes: &'static [usize], size| sizes.iter().copied().filter(move |&each| each <= covering(sizes, size));
     let isas: Vec<_> = processor.isas().iter().map(|isa| isa.name()).collect();
     let is_offered = |name: &&str| {
-        !(*name == Split::Batch.name() && gemm.batch <= 1 || *name == Prefetch::Block.name() && tile == Tile::Dot)
+        let is_for_outer = [Prefetch::Block.name(), Prefetch::Down.name()].contains(name);
+        !(*name == Split::Batch.name() && gemm.batch <= 1 || is_for_outer && tile == Tile::Dot)
     };
     let offered = |names: &[&'static str]| names.iter().copied().filter(is_offered).collect::<Vec<_>>();
     let threads = thread_counts(gemm, processor);
@@ -152,7 +153,11 @@ impl Rules for Judge {
     /// size leave several, and a ragged last one, on the larger edge shapes.
     fn kernel(&self, config: &Config) -> Config {
         let Ok(schedule) = Schedule::from_config(config) else { return config.clone() };
-        let prefetch = if schedule.prefetch == Prefetch::Off { Prefetch::Off } else { Prefetch::Near };
+        let prefetch = if matches!(schedule.prefetch, Prefetch::Off | Prefetch::Down) {
+            schedule.prefetch
+        } else {
+            Prefetch::Near
+        };
         let split = match schedule.split {
             Split::M | Split::N | Split::Mn => Split::Mn,
             Split::K | Split::Mnk => Split::K,

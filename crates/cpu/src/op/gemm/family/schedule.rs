@@ -52,6 +52,8 @@ choices!(
         Across = "across",
         /// What it will read in the next block of the sums.
         Block = "block",
+        /// The rows of A that the next strip will read.
+        Down = "down",
     }
 );
 

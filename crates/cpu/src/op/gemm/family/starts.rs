@@ -169,7 +169,14 @@ fn blockings(shape: &StridedGemm, processor: &Processor, tile: Schedule, weights
         let deep = kc((l2 / 2 / n).max(l2.isqrt()));
         let pack_b = weights == Weights::AsStored;
         let swept = Schedule { hold: Hold::A, kc: deep, nc: nc(l2 / 2 / deep.min(k)), pack_b, ..tile };
-        let swept = Schedule { prefetch: if k > 64 { when_far(Prefetch::Near) } else { Prefetch::Off }, ..swept };
+        // With a tile or two in each strip, the time goes to fetching the rows of A.
+        let is_narrow = n <= 2 * tile.vectors * tile.isa.kernels(shape.precision()).map_or(0, |kernels| kernels.lanes);
+        let prefetch = match k {
+            33.. if is_narrow && m > 64 && shape.a.column == 1 && !tile.pack_a => Prefetch::Down,
+            65.. => Prefetch::Near,
+            _ => Prefetch::Off,
+        };
+        let swept = Schedule { prefetch: when_far(prefetch), ..swept };
         blockings.push(swept);
         if shape.a.column > 1 {
             blockings.push(Schedule { pack_a: true, ..swept });

@@ -96,7 +96,7 @@ impl Tiles {
         let b_ahead = match schedule.prefetch {
             Prefetch::Near => NEAR * CACHE_LINE / shape.sum_bytes(),
             Prefetch::Across => blocking.width.wrapping_mul(b_line),
-            Prefetch::Off | Prefetch::Block => 0,
+            Prefetch::Off | Prefetch::Block | Prefetch::Down => 0,
         };
         let Extent { rows, columns, depth } = extent;
         let grid = DotGrid { rows, columns, depth, a_line: a.row, b_line, c_row: c.row, c_column: c.column, b_ahead };
@@ -135,7 +135,7 @@ fn patches(blocking: &Blocking, extent: Extent, a: Strides, c_row: usize) -> [Op
     };
     let steps = |count: usize| [count.wrapping_mul(a.column), count.wrapping_mul(b_step), 0];
     let ahead = bytes(match schedule.prefetch {
-        Prefetch::Off | Prefetch::Near => steps(NEAR),
+        Prefetch::Off | Prefetch::Near | Prefetch::Down => steps(NEAR),
         Prefetch::Block => steps(extent.depth),
         Prefetch::Across => {
             let tiles = (4 * CACHE_LINE).div_ceil(width * shape.sum_bytes());
@@ -180,6 +180,7 @@ fn patches(blocking: &Blocking, extent: Extent, a: Strides, c_row: usize) -> [Op
                     next_tile: bytes(tile),
                     next_run,
                     ahead,
+                    streams_a: schedule.prefetch == Prefetch::Down && panel == 0,
                     last_lanes,
                 },
                 corner: bytes([top * a.row, panel * b_panel, top * c_row + panel * width]),
