@@ -161,14 +161,16 @@ impl Summary {
         let reasons: Vec<_> = reasons.chain([("unsupported", self.unsupported)]).filter(|it| it.1 > 0).collect();
         let forwarded: u64 = reasons.iter().map(|(_, calls)| calls).sum();
         // Very short calls are counted only up to a limit.
-        let may_be_more = mode == Mode::Serve && reasons.iter().any(|&(_, calls)| calls >= Counter::LIMIT);
+        let at_least = |has_reached_it: bool| if has_reached_it && mode == Mode::Serve { "at least " } else { "" };
+        let may_be_more = reasons.iter().any(|&(_, calls)| calls >= Counter::LIMIT);
         let reasons: Vec<_> = reasons.iter().map(|(why, calls)| format!("{why}: {calls}")).collect();
         let aside = |text: String, applies: bool| if applies { format!(" ({text})") } else { String::new() };
         format!(
-            "kernsmith: {} served{}, {}{forwarded} forwarded{}",
+            "kernsmith: {}{} served{}, {}{forwarded} forwarded{}",
+            at_least(self.served >= Counter::LIMIT),
             counted(self.served as usize, "call"),
             aside(format!("{} of them untuned", self.untuned), self.untuned > 0),
-            if may_be_more { "at least " } else { "" },
+            at_least(may_be_more),
             aside(reasons.join(", "), forwarded > 0),
         )
     }

@@ -7,9 +7,13 @@ use kernsmith_dropin::system::{Next, contain};
 
 use crate::flags::Effect;
 use crate::reader::{Position, Reader, require};
+use crate::repeats::Repeats;
 use crate::screen::Size;
-use crate::serve::{CallKey, Decisions, serve};
+use crate::serve::{CallKey, Decisions, serve, short_decision};
 use crate::site::Site;
+
+/// Only a product of fewer multiply-adds than this is noted as a [repeat](crate::repeats).
+const SHORT_VOLUME: i64 = 1 << 15;
 
 /// All of a call that decides who computes it. It is smaller than a [`Gemm`], and so quicker to look up.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -48,6 +52,7 @@ pub unsafe fn size(mut next: Reader) -> Size {
 #[inline(always)]
 pub unsafe fn handle(site: &'static Site, mut reader: Reader) -> Next {
     static DECISIONS: Decisions<GemmKey> = Cache::new();
+    let unread = reader.clone();
     // SAFETY: the caller's contract.
     let (shape, call) = match unsafe { read(&mut reader) } {
         Ok(read) => read,
@@ -61,7 +66,15 @@ pub unsafe fn handle(site: &'static Site, mut reader: Reader) -> Next {
         return None;
     }
     // SAFETY: the caller's contract.
-    contain(site.target, || unsafe { compute(&DECISIONS, site, &shape, &shape, call) })
+    let next = contain(site.target, || unsafe { compute(&DECISIONS, site, &shape, &shape, call) });
+    if site.is_screened && m.saturating_mul(n).saturating_mul(k) < SHORT_VOLUME {
+        let limit = site.thread_limit();
+        if let Some(decision) = short_decision(&DECISIONS, site, limit, &shape) {
+            // SAFETY: as above.
+            unsafe { Repeats::note(site, unread, shape, limit, decision) };
+        }
+    }
+    next
 }
 
 /// Serves or forwards a call that has been checked, of one product like `each` or of a batch of them.
@@ -76,10 +89,9 @@ pub unsafe fn compute<K: CallKey<Plan = Plan>>(
     each: &GemmKey,
     call: Call,
 ) -> Next {
-    let canonical = if each.order == Order::Col { Call { a: call.b, b: call.a, ..call } } else { call };
-    serve(decisions, site, key, if each.beta_zero { Effect::Overwrites } else { Effect::Updates }, |plan| {
+    serve(decisions, site, key, each.effect(), |plan| {
         // SAFETY: the caller's contract, and these are the operands of the canonical problem.
-        unsafe { plan.run(&canonical) };
+        unsafe { plan.run(&each.canonical(call)) };
         Ok(())
     })
 }
@@ -112,12 +124,29 @@ impl GemmKey {
         require(ldc >= line(m, n, Trans::N), 13)
     }
 
-    /// Libraries differ in what they read when alpha is 0. And BLAS forbids a product in place, but some libraries happen
-    /// to compute small ones.
+    /// Whether a call is left to the host's library in any case.
     #[inline(always)]
     pub fn is_corner(&self, call: &Call) -> bool {
         let (m, n, k) = self.sizes;
-        m == 0 || n == 0 || k == 0 || call.alpha == 0.0 || [call.a, call.b].contains(&call.c.cast_const())
+        m == 0 || n == 0 || k == 0 || Self::has_odd_operands(call)
+    }
+
+    /// Libraries differ in what they read when alpha is 0. And BLAS forbids a product in place, but some libraries happen
+    /// to compute small ones.
+    #[inline(always)]
+    pub fn has_odd_operands(call: &Call) -> bool {
+        call.alpha == 0.0 || [call.a, call.b].contains(&call.c.cast_const())
+    }
+
+    #[inline(always)]
+    pub fn effect(&self) -> Effect {
+        if self.beta_zero { Effect::Overwrites } else { Effect::Updates }
+    }
+
+    /// A call's operands as the canonical product takes them.
+    #[inline(always)]
+    pub fn canonical(&self, call: Call) -> Call {
+        if self.order == Order::Col { Call { a: call.b, b: call.a, ..call } } else { call }
     }
 
     /// The product as the caller spelled it.
@@ -133,6 +162,7 @@ impl GemmKey {
 impl CallKey for GemmKey {
     type Plan = Plan;
     const THREADS: fn(&Plan) -> usize = Plan::threads;
+    const IS_DIRECT: fn(&Plan) -> bool = Plan::is_direct;
 
     fn problem(&self) -> Problem {
         self.gemm().canonical().into()

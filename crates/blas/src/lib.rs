@@ -3,7 +3,8 @@
 //! `include/kernsmith_blas.h`, and it has none for Rust.
 //!
 //! - `symbols` lists what is exported, `site` finds the BLAS that each caller meant, and `host` describes it.
-//! - `screen` forwards the short calls that have no plan, on their sizes alone.
+//! - `screen` forwards the short calls that have no plan, on their sizes alone, and `repeats` knows the short products that
+//!   have been decided.
 //! - `gemm`, `batch`, `level3`, `complex`, `lapack` and `vector` check a call that `reader` reads, `xerbla` reports a
 //!   bad one, and `serve` decides.
 //! - `flags` and `threads` keep a served call to the floating-point state and the threads that the host's would have.
@@ -19,6 +20,7 @@ mod host;
 mod lapack;
 mod level3;
 mod reader;
+mod repeats;
 mod screen;
 mod serve;
 mod site;

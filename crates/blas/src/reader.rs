@@ -18,6 +18,7 @@ pub fn require(is_allowed: bool, position: Position) -> Result<(), Position> {
 }
 
 /// The arguments of one call, in order. Each method needs the next argument to be of its kind.
+#[derive(Clone)]
 pub struct Reader<'a> {
     pub arguments: Arguments<'a>,
     pub interface: Interface,

@@ -4,20 +4,28 @@ use std::hash::Hash;
 use std::ptr;
 
 use kernsmith_core::{Device, Problem};
-use kernsmith_cpu::{Servable, Team, Threads};
+use kernsmith_cpu::{Servable, Threads};
 use kernsmith_dispatch::{Cache, Reason, Table, cpu, unnoticed, warn_once, with_stack};
-use kernsmith_dropin::plans_beside;
 use kernsmith_dropin::system::Next;
 use kernsmith_dropin::tally::{Counter, Fate};
+use kernsmith_dropin::{Mode, plans_beside};
 use once_cell::race::OnceBox;
 
 use crate::flags::{self, Effect};
 use crate::site::Site;
 
+/// A call of fewer operations and bytes than this would notice an atomic addition, which waits for all its stores.
+const SHORT_FLOPS: f64 = 1e5;
+/// What a race leaves out of a call that is served as a [repeat](crate::repeats), and of any other.
+const DIRECT_OVERHEAD_US: f64 = 0.015;
+const OVERHEAD_US: f64 = 0.08;
+
 /// The arguments of a routine that decide who computes a call. Alignment is not one, since the CPU's kernels take any.
 pub trait CallKey: Copy + Eq + Hash {
     type Plan: Servable;
     const THREADS: fn(&Self::Plan) -> usize;
+    /// Whether a plan can be served as a [repeat](crate::repeats).
+    const IS_DIRECT: fn(&Self::Plan) -> bool = |_| false;
 
     /// The canonical problem.
     fn problem(&self) -> Problem;
@@ -30,8 +38,42 @@ pub struct Decision<P> {
     /// `None` forwards.
     plan: Option<Box<P>>,
     counter: Counter,
+    /// Whether its calls are counted only up to a limit.
+    is_short: bool,
     /// For the calls that have a plan and are forwarded all the same: for their traps, and for their values.
     diverted: [OnceBox<Counter>; 2],
+}
+
+impl<P> Decision<P> {
+    #[inline(always)]
+    pub fn plan(&self) -> Option<&P> {
+        self.plan.as_deref()
+    }
+
+    #[inline(always)]
+    pub fn count_short(&self) {
+        self.counter.add_up_to_limit();
+    }
+
+    #[inline(always)]
+    fn count(&self, site: &Site) {
+        if self.is_short { self.count_short() } else { site.count(&self.counter) }
+    }
+}
+
+#[inline(always)]
+fn library_of(site: &Site) -> usize {
+    site.library.map_or(0, |library| ptr::from_ref(library).addr())
+}
+
+/// What has been decided for good about a short call, with this limit on threads.
+pub fn short_decision<'a, S: CallKey>(
+    decisions: &'a Decisions<S>,
+    site: &Site,
+    limit: u32,
+    shape: &S,
+) -> Option<&'a Decision<S::Plan>> {
+    decisions.lasting(&(library_of(site), limit, *shape)).filter(|decision| decision.is_short)
 }
 
 /// Calls `run` if our kernel wins, or if there is nobody else. It may yet leave the call to the host, if it has changed
@@ -44,10 +86,10 @@ pub fn serve<S: CallKey>(
     effect: Effect,
     run: impl FnOnce(&S::Plan) -> Result<(), Reason>,
 ) -> Next {
-    let (library, limit) = (site.library.map_or(0, |library| ptr::from_ref(library).addr()), site.thread_limit());
+    let (library, limit) = (library_of(site), site.thread_limit());
     let apply = |decision: &Decision<S::Plan>| {
         let Some(plan) = &decision.plan else {
-            site.count(&decision.counter);
+            decision.count(site);
             return site.target;
         };
         let kernel = || match site.team().filter(|_| limit > 1) {
@@ -56,7 +98,7 @@ pub fn serve<S: CallKey>(
             None => run(plan),
         };
         let Err(reason) = flags::run(effect, site.rival().is_some(), || with_stack(kernel)) else {
-            site.count(&decision.counter);
+            decision.count(site);
             return None;
         };
         let make = || Box::new(unnoticed(|| counter(site, &shape.problem(), limit, Fate::Forwarded(reason))));
@@ -75,22 +117,26 @@ fn decide<S: CallKey>(site: &Site, shape: &S, limit: u32) -> Decision<S::Plan> {
         Some(library) if library.has_fixed_bits => Err(Reason::OwnBits),
         _ => cpu::choose::<S::Plan>(&problem, &device, plans_beside(host), host),
     };
-    // The race was run on our own threads, which take up a call sooner.
-    let loses_lead = |team: Team| {
+    // The race was run with no look-up, and on our own threads, which take up a call sooner.
+    let loses_lead = |plan: &S::Plan| {
+        let overhead_us = match site.team().filter(|_| S::THREADS(plan) > 1) {
+            Some(team) => team.handover_us(limit as usize),
+            None if S::IS_DIRECT(plan) => DIRECT_OVERHEAD_US,
+            None => OVERHEAD_US,
+        };
         let lead_us = host.and_then(|host| plans_beside(Some(host)).ok()?.lead_us(&problem, &device, host));
-        lead_us.is_some_and(|lead_us| lead_us < team.handover_us(limit as usize))
+        lead_us.is_some_and(|lead_us| lead_us < overhead_us)
     };
     let (plan, fate) = match choice {
         Ok((plan, _)) if S::THREADS(&plan) > threads.ours => (None, Fate::Forwarded(Reason::Threads)),
-        Ok((plan, _)) if S::THREADS(&plan) > 1 && site.team().is_some_and(loses_lead) => {
-            (None, Fate::Forwarded(Reason::VendorFaster))
-        }
+        Ok((plan, _)) if loses_lead(&plan) => (None, Fate::Forwarded(Reason::VendorFaster)),
         Ok((plan, origin)) => (Some(Box::new(plan)), Fate::Served(origin)),
         Err(reason) => (None, Fate::Forwarded(reason)),
     };
     // Returning would leave the output as it was, and nobody the wiser.
     assert!(plan.is_some() || site.target.is_some(), "no kernel can compute {problem}, and there is no other BLAS");
-    Decision { plan, counter: counter(site, &problem, limit, fate), diverted: Default::default() }
+    let is_short = rival.is_some() && Mode::current() == Mode::Serve && problem.flops() + problem.bytes() < SHORT_FLOPS;
+    Decision { plan, is_short, counter: counter(site, &problem, limit, fate), diverted: Default::default() }
 }
 
 /// A log names the host's threads, which are those that `tune` must race.

@@ -11,10 +11,11 @@ use kernsmith_dispatch::{Table, unnoticed};
 use kernsmith_dropin::Mode;
 use kernsmith_dropin::system::{Frame, Function, Next, Object, Scope, Signature, has_forked};
 use kernsmith_dropin::tally::{Caller, Counter};
-use once_cell::race::OnceRef;
+use once_cell::race::{OnceBox, OnceRef};
 
 use crate::host::Library;
 use crate::reader::{Position, Reader};
+use crate::repeats::Repeats;
 use crate::{stopwatch, xerbla};
 
 /// Where to turn for a routine that we only count, if the linker dropped the program's BLAS for ours.
@@ -64,7 +65,7 @@ pub struct Site {
     /// Whether the calls come from a CBLAS wrapper, and so have been seen already.
     is_nested: bool,
     /// Whether a call may be forwarded on its sizes alone, since it need not be counted under its problem.
-    is_screened: bool,
+    pub is_screened: bool,
     /// Whether its calls go through the [`stopwatch`].
     pub is_timed: bool,
     pub is_in_this_library: bool,
@@ -72,6 +73,7 @@ pub struct Site {
     omp_get_num_threads: Option<extern "C" fn() -> c_int>,
     team: Option<Team>,
     unsupported: OnceRef<'static, Counter>,
+    pub repeats: OnceBox<Repeats>,
 }
 
 impl Site {
@@ -124,6 +126,7 @@ impl Site {
             omp_get_num_threads: is_timed.then(|| omp("omp_get_num_threads")).flatten(),
             team: library.zip(target).and_then(|(library, target)| library.runtime.team(&scope, target)),
             unsupported: OnceRef::new(),
+            repeats: OnceBox::new(),
         }
     }
 

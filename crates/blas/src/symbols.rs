@@ -104,7 +104,14 @@ macro_rules! served {
                 let Some((library, reader)) = site.screened(interface, frame, $dtype) else {
                     return unscreened(site, frame, handle);
                 };
-                // SAFETY: the symbols are those of this routine and type.
+                if matches!($kind, Kind::Gemm)
+                    && let Some(repeats) = site.repeats.get()
+                    // SAFETY: the symbols are those of this routine and type.
+                    && let Some(next) = unsafe { repeats.serve(site, reader.clone()) }
+                {
+                    return next;
+                }
+                // SAFETY: as above.
                 if Screen::forwards(library, unsafe { $kind.size(reader) }) { site.target } else { handle(site, frame) }
             }
 

@@ -104,6 +104,12 @@ impl<K: Hash + Eq + Clone, V> Cache<K, V> {
         Self { lasting: Table::new(), misses: AtomicUsize::new(0), passing: OnceBox::new() }
     }
 
+    /// A key's value, if it is kept for good.
+    #[inline]
+    pub fn lasting(&self, key: &K) -> Option<&V> {
+        self.lasting.get(key)
+    }
+
     /// Calls `apply` on the key's value, which `make` makes if none is remembered.
     #[inline]
     pub fn with<T>(&self, key: &K, make: impl FnOnce() -> V, apply: impl FnOnce(&V) -> T) -> T {

@@ -51,6 +51,7 @@ fn a_call_is_served_only_on_a_verdict_that_holds_for_the_hosts_library() {
         fate
     };
     assert_eq!(fate(|entry| entry.rivals[0].beaten = false), "forwarded: the vendor is as fast");
+    assert_eq!(fate(|entry| entry.rivals[0].default_us = 1.005), "forwarded: the vendor is as fast");
     assert_eq!(fate(|entry| entry.rivals[0].name = "MKL".into()), "forwarded: tuned against another library");
     assert_eq!(fate(|entry| entry.family_version += 1), "forwarded: stale plan");
     assert_eq!(fate(|entry| entry.config = kernsmith_core::Config::new("unheard of")), "forwarded: stale plan");
@@ -185,6 +186,9 @@ fn short_calls_are_counted_up_to_a_limit_unless_each_is_asked_for() {
     run("run").says("1 call served, at least 65536 forwarded");
     run("run --explain").says("1 call served, 70000 forwarded");
     run("record").says("70001 calls");
+    // Only the first of these is looked up in full.
+    let served = user.shell("kernsmith run -- ./load ./int.so -- many_tuned | uniq -c").expect(0);
+    assert_eq!(served.says("at least 65536 calls served, 0 forwarded").stdout.trim_start(), format!("70000 {OURS}"));
 }
 
 #[test]

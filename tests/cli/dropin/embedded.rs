@@ -37,7 +37,7 @@ fn each_entry_point_is_logged_raced_and_served() {
         let mut plan = kernsmith_core::plan::Plan::read(&user.path("store.db.plan")).unwrap();
         plan.devices[0].key.threads = 2;
         user.publish(&plan);
-        user.alter_plan(|entry| entry.rivals[0].beaten = true);
+        user.alter_plan(|entry| (entry.rivals[0].beaten, entry.rivals[0].default_us) = (true, entry.time_us + 1e3));
         let ran = user.shell(&format!("kernsmith run -- {EVERY_CALL}")).expect(0).says("4 calls served, 0 forwarded");
         assert_eq!(ran.stdout, plain);
     }

@@ -153,7 +153,7 @@ fn a_fortran_program_gets_the_same_answers_from_lapack() {
     let tuned = user.json("tune largest.csv --evaluations 3 --budget 10m");
     // On a busy machine the win waits for a steady race, which other tests may never leave room for.
     if tuned["results"][0]["unconfirmed"] == true {
-        user.alter_plan(|entry| entry.rivals[0].beaten = true);
+        user.alter_plan(|entry| (entry.rivals[0].beaten, entry.rivals[0].default_us) = (true, entry.time_us + 1e3));
     }
 
     for (command, least_served) in [("kernsmith run --require-plans --", 1), ("kernsmith run --always --", 4)] {

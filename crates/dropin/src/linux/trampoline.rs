@@ -90,6 +90,7 @@ impl Frame {
 }
 
 /// Reads a call's arguments in order. For every method, the caller must know that the next argument has that type.
+#[derive(Clone)]
 pub struct Arguments<'a> {
     frame: &'a Frame,
     integers: usize,

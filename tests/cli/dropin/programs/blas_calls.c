@@ -64,6 +64,7 @@ void plug_in(char **words) {
         else if (!strcmp(*words, "other")) multiply(2, 2, 0);
         else if (!strcmp(*words, "huge_ld")) multiply(1, (INT)1 << (8 * sizeof(INT) - 2), 0);
         else if (!strcmp(*words, "many")) for (int call = 0; call < 70000; call++) multiply(2, 2, 0);
+        else if (!strcmp(*words, "many_tuned")) for (int call = 0; call < 700; call++) hundred(0);
         else if (!strcmp(*words, "in_place")) in_place();
         else if (!strcmp(*words, "syrk")) zsyrk_();
         else if (!strcmp(*words, "threads")) in_threads();

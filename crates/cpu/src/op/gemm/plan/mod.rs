@@ -94,6 +94,12 @@ impl Plan {
         self.blocking.schedule.threads
     }
 
+    /// Whether a call with an alpha is nothing but tiles: it takes no thread, no scratch and next to no stack.
+    #[inline]
+    pub fn is_direct(&self) -> bool {
+        self.direct.is_some()
+    }
+
     /// The scratch memory that a call uses.
     pub fn scratch_bytes(&self) -> usize {
         self.scratch.total(self.threads())
