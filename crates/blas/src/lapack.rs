@@ -68,10 +68,8 @@ pub unsafe fn handle(site: &'static Site, mut reader: Reader, routine: Routine) 
     }
     // SAFETY: the caller's contract, and these are the operands of the problem.
     let run = |plan: &LapackPlan| unsafe {
-        if site.target.is_some() && !plan.is_regular(&call) {
-            return Err(Reason::NotFinite);
-        }
-        set_info(plan.run(&call) as i64);
+        let info = if site.target.is_some() { plan.try_run(&call) } else { Some(plan.run(&call)) };
+        set_info(info.ok_or(Reason::NotFinite)? as i64);
         Ok(())
     };
     contain(site.target, || serve(&DECISIONS, site, &key, Effect::Updates, run))

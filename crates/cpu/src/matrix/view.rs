@@ -79,6 +79,15 @@ impl<T: Copy> View<T> {
 }
 
 impl<T: Real> View<T> {
+    /// Copies a matrix that is by rows, or one triangle of it, to another.
+    pub unsafe fn copy_to(self, to: Self, triangle: Option<Uplo>) {
+        for row in 0..self.rows {
+            let Range { start, end } = self.columns_of(row, triangle);
+            // SAFETY: the caller may read the one, and owns the other.
+            unsafe { to.at(row, start).copy_from_nonoverlapping(self.at(row, start), end - start) };
+        }
+    }
+
     /// Multiplies a matrix that is by rows, or one triangle of it. With a factor of zero it is not read.
     pub unsafe fn scale(self, factor: f64, triangle: Option<Uplo>) {
         for row in 0..if factor == 1.0 || self.columns == 0 { 0 } else { self.rows } {

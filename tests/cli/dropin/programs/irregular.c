@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 
-void dpotrf_(), dgetrf_(), dgetrs_(), dtrsm_();
+void dpotrf_(), dgetrf_(), dgetrs_(), dgesv_(), dtrsm_();
 
 int main(void) {
     const int two = 2, one = 1;
@@ -25,5 +25,15 @@ int main(void) {
     dgetrs_("N", &two, &one, singular, &two, pivots, b, &two, &info, 1L);
     dtrsm_("L", "U", "N", "N", &two, &one, &alpha, singular, &two, c, &two, 1L, 1L, 1L, 1L);
     printf("%g %g\n", b[1], c[1]);
+
+    /* These are singular, but whether a pivot is exactly zero depends on the order of the arithmetic. */
+    const int three = 3;
+    double textbook[][9] = {{1, 4, 7, 2, 5, 8, 3, 6, 9}, {2, 1, 3, 4, 3, 7, 6, 5, 11}, {.1, .4, .7, .2, .5, .8, .3, .6, .9}};
+    for (int each = 0; each < 3; each++) {
+        double x[] = {1, 0, 0};
+        int rows[3];
+        dgesv_(&three, &one, textbook[each], &three, rows, x, &three, &info);
+        printf("%d %a %a\n", info, textbook[each][8], x[0]);
+    }
     return 0;
 }

@@ -73,8 +73,8 @@ impl LapackCall {
 impl Prepared for LapackPlan {
     unsafe fn repeat(&self, arguments: &Arguments, calls: usize) {
         let call = LapackCall::of(arguments);
-        // SAFETY: the caller's contract. The check is part of what a program pays for.
-        (0..calls).for_each(|_| unsafe { _ = black_box((self.is_regular(&call), self.run(black_box(&call)))) });
+        // SAFETY: the caller's contract. The checks are part of what a program pays for.
+        (0..calls).for_each(|_| unsafe { _ = black_box(self.try_run(black_box(&call))) });
     }
 
     fn scratch_bytes(&self) -> usize {
@@ -85,7 +85,7 @@ impl Prepared for LapackPlan {
         let call = LapackCall::of(arguments);
         // SAFETY: the caller's contract. Every trial is regular, so a check that says otherwise fails it.
         unsafe {
-            let info = if self.is_regular(&call) { self.run_in(&call, Some(scratch)) as u64 } else { u64::MAX };
+            let info = self.run_in(&call, Some(scratch), true).map_or(u64::MAX, |info| info as u64);
             arguments.arrays[3].cast::<u64>().write(info);
         }
     }

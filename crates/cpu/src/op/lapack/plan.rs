@@ -1,5 +1,6 @@
 //! A call of LAPACK and a configuration, prepared.
 
+use std::mem::MaybeUninit;
 use std::slice;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -14,6 +15,9 @@ use crate::op::gemm::family::tasks::Cut;
 pub(super) const PLAIN_SIDE: usize = 12;
 /// Fewer elements than this are looked through sooner than another thread could begin.
 const SHARED_ELEMENTS: usize = 1 << 16;
+
+/// A matrix of at most this many elements is copied, so that it can be given back if it proves singular.
+const KEPT_ELEMENTS: usize = 32 * 32;
 
 /// The arguments of one call.
 #[derive(Clone, Copy, Debug)]
@@ -86,17 +90,39 @@ impl LapackPlan {
     /// written meanwhile. Pivots that are given must be rows of A.
     pub unsafe fn run(&self, call: &LapackCall) -> usize {
         // SAFETY: the caller's contract.
-        unsafe { self.run_in(call, None) }
+        unsafe { self.run_in(call, None, false) }.expect("it may not decline")
     }
 
-    /// The same in the scratch, if one is given.
-    pub(super) unsafe fn run_in(&self, call: &LapackCall, scratch: Option<*mut u8>) -> usize {
-        let (tiling, mut info) = (&self.tiling, 0);
+    /// The same, but `None` for a call on which libraries differ, with A and B as they were. That is one that is not
+    /// [regular](Self::is_regular), or a small matrix that is nearly singular: whether a pivot of such a one is exactly zero,
+    /// and so whether the program sees an error, depends on the order of the arithmetic.
+    ///
+    /// # Safety
+    /// As for [`Self::is_regular`].
+    pub unsafe fn try_run(&self, call: &LapackCall) -> Option<usize> {
+        // SAFETY: the caller's contract.
+        unsafe { self.run_in(call, None, true) }
+    }
+
+    /// Either of those, in the scratch if one is given.
+    pub(super) unsafe fn run_in(
+        &self,
+        call: &LapackCall,
+        scratch: Option<*mut u8>,
+        may_decline: bool,
+    ) -> Option<usize> {
+        // SAFETY: the caller's contract.
+        if may_decline && unsafe { !self.is_regular(call) } {
+            return None;
+        }
+        let (tiling, mut info) = (&self.tiling, None);
         // SAFETY: the caller's contract, and the scratch was sized for the call.
         unsafe {
             match self.call.dtype {
-                DType::F64 => self.scratch.lend::<f64>(tiling, scratch, |worker| info = self.compute(worker, call)),
-                _ => self.scratch.lend::<f32>(tiling, scratch, |worker| info = self.compute(worker, call)),
+                DType::F64 => {
+                    self.scratch.lend::<f64>(tiling, scratch, |worker| info = self.compute(worker, call, may_decline))
+                }
+                _ => self.scratch.lend::<f32>(tiling, scratch, |worker| info = self.compute(worker, call, may_decline)),
             }
         }
         info
@@ -108,14 +134,14 @@ impl LapackPlan {
     }
 
     unsafe fn check<T: Real>(&self, call: &LapackCall) -> bool {
-        let (Lapack { routine, m, n, uplo, .. }, lines) = (self.call, self.lines::<T>(call));
+        let (Lapack { routine, m, n, .. }, lines) = (self.call, self.lines::<T>(call));
         // SAFETY: the caller's contract.
         unsafe {
             if !routine.factors() {
                 return Triangle::lower(lines, false).is_regular()
                     && (0..self.call.pivots()).all(|step| call.pivots.get(step) < m);
             }
-            let (stored, is_regular) = (routine.is_cholesky().then_some(uplo.flipped()), AtomicBool::new(true));
+            let (stored, is_regular) = (self.stored_lines(), AtomicBool::new(true));
             let threads = if m * n < SHARED_ELEMENTS { 1 } else { self.threads() };
             share(threads, threads.min(m), |_, part| {
                 let is_finite = |line| {
@@ -128,20 +154,30 @@ impl LapackPlan {
         }
     }
 
-    unsafe fn compute<T: Real>(&self, worker: Worker<T>, call: &LapackCall) -> usize {
+    unsafe fn compute<T: Real>(&self, worker: Worker<T>, call: &LapackCall, may_decline: bool) -> Option<usize> {
         let Lapack { routine, m, n, nrhs, uplo, trans, ldb, .. } = self.call;
         let (lines, pivots) = (self.lines::<T>(call), call.pivots);
         let l =
             Triangle::lower(lines.transposed_if(!routine.is_cholesky() || uplo == Uplo::Lower), !routine.is_cholesky());
         // SAFETY: the caller's contract, and each thread solves for its own columns of B.
         unsafe {
+            let mut room = MaybeUninit::<[T; KEPT_ELEMENTS]>::uninit();
+            let is_kept = may_decline && routine.factors() && (1..=KEPT_ELEMENTS).contains(&(m * n));
+            let (kept, stored) = (View::by_rows(room.as_mut_ptr().cast(), n, m, m), self.stored_lines());
+            if is_kept {
+                lines.copy_to(kept, stored);
+            }
             let failure = match routine.is_cholesky() {
                 _ if !routine.factors() || m == 0 || n == 0 => None,
                 true => cholesky::factor(worker, l.view, self.block).err(),
                 false => lu::factor(worker, lines, pivots, self.block),
             };
+            if is_kept && (failure.is_some() || self.has_lost_half_its_digits(lines)) {
+                kept.copy_to(lines, stored);
+                return None;
+            }
             if failure.is_some() || nrhs == 0 || n == 0 {
-                return failure.map_or(0, |column| column + 1);
+                return Some(failure.map_or(0, |column| column + 1));
             }
             let u = if routine.is_cholesky() {
                 l.transposed()
@@ -161,7 +197,25 @@ impl LapackPlan {
                 }
             });
         }
-        0
+        Some(0)
+    }
+
+    /// Whether some pivot of these factors is that small beside another.
+    unsafe fn has_lost_half_its_digits<T: Real>(&self, factors: View<T>) -> bool {
+        let (mut least, mut greatest) = (f64::INFINITY, 0.0);
+        for step in 0..factors.rows.min(factors.columns) {
+            // SAFETY: the caller's contract.
+            let size: f64 = unsafe { *factors.at(step, step) }.abs().into();
+            (least, greatest) = (least.min(size), size.max(greatest));
+        }
+        // Cholesky's diagonal holds the roots of its pivots.
+        let bits = if T::IS_DOUBLE { 26 } else { 12 } >> u32::from(self.call.routine.is_cholesky());
+        least <= greatest / f64::from(1u32 << bits)
+    }
+
+    /// The triangle of A's transpose that is stored, unless all of it is.
+    fn stored_lines(&self) -> Option<Uplo> {
+        self.call.routine.is_cholesky().then_some(self.call.uplo.flipped())
     }
 }
 
