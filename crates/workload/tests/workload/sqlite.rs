@@ -73,6 +73,12 @@ fn a_missing_column_is_done_without_or_named() {
     );
     let error = without(&["start"]).unwrap_err().to_string();
     assert!(error.ends_with("CUPTI_ACTIVITY_KIND_KERNEL: it has no column `start`"), "{error}");
+
+    // Memsets alone would pass for the program.
+    let sql = include_str!("../fixtures/nsight.sql").to_owned()
+        + "CREATE TABLE CUPTI_ACTIVITY_KIND_MEMSET AS SELECT *, 8 AS bytes FROM CUPTI_ACTIVITY_KIND_KERNEL;
+           ALTER TABLE CUPTI_ACTIVITY_KIND_KERNEL DROP COLUMN start;";
+    assert_eq!(read_bytes(std::fs::read(database(&sql).path()).unwrap()).unwrap_err().to_string(), error);
 }
 
 #[test]

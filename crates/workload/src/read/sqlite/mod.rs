@@ -167,7 +167,8 @@ pub(super) fn read(path: &Path) -> Result<Profile, Error> {
             Ok(())
         })?);
     }
-    if let (Some(damage), true) = (warnings.first(), reader.timeline.activities.is_empty()) {
+    let has_kernels = reader.timeline.activities.iter().any(|activity| activity.kind == RowKind::Kernel);
+    if let Some(damage) = warnings.first().filter(|_| !has_kernels) {
         return Err(Error::Damaged(format!("no kernel of the database could be read: {damage}")));
     }
     for &query in schema.launches {
