@@ -31,7 +31,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
     let mut results = progress::watch(|observer| tuning::job::bench(&inputs, &target, observer))?;
     let Some(gate) = gate else {
         results::print(&results, &inputs, (), globals)?;
-        return Ok(results::status(&results));
+        return Ok(results::status(&results, &inputs));
     };
 
     progress::watch(|observer| gate.time_suspects_again(&mut results, &inputs, &target, observer))?;
@@ -49,7 +49,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
     }
     progress::listen(|observer| gate.check_results(&results.results, observer))?;
     printed?;
-    Ok(results::status(&results))
+    Ok(results::status(&results, &inputs))
 }
 
 fn parse_percent(text: &str) -> Result<f64, &'static str> {

@@ -30,26 +30,35 @@ pub fn print(results: &Results, inputs: &Inputs, extra: impl Serialize, globals:
         #[serde(flatten)]
         extra: T,
     }
-    explain(results.results.iter());
+    explain(results.results.iter().filter(|row| !is_passed_over(row, inputs)));
     if globals.json {
         return output::print_json(&Json { results, untuned: &inputs.untuned, extra });
     }
     results.results.iter().try_for_each(|row| row.job.as_ref().map_or(Ok(()), |job| super::jobs::print(row, job)))?;
     let rows: Vec<_> = results.results.iter().filter(|row| row.job.is_none()).collect();
+    let is_listed = |row: &&ResultRow| !is_passed_over(row, inputs);
+    let listed: Vec<_> = rows.iter().copied().filter(is_listed).collect();
     match times_in_program(&rows, inputs) {
-        Some(times_us) => print_by_time(&rows, &times_us)?,
-        None if rows.is_empty() => {}
-        None => print_table(&rows)?,
+        _ if listed.is_empty() => {}
+        Some(times_us) => print_by_time(rows.iter().copied().zip(times_us).filter(|it| is_listed(&it.0)).collect())?,
+        None => print_table(&listed)?,
     }
     print_means(&rows)?;
     print_savings(&rows, inputs)
 }
 
+/// Whether a row is an operator of a trace or a model, for which its device has no kernels, as a CPU has none for a
+/// convolution's gradients. The user did not ask for it by name, so it is no failure.
+fn is_passed_over(row: &ResultRow, inputs: &Inputs) -> bool {
+    inputs.per_step && row.problem.is_operator() && row.status == "unsupported"
+}
+
 /// The exit status that the results call for.
-pub fn status(results: &Results) -> Status {
+pub fn status(results: &Results, inputs: &Inputs) -> Status {
     if results.interrupted {
         Status::Interrupted
-    } else if results.results.iter().all(|row| row.is_ok() || row.status == "predicted") {
+    } else if results.results.iter().all(|row| row.is_ok() || row.status == "predicted" || is_passed_over(row, inputs))
+    {
         Status::Done
     } else {
         Status::Failed
@@ -96,8 +105,7 @@ fn times_in_program(rows: &[&ResultRow], inputs: &Inputs) -> Option<Vec<f64>> {
 }
 
 /// Prints the longest rows first, and ends after those that matter.
-fn print_by_time(rows: &[&ResultRow], times_us: &[f64]) -> io::Result<()> {
-    let mut timed: Vec<_> = rows.iter().copied().zip(times_us.iter().copied()).collect();
+fn print_by_time(mut timed: Vec<(&ResultRow, f64)>) -> io::Result<()> {
     timed.sort_by(|a, b| b.1.total_cmp(&a.1));
     let (rows, times_us): (Vec<_>, Vec<_>) = timed.into_iter().unzip();
     let shown = rows_that_matter(&times_us);
@@ -220,8 +228,11 @@ fn print_savings(rows: &[&ResultRow], inputs: &Inputs) -> io::Result<()> {
         Some(share) => format!("{} ({:.1}%)", untuned.what, 100.0 * share),
         None => format!("{}, {}", untuned.what, counted(untuned.calls as usize, "call")),
     };
-    if !inputs.untuned.is_empty() {
-        print_line(format!("\nNot tuned: {}", inputs.untuned.iter().map(describe).collect::<Vec<_>>().join("; ")))?;
+    let passed_over = Some(rows.iter().filter(|row| is_passed_over(row, inputs)).count()).filter(|&count| count > 0);
+    let passed_over = passed_over.map(|count| format!("{} for which the device has no kernels", counted(count, "row")));
+    let untuned: Vec<_> = passed_over.into_iter().chain(inputs.untuned.iter().map(describe)).collect();
+    if !untuned.is_empty() {
+        print_line(format!("\nNot tuned: {}", untuned.join("; ")))?;
     }
     Ok(())
 }

@@ -97,7 +97,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
     } else if !results.results.is_empty() && results.results.iter().all(|row| row.reused) {
         output::say("These results were already stored. --retune searches afresh, and a larger --budget searches on.");
     }
-    Ok(results::status(&results))
+    Ok(results::status(&results, &inputs))
 }
 
 fn level_on_cluster(levels: Levels, cluster: &Cluster, globals: &Globals) -> Result<Status, Error> {

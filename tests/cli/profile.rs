@@ -58,6 +58,15 @@ fn a_model_is_tuned_as_its_products() {
 }
 
 #[test]
+fn a_models_convolution_without_kernels_is_no_failure_unless_it_is_named() {
+    let (user, transposed) = (user(), "conv:1x8x14x18,k=16,window=4,stride=2,pad=1,pass=data,epilogue=bias");
+    let ran = user.run(&format!("tune unet.onnx --dim batch=1,height=30,width=38 {QUICK}")).expect(0);
+    assert!(ran.stdout.contains("conv:1x3x30x38,k=8") && !ran.stdout.contains(transposed), "{}", ran.stdout);
+    assert!(ran.stdout.contains("Not tuned: 1 row for which the device has no kernels; pointwise"), "{}", ran.stdout);
+    user.run(&format!("tune {transposed} {QUICK}")).expect(1).says("no kernel computes this problem");
+}
+
+#[test]
 fn a_trace_or_a_model_may_come_through_a_pipe_and_a_table_in_gzip() {
     let user = user();
     for name in ["trace.gz", "encoder.onnx"] {
