@@ -1,5 +1,6 @@
 """PyTorch's operators under `record`, `tune` and `run`."""
 
+import csv
 import json
 
 import pytest
@@ -32,3 +33,13 @@ def test_pytorch_is_raced_and_an_operator_is_taken_over_only_where_it_lost(tmp_p
     assert result["vendor"]["name"] == "PyTorch"
     is_won = result["served"] == "generated"
     assert user.kernsmith("run", "--", PYTHON, "-c", IS_TAKEN_OVER).stdout == f"{is_won}\n"
+
+
+def test_a_trace_names_the_problems_that_the_calls_look_up(tmp_path):
+    user, program = User(tmp_path), PROGRAMS / "traced_layers.py"
+    user.kernsmith("record", "-o", "calls.csv", "--", PYTHON, program, "trace.json")
+    lines = csv.DictReader(line for line in (tmp_path / "calls.csv").read_text().splitlines() if line[0] != "#")
+    logged = {line["problem"]: int(line["calls"]) for line in lines if line["problem"].startswith("conv:")}
+    tuning = json.loads(user.kernsmith("profile", "trace.json", "--json").stdout)["summary"]["tuning"]
+    traced = {it["problem"]: it["calls"] for it in tuning["candidates"]}
+    assert len(logged) >= 10 and logged == traced
