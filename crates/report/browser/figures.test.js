@@ -5,6 +5,7 @@ import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { pathToFileURL } from "node:url";
 import { CORPUS, headline, kernsmith, NEEDS_CORPUS, openTab, report, rowsOf, scratch, visit } from "./harness.js";
 import { trace } from "./inputs.js";
 
@@ -57,14 +58,14 @@ test(
     );
     assert(inputs.length >= 20);
     for (const input of inputs) {
-      const { summary, rows } = JSON.parse(kernsmith("profile", input, "--by", "layer", "--json"));
+      const { summary, rows, warnings } = JSON.parse(kernsmith("profile", input, "--by", "layer", "--json"));
       await context.test(input.slice(CORPUS.length), () =>
         visit(report(input), async (page) => {
           const { advice, step } = summary;
           assert.equal(await headline(page), advice.headline);
           const text = await page.locator(".page").innerText();
-          for (const words of [advice.reason, advice.next_step, advice.tuning])
-            assert(text.includes(words.replaceAll("`", "")), words);
+          for (const words of [advice.reason, advice.next_step, advice.tuning, ...warnings])
+            assert(text.replaceAll("`", "").includes(words.replaceAll("`", "")), words);
           // The chart of the parts has the headline's figure, to the digit.
           const share = /[\d.]+%/.exec(advice.headline)?.[0];
           if (share) assert((await page.locator(".lopsided .card").last().innerText()).includes(share), share);
@@ -113,13 +114,13 @@ test("a problem's share is divided among its layers, and a small gain has a shor
       /gate_proj \(19\.\d%\), mlp › up_proj \(19\.\d%\)/,
     ),
   );
-  await visit(report(join(CORPUS, "traces/recorded/resnet50-train-bf16.json.gz")), async (page) => {
+  await visit(report(join(CORPUS, "faults/traces/moe_train.json.gz")), async (page) => {
     const width = await rowsOf(page, "What to tune")
-      .filter({ hasText: "gemm:" })
       .locator(".track i")
       .first()
       .evaluate((bar) => bar.style.width);
-    assert(Number.parseFloat(width) < 1, width);
+    // Its best gain is 0.3% of the time.
+    assert(Number.parseFloat(width) < 2, width);
   });
 });
 
@@ -140,5 +141,16 @@ test("results of a CPU are kept apart by their threads, and save nothing on a GP
     await page.getByLabel("Results from").selectOption({ index: 1 });
     await openTab(page, "Tuning");
     await page.getByText(/Time for one call on .*, 1 thread\./).waitFor();
+  });
+});
+
+test("a gain over our own default is no saving for a traced program", async () => {
+  const input = join(import.meta.dirname, "../../workload/tests/fixtures/unet-cpu.json.gz");
+  const path = scratch("unraced.html");
+  kernsmith("tune", input, "--vendor", "none", "--evaluations", "2", "--budget", "60s", "--report", path);
+  await visit(pathToFileURL(path).href, async (page) => {
+    assert.doesNotMatch(await headline(page), /Tuning/);
+    await page.getByText("has a rival's time to compare with").waitFor();
+    await page.getByText("For 9 problems, this device has no kernels.").waitFor();
   });
 });

@@ -3,7 +3,20 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { boxes, canvas, details, find, inModules, selection } from "./graph.js";
-import { CORPUS, NEEDS_CORPUS, openTab, press, report, rowsOf, save, scratch, visit } from "./harness.js";
+import {
+  assertFits,
+  CORPUS,
+  NARROW,
+  NEEDS_CORPUS,
+  openTab,
+  press,
+  report,
+  rowsOf,
+  save,
+  scratch,
+  visit,
+  WIDE,
+} from "./harness.js";
 import { onnx, tower } from "./inputs.js";
 
 test("every model of the corpus can be searched, clicked and unfolded", NEEDS_CORPUS, async (context) => {
@@ -42,6 +55,20 @@ test("a first block that holds what all blocks share still counts as one of them
   visit(`${report(join(CORPUS, "models/llama-135m.onnx"))}#graph`, async (page) =>
     assert.match(readFileSync(await save(page, "Save SVG"), "utf8"), />×30</),
   ),
+);
+
+test("long layers and problems are shown to their ends", NEEDS_CORPUS, () =>
+  visit(`${report(join(CORPUS, "models/mobilenet-v2.onnx"))}#ops`, async (page) => {
+    for (const viewport of [WIDE, NARROW]) {
+      await page.setViewportSize(viewport);
+      await assertFits(page);
+      const cut = await rowsOf(page, "Ops")
+        .locator("td")
+        .evaluateAll((cells) => cells.filter((it) => it.scrollWidth > it.clientWidth).map((it) => it.textContent));
+      assert.deepEqual(cut, []);
+    }
+    assert.match(await rowsOf(page, "Ops").first().innerText(), /conv:1x320x7x7,k=1280,window=1,epilogue=bias/);
+  }),
 );
 
 test("equal blocks show once, and fold and unfold by mouse and by keyboard", () =>

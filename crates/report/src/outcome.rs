@@ -81,7 +81,10 @@ impl<'a> Outcome<'a> {
             let all_us = (demand.calls * before_us).min(demand.time_ns.map_or(f64::INFINITY, |time| time / 1e3));
             Some((demand.key(), all_us, all_us * (1.0 - served_us / before_us)))
         };
-        let compared: Vec<_> = results.iter().filter_map(times).collect();
+        // A traced program never ran our default, and gains over it do not add to those over a vendor.
+        let needs_vendor = count(Tuned::has_vendor) > 0 || !matches!(document.ran_on, RanOn::Nothing);
+        let comparable = results.iter().filter(|(_, result)| result.has_vendor() || !needs_vendor);
+        let compared: Vec<_> = comparable.filter_map(times).collect();
         if compared.is_empty() {
             let reason =
                 format!("No result from {hardware} has a rival's time to compare with; Tuning has what there is.");
@@ -89,7 +92,7 @@ impl<'a> Outcome<'a> {
         }
         let (before_us, saved_us) =
             compared.iter().fold((0.0, 0.0), |sum, (_, before, saved)| (sum.0 + before, sum.1 + saved));
-        let rival = if count(Tuned::has_vendor) > 0 { "the vendor's" } else { "our untuned default's" };
+        let rival = if needs_vendor { "the vendor's" } else { "our untuned default's" };
         let part = if compared.len() < total { format!("{} of ", compared.len()) } else { String::new() };
         let measured = format!("Measured for {part}{} on {hardware}", problems(total));
         let (headline, reason) = if saved_us > 0.0 {

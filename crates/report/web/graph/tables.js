@@ -24,19 +24,19 @@ export function opTable({ nodes, tensors, problems }, measures, onSelect) {
   }));
   const whole = sum(measures[0].values);
   return listing({ noun: "Op", length: nodes.length, sortedBy: leading.header, onSelect }, [
-    nameColumn((index) => nodes[index].name || nodes[index].op),
+    wrappingColumn("Name", "name", (index) => nodes[index].name || nodes[index].op),
     { header: "Idx", value: (index) => nodes[index].rows.start + 1, format: String },
     {
       header: "Type",
       value: (index) => nodes[index].op,
       cell: (index) => [swatch(`var(--${hueOf(nodes[index].family)})`), nodes[index].op],
     },
-    { header: "Layer", value: (index) => nodes[index].module.join(":") || null, class: "code" },
+    wrappingColumn("Layer", "layer", (index) => nodes[index].module.join(":")),
     { header: "Output", value: (index) => shapes(index).join(", ") },
     leading,
     { header: "Share", value: (index) => (leading.value(index) ?? 0) / whole || null, format: percent },
     ...others,
-    { header: "Problem", value: (index) => [...new Set(problems[index])].join(" ") || null, class: "code" },
+    wrappingColumn("Problem", "problem", (index) => [...new Set(problems[index])].join(" ")),
     ...quantisationColumns((index) => outputs(index)[0]),
   ]);
 }
@@ -47,7 +47,7 @@ export function opTable({ nodes, tensors, problems }, measures, onSelect) {
  */
 export function tensorTable({ tensors }, onSelect) {
   return listing({ noun: "Tensor", length: tensors.length, sortedBy: "Elements", onSelect }, [
-    nameColumn((index) => tensors[index].name),
+    wrappingColumn("Name", "name", (index) => tensors[index].name),
     { header: "#", value: (index) => index + 1, format: String },
     { header: "Role", value: (index) => tensors[index].role },
     { header: "Type", value: (index) => tensors[index].element },
@@ -59,10 +59,18 @@ export function tensorTable({ tensors }, onSelect) {
 }
 
 /**
- * @param {(row: number) => string} value
+ * A column of paths or problems, which wrap, since their ends tell them apart.
+ * @param {string} header
+ * @param {string} kind The cells' class.
+ * @param {(row: number) => string} text
  * @returns {Column<number>}
  */
-const nameColumn = (value) => ({ header: "Name", value, cell: (row) => codeName(value(row)), class: "name" });
+const wrappingColumn = (header, kind, text) => ({
+  header,
+  value: (row) => text(row) || null,
+  cell: (row) => (text(row) ? codeName(text(row)) : null),
+  class: kind,
+});
 
 /**
  * @param {(row: number) => Model["tensors"][number] | undefined} tensorOf

@@ -12,7 +12,7 @@ import { byteRate, count, counted, flopRate, ns, percent } from "#web/ui/format.
 import { kept } from "#web/ui/memory.js";
 import { entry, sum, sumKnown } from "#web/ui/numbers.js";
 import { Table } from "#web/ui/table.js";
-import { barChart, button, card, facts, legend, link, searchField, segmented } from "#web/ui/widgets.js";
+import { barChart, button, card, codeName, facts, legend, link, searchField, segmented } from "#web/ui/widgets.js";
 
 const LEADING_OPS = 7;
 
@@ -260,7 +260,10 @@ export class ProfileView {
         link(point.name, () => this.#pick(point, this.#near)),
       ),
     );
-    const title = this.#point?.name ?? this.#problem ?? (this.#focus.parent ? this.#focus.name : "All kernels");
+    const title =
+      this.#point?.name ??
+      (this.#problem && codeName(this.#problem)) ??
+      (this.#focus.parent ? this.#focus.name : "All kernels");
     const isNarrowed = this.#point || this.#problem || this.#focus.parent || this.#matches;
     const note = counted(rows.length, "row") + (this.#matches ? ` that match “${this.#filter.value}”` : "");
     return card(

@@ -59,14 +59,14 @@ export function barChart(bars) {
 }
 
 /**
- * A problem or a path, which wraps after its commas and slashes.
+ * A problem or a path, which wraps after its commas, colons and slashes.
  * @param {string} name
  */
 export const codeName = (name) =>
   h(
     "span",
     { class: "code" },
-    name.split(/(?<=[,/])/).map((part) => [part, h("wbr")]),
+    name.split(/(?<=[,:/])/).map((part) => [part, h("wbr")]),
   );
 
 /** @param {string} text With commands between backticks. */
