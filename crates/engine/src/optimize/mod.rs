@@ -25,7 +25,7 @@ use std::time::{Duration, Instant};
 use std::{env, io};
 
 use kernsmith_torch::{Cache, Record};
-use kernsmith_tune::store::{Store, StoreError};
+use kernsmith_tune::store::Store;
 
 pub use summary::{Change, Optimized, Part, Unit};
 
@@ -40,6 +40,8 @@ use crate::tuning::{self, Effort, Observer, Results, Target, TuningError};
 pub const DEFAULT_BUDGET: Duration = Duration::from_secs(600);
 /// A program has few problems that matter. A larger budget that the user names gives them more.
 const TUNING: Duration = Duration::from_secs(20);
+/// An operator's kernels are compiled for each problem, where a product's serve many.
+const FOR_EACH_OPERATOR: Duration = Duration::from_secs(1);
 /// Tuning that has less time than this would not finish a first race.
 const SHORTEST_TUNING: Duration = Duration::from_secs(2);
 
@@ -126,23 +128,22 @@ fn tune(
     store_path: &Path,
     observer: &Observer,
 ) -> Result<Results, TuningError> {
-    let copy = || -> Result<(), StoreError> {
-        let copy = Store::open(&program.store())?;
-        if store_path.exists() {
-            copy.merge(store_path)?;
-        }
-        copy.publish()
-    };
-    copy()?;
     let left = program.time_left();
     // A program with steps is raced in two runs, and one without needs more. Tuning gets a share in any case.
     let reserve = (survey.wall * if survey.timeline.is_some() { 2 } else { 4 } + tried.startup()).min(left / 2);
-    let wanted = program.request.budget.map_or(TUNING, |budget| TUNING.max(budget / 8));
+    let least = TUNING + FOR_EACH_OPERATOR * rows.iter().filter(|row| row.problem.is_operator()).count() as u32;
+    let wanted = program.request.budget.map_or(least, |budget| least.max(budget / 8));
     let budget = wanted.min(left - reserve);
     if rows.is_empty() || !program.may_tune() || budget < SHORTEST_TUNING {
         return Ok(Results::default());
     }
     program.say("tuning its library calls");
+    let copy = Store::open(&program.store())?;
+    if store_path.exists() {
+        copy.merge(store_path)?;
+    }
+    copy.publish()?;
+    drop(copy);
     let target = Target { store: Some(program.store()), ..program.request.target.clone() };
     // Whole seconds, so that a rerun finds its searches finished.
     let effort = Effort { budget: Some(Duration::from_secs(budget.as_secs())), ..Effort::default() };

@@ -158,13 +158,13 @@ impl Part {
     }
 }
 
-/// The targets were timed with the vendor's products in them, so those are taken out of the longest.
+/// The targets were timed with the vendor's kernels in them, so those are taken out of the longest.
 fn remaining(mut parts: Vec<Part>, kernels: Option<&Change>, total_s: Option<f64>) -> Vec<Part> {
     if let Some(Change { before_s: Some(before_s), after_s: Some(after_s), kept, .. }) = kernels {
         if let Some(model) = parts.iter_mut().max_by(|a, b| a.seconds.total_cmp(&b.seconds)) {
             *model = Part { what: format!("the rest of {}", model.what), seconds: model.seconds - before_s };
         }
-        parts.push(Part::new("matrix products", if *kept { *after_s } else { *before_s }));
+        parts.push(Part::new("library calls", if *kept { *after_s } else { *before_s }));
     }
     parts.retain(|part| part.seconds > 0.0);
     let known: f64 = parts.iter().map(|part| part.seconds).sum();

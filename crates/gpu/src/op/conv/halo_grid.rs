@@ -4,15 +4,18 @@ use std::collections::BTreeMap;
 
 use kernsmith_core::FULL_ALIGN;
 
+use super::combinations;
 use super::geometry::{Geometry, MOST_PLACES, Tensor, listed};
 use crate::runtime::Source;
-use crate::runtime::cuda::headers::with_wgmma;
+use crate::runtime::cuda::headers::{ASYNC_COPY, with_wgmma};
 
 /// More would not fit a step's weights in shared memory, or their list in constant memory.
 const MOST_TAPS: usize = 512;
+/// The channels of a folded patch, all of which a producer holds.
+const MOST_FOLDED: usize = 64;
 pub const PRODUCERS: usize = 128;
 /// The cycles that a producer waits for a step's loads.
-pub const LATENCY: f64 = 1300.0;
+const LATENCY: f64 = 1300.0;
 
 /// One tap along one axis.
 #[derive(Clone, Copy)]
@@ -24,14 +27,61 @@ struct AxisTap {
     shift: usize,
 }
 
+/// A parameter's name and its values.
+pub type Values = (&'static str, &'static [usize]);
+
+/// How patches are cut and loaded.
+#[derive(Clone, Copy)]
+pub struct Loading {
+    /// Taps share a patch along this many of the last axes.
+    pub span: usize,
+    pub run: usize,
+    pub is_direct: bool,
+    pub is_folded: bool,
+}
+
+impl Loading {
+    /// The last parameters of both families.
+    const PARAMS: [Values; 4] =
+        [("span", &[0, 1, 2, 3]), ("run", &[1, 2, 4, 8]), ("direct", &[0, 1]), ("fold", &[0, 1])];
+
+    /// A family's own parameters, and then those.
+    pub fn after(own: &[Values]) -> impl Iterator<Item = Values> {
+        own.iter().copied().chain(Self::PARAMS)
+    }
+
+    /// Every choice of a family's own parameters, with each loading that suits the problem.
+    pub fn shortlist(geometry: &Geometry, own: &[Values]) -> Vec<Vec<usize>> {
+        let all = |params: &[Values]| combinations(&Vec::from_iter(params.iter().map(|&(_, values)| values)));
+        let suits =
+            |values: &Vec<usize>| Self::new(geometry, values).and_then(|it| HaloGrid::new(geometry, it, 64)).is_some();
+        let with_own = |loading: Vec<usize>| all(own).into_iter().map(move |values| [&values[..], &loading].concat());
+        all(&Self::PARAMS).into_iter().filter(suits).flat_map(with_own).collect()
+    }
+
+    /// From the values of those, if they suit the problem.
+    pub fn new(geometry: &Geometry, values: &[usize]) -> Option<Self> {
+        let (&[span, run, direct, fold], conv) = (values, &geometry.conv) else { return None };
+        let can_fold = !geometry.is_data() && conv.groups == 1 && conv.channels <= MOST_FOLDED / 4;
+        let is_legal = (direct == 0 || (conv.channels_last && geometry.element_bytes() == 2))
+            && (if fold == 1 { can_fold } else { span > 0 })
+            && span <= conv.spatial().len();
+        is_legal.then_some(Self { span, run, is_direct: direct == 1, is_folded: fold == 1 })
+    }
+}
+
 /// A patch's phase and corner.
 type PatchKey = (usize, [isize; 3]);
 
 pub struct HaloGrid {
     geometry: Geometry,
     lengths: [usize; 3],
-    /// The shift of each tap, and its place in the window.
-    patches: BTreeMap<PatchKey, Vec<[usize; 2]>>,
+    /// The shift of each tap, and its place in the window, for each folded patch.
+    patches: BTreeMap<PatchKey, Vec<(usize, Vec<isize>)>>,
+    /// The corners of the folded patches. Without folding it is one that adds nothing.
+    folded: Vec<[isize; 3]>,
+    /// Whether whole chunks are copied asynchronously.
+    is_direct: bool,
     /// The slots that move together, of the source and of the target.
     pub runs: [usize; 2],
     /// The target's channels in a tile.
@@ -68,17 +118,18 @@ fn lay_out(geometry: &Geometry, index: usize, has_halo: bool, run: usize) -> (Ve
 }
 
 impl HaloGrid {
-    /// Taps share a patch along the last `span` axes. `None` if Hopper's families cannot take the problem so.
-    pub fn new(geometry: &Geometry, span: usize, run: usize, bm: usize) -> Option<Self> {
-        let conv = &geometry.conv;
+    /// `None` if Hopper's families cannot take the problem so.
+    pub fn new(geometry: &Geometry, loading: Loading, bm: usize) -> Option<Self> {
+        let (conv, Loading { span, run, is_direct, is_folded }) = (&geometry.conv, loading);
         let run_of =
             |tensor: Tensor, is_strided: bool| match conv.channels_last || (is_strided && conv.axes[2].stride > 1) {
                 true => 1,
                 false => geometry.run_dividing(&[run, tensor.lengths[2]]),
             };
-        let runs = [run_of(geometry.source(), !geometry.is_data()), run_of(geometry.target(), geometry.is_data())];
+        let source_run = if is_folded { 1 } else { run_of(geometry.source(), !geometry.is_data()) };
+        let runs = [source_run, run_of(geometry.target(), geometry.is_data())];
         let has_kernel = geometry.spec.capability == 90 && geometry.suits_tensor_cores() && conv.taps() <= MOST_TAPS;
-        if !has_kernel || span > conv.spatial().len() || runs[0].max(runs[1]) != run {
+        if !has_kernel || runs[0].max(runs[1]) != run {
             return None;
         }
         let axes = [0, 1, 2].map(|axis| lay_out(geometry, axis, axis + span >= 3, if axis == 2 { runs[0] } else { 1 }));
@@ -92,14 +143,31 @@ impl HaloGrid {
                     };
                     let key = (flat(|tap| tap.phase, phases), [depth.corner, height.corner, width.corner]);
                     let in_window = flat(|tap| tap.tap, conv.axes.map(|axis| axis.window));
-                    patches.entry(key).or_default().push([flat(|tap| tap.shift, lengths), in_window]);
+                    patches.entry(key).or_default().push((flat(|tap| tap.shift, lengths), vec![in_window as isize]));
                 }
             }
         }
+        let mut folded = vec![[0; 3]];
+        if is_folded {
+            folded = patches.keys().map(|&(_, corner)| corner).collect();
+            if folded.len() == 1 || folded.len() * conv.channels > MOST_FOLDED {
+                return None;
+            }
+            let mut taps = BTreeMap::new();
+            for (index, own) in patches.values().enumerate() {
+                for (shift, in_window) in own {
+                    let place = &mut taps.entry(*shift).or_insert_with(|| vec![-1; folded.len()])[index];
+                    // Lines that are shorter than a window give two taps the same shift.
+                    Some(std::mem::replace(place, in_window[0])).filter(|&earlier| earlier < 0)?;
+                }
+            }
+            patches = BTreeMap::from([((0, [0; 3]), taps.into_iter().collect())]);
+        }
         let fitting = (bm / geometry.target().group_depth).max(1);
         let merged = (1..=fitting).rev().find(|&merged| conv.groups.is_multiple_of(merged))?;
-        let grid = Self { geometry: *geometry, lengths, patches, runs, bm, merged };
-        let is_aligned = conv.align == FULL_ALIGN && grid.wide().iter().all(|wide| wide.is_multiple_of(grid.unit()));
+        let grid = Self { geometry: *geometry, lengths, patches, folded, is_direct, runs, bm, merged };
+        let in_chunks = &grid.wide()[usize::from(is_folded)..];
+        let is_aligned = conv.align == FULL_ALIGN && in_chunks.iter().all(|wide| wide.is_multiple_of(grid.unit()));
         (grid.slots() < MOST_PLACES && (is_aligned || !conv.channels_last)).then_some(grid)
     }
 
@@ -114,7 +182,8 @@ impl HaloGrid {
 
     /// The channels of a wide group, in the source and in the target.
     pub fn wide(&self) -> [usize; 2] {
-        [self.geometry.source(), self.geometry.target()].map(|tensor| self.merged * tensor.group_depth)
+        [self.folded.len() * self.geometry.source().group_depth, self.geometry.target().group_depth]
+            .map(|it| self.merged * it)
     }
 
     /// The tiles of the target's channels, in all groups.
@@ -131,10 +200,30 @@ impl HaloGrid {
         self.taps().max().unwrap_or(1)
     }
 
-    /// The patch that a tile of this many slots needs of the source.
-    pub fn source_patch(&self, slots: usize, depth: usize) -> Patch {
-        let halo = self.patches.values().flatten().map(|&[shift, _]| shift).max().unwrap_or(0);
-        self.patch((slots + halo).next_multiple_of(self.runs[0]), depth, self.runs[0])
+    pub fn tap_count(&self) -> usize {
+        self.taps().sum()
+    }
+
+    /// The patch that a tile of this many slots needs of the source, if this is a sensible number of channels for it.
+    pub fn source_patch(&self, slots: usize, depth: usize) -> Option<Patch> {
+        let halo = self.patches.values().flatten().map(|&(shift, _)| shift).max().unwrap_or(0);
+        let (slots, wide) = ((slots + halo).next_multiple_of(self.runs[0]), self.wide()[0]);
+        let patch = self.patch(slots, depth, self.runs[0]);
+        if self.folded.len() == 1 {
+            return (depth == 2 * self.unit() || depth < 2 * wide).then_some(patch);
+        }
+        let (items, conv) = (slots.div_ceil(PRODUCERS), &self.geometry.conv);
+        let apart = conv.axes[2].stride * if conv.channels_last { conv.channels } else { 1 };
+        let cycles = (4 * items * (wide * (1 + apart * self.geometry.element_bytes() / 4) + 4 * patch.chunks)) as f64;
+        let registers = items * wide + 8;
+        (wide <= depth && depth < wide + 4 * self.unit()).then_some(Patch { registers, cycles, ..patch })
+    }
+
+    /// The cycles of a step whose work takes this many, given that loads must wait for a stage and then for memory.
+    pub fn step_cycles(&self, work: f64, ring: &Ring) -> f64 {
+        let ahead = if self.is_direct && self.folded.len() == 1 { ring.stages - 1 } else { 1 };
+        // Consumers free each stage one step late.
+        (work * if ring.stages == 2 { 1.2 } else { 1.0 } + 60.0).max(LATENCY / ahead as f64)
     }
 
     pub fn patch(&self, slots: usize, depth: usize, run: usize) -> Patch {
@@ -146,7 +235,8 @@ impl HaloGrid {
             if is_last { (1, 4) } else { (self.unit(), (run * self.geometry.element_bytes()).div_ceil(4)) };
         let cache_lines = if is_last { (32 / chunks).max(4) } else { 2 * words.div_ceil(2) + 1 };
         let cycles = (4 * items * (loads * cache_lines + 4 * run * run.div_ceil(2))) as f64;
-        Patch { slots, chunks, pitch: slots.next_multiple_of(8) + skew, run, registers: items * loads * words, cycles }
+        let (registers, cycles) = if self.is_direct { (0, 0.7 * cycles) } else { (items * loads * words, cycles) };
+        Patch { slots, chunks, pitch: slots.next_multiple_of(8) + skew, run, registers, cycles }
     }
 
     /// A unit that so far has the grid.
@@ -156,10 +246,13 @@ impl HaloGrid {
             first_tap += taps.len();
             format!("{{{{{{{}}}}}, {}}}", listed(corner), listed([*phase, first_tap - taps.len(), taps.len()]))
         });
+        let tap = |(shift, in_window): &(usize, Vec<isize>)| format!("{{{shift}, {{{}}}}}", listed(in_window));
         (self.geometry.unit(kernel, self.geometry.is_weight()).define("GRID", listed(self.lengths)))
             .define("PATCH_LIST", listed(patches))
-            .define("TAP_LIST", listed(self.patches.values().flatten().map(|tap| format!("{{{}}}", listed(tap)))))
-            .define_all(&[("MERGED", self.merged), ("BM", self.bm), ("BK", bk)])
+            .define("TAP_LIST", listed(self.patches.values().flatten().map(tap)))
+            .define("FOLD_LIST", listed(self.folded.iter().map(|corner| format!("{{{{{}}}}}", listed(corner)))))
+            .define_all(&[("MERGED", self.merged), ("FOLD", self.folded.len()), ("DIRECT", self.is_direct.into())])
+            .define_all(&[("BM", self.bm), ("BK", bk)])
             .include(include_str!("kernels/halo_grid.cuh"))
     }
 }
@@ -187,6 +280,35 @@ impl Patch {
     }
 }
 
+/// How a block's registers are shared. Each thread starts with the same number, and consumers may take some of the producers'.
+#[derive(Clone, Copy)]
+pub struct Registers {
+    even: usize,
+    consumer: usize,
+    producer: usize,
+}
+
+impl Registers {
+    /// What a thread needs beside its sums, or beside its part of the patches.
+    const OTHERS: usize = 32;
+
+    /// For consumers that hold this much, of which `summed` in one instruction, and producers that hold `loaded`.
+    pub fn new([resident, consumers]: [usize; 2], [held, summed]: [usize; 2], loaded: usize) -> Option<Self> {
+        let even = (65536 / resident / (128 * consumers + PRODUCERS)).min(255) / 8 * 8;
+        let consumer = (held + Self::OTHERS).next_multiple_of(8).max(even);
+        let producer = (even * (consumers + 1)).checked_sub(consumer * consumers)?;
+        // The compiler holds each instruction to the even share.
+        let is_enough = summed + Self::OTHERS <= even && loaded + Self::OTHERS <= producer && consumer <= 248;
+        is_enough.then_some(Self { even, consumer, producer })
+    }
+
+    pub fn define(self, mut source: Source) -> Source {
+        source.registers = (self.consumer > self.even).then_some(self.even);
+        let consumer = source.registers.map_or(0, |_| self.consumer);
+        source.define_all(&[("CONSUMER_REGISTERS", consumer), ("PRODUCER_REGISTERS", self.producer)])
+    }
+}
+
 /// The stages in shared memory. Their barriers follow them.
 pub struct Ring {
     stages: usize,
@@ -198,17 +320,12 @@ impl Ring {
 
     /// As many stages as are of use and fit in this room, if at least two do.
     pub fn fitting(stage_bytes: usize, room: usize) -> Option<Self> {
-        let stages = (room.checked_sub(Self::BARRIER_BYTES)? / stage_bytes).min(4);
+        let stages = (room.checked_sub(Self::BARRIER_BYTES)? / stage_bytes).min(6);
         (stages >= 2).then_some(Self { stages, stage_bytes })
     }
 
     pub fn bytes(&self) -> usize {
         self.stages * self.stage_bytes + Self::BARRIER_BYTES
-    }
-
-    /// How much slower a step is for want of a third stage, since consumers free each stage one step late.
-    pub fn penalty(&self) -> f64 {
-        if self.stages == 2 { 1.2 } else { 1.0 }
     }
 
     /// Adds the ring, and the wgmma of this width.
@@ -218,6 +335,6 @@ impl Ring {
             ("STAGES", self.stages), ("STAGE_BYTES", self.stage_bytes), ("BARRIERS_AT", self.stages * self.stage_bytes),
             ("CONSUMERS", consumers),
         ]);
-        with_wgmma(source, width, [along_k; 2]).include(include_str!("kernels/halo_patch.cuh"))
+        with_wgmma(source, width, [along_k; 2]).include(ASYNC_COPY).include(include_str!("kernels/halo_patch.cuh"))
     }
 }

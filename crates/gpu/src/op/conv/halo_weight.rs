@@ -4,31 +4,27 @@ use kernsmith_core::Param;
 use kernsmith_core::device::CudaSpec;
 
 use super::geometry::{Geometry, MHZ};
-use super::halo_grid::{HaloGrid, LATENCY, PRODUCERS, Patch, Ring};
-use super::{Design, Kernel, combinations};
+use super::halo_grid::{HaloGrid, Loading, PRODUCERS, Patch, Registers, Ring};
+use super::{Design, Kernel};
 use crate::runtime::{Grid, Launch, Plan};
 
 pub(super) const DESIGN: Design = Design { name: "conv_halo_weight", version: 1, params, shortlist, apply };
 
-const PARAMS: [(&str, &[usize]); 5] = [
-    ("bk", &[16, 32, 64, 128, 256]),
+const PARAMS: [(&str, &[usize]); 4] = [
+    ("bk", &[16, 32, 48, 64, 128, 256]),
     ("step", &[32, 64, 96, 128, 160, 192, 256]),
     ("consumers", &[1, 2, 3]),
-    // The last axes, along which taps share a patch.
-    ("span", &[1, 2, 3]),
-    ("run", &[1, 2, 4, 8]),
+    ("held", &[0, 1]),
 ];
 /// The filters of a block.
 const BM: usize = 64;
-/// What a thread needs beside its sums, or beside its part of the patches.
-const OTHER_REGISTERS: usize = 32;
 
 fn params(_: &CudaSpec) -> Vec<Param> {
-    PARAMS.map(|(name, values)| Param::sizes(name, values.iter().copied())).into()
+    Loading::after(&PARAMS).map(|(name, values)| Param::sizes(name, values.iter().copied())).collect()
 }
 
 fn shortlist(geometry: &Geometry) -> Vec<Vec<usize>> {
-    if geometry.is_weight() { combinations(&PARAMS.map(|(_, values)| values)) } else { Vec::new() }
+    if geometry.is_weight() { Loading::shortlist(geometry, &PARAMS) } else { Vec::new() }
 }
 
 struct HaloWeight {
@@ -37,25 +33,29 @@ struct HaloWeight {
     bk: usize,
     step: usize,
     consumers: usize,
+    is_held: bool,
     /// Of the source and of the target.
     patches: [Patch; 2],
     ring: Ring,
+    registers: Registers,
 }
 
 fn apply(geometry: &Geometry, values: &[usize]) -> Option<Box<dyn Kernel>> {
-    let &[bk, step, consumers, span, run] = values else { return None };
+    let (&[bk, step, consumers, held], loading) = values.split_first_chunk()?;
     // Only 16-bit operands may lie across the depth of a wgmma.
     if !geometry.is_weight() || geometry.element_bytes() != 2 {
         return None;
     }
-    let grid = HaloGrid::new(geometry, span, run, BM)?;
-    let patches = [grid.source_patch(step, bk), grid.patch(step, BM, grid.runs[1])];
+    let grid = HaloGrid::new(geometry, Loading::new(geometry, loading)?, BM)?;
+    let patches = [grid.source_patch(step, bk)?, grid.patch(step, BM, grid.runs[1])];
     let ring = Ring::fitting(patches[0].bytes() + patches[1].bytes(), geometry.spec.shared_bytes)?;
-    let kernel = HaloWeight { geometry: *geometry, grid, bk, step, consumers, patches, ring };
-    let held = (kernel.each() * bk / 2).max(kernel.patches[0].registers + kernel.patches[1].registers);
-    let is_legal = held + OTHER_REGISTERS <= (65536 / kernel.threads()).min(255)
-        && (consumers - 1) * kernel.each() < kernel.grid.most_taps()
-        && (bk == 16 || bk < 2 * kernel.grid.wide()[0])
+    let sums = grid.most_taps().div_ceil(consumers) * bk / 2;
+    let registers =
+        Registers::new([1, consumers], [sums + 16 * held, bk / 2], patches[0].registers + patches[1].registers)?;
+    let kernel =
+        HaloWeight { geometry: *geometry, grid, bk, step, consumers, is_held: held == 1, patches, ring, registers };
+    let is_legal = (consumers - 1) * kernel.each() < kernel.grid.most_taps()
+        && (held == 0 || (consumers > 1 && kernel.each() > 1))
         && (step == 32 || step < kernel.grid.slots() + 32)
         && kernel.units() < 1 << 31;
     is_legal.then(|| Box::new(kernel) as _)
@@ -89,8 +89,10 @@ impl Kernel for HaloWeight {
     fn time_us(&self) -> f64 {
         let (instructions, bk) = ((self.consumers * self.each() * self.step / 16) as f64, self.bk as f64);
         // The tensor cores' reads share their path with the copies.
-        let moving = instructions * (16.0 + bk / 4.0) + self.patches[0].cycles + self.patches[1].cycles;
-        let step = ((instructions * bk / 2.0).max(moving) * self.ring.penalty() + 60.0).max(LATENCY);
+        let gradients = if self.is_held { 20.0 / self.each() as f64 } else { 16.0 };
+        let moving = instructions * (gradients + bk / 4.0) + self.patches[0].cycles + self.patches[1].cycles;
+        let from_l2 = (self.patches[0].bytes() + self.patches[1].bytes()) as f64 / 28.0;
+        let step = self.grid.step_cycles((instructions * bk / 2.0).max(moving).max(from_l2), &self.ring);
         let steps = self.units().div_ceil(self.geometry.spec.multiprocessors) * self.steps().div_ceil(self.slices());
         3.0 + (steps as f64 * step / MHZ).max(self.geometry.memory_us(0)) + self.geometry.reduction_us(self.slices())
     }
@@ -99,10 +101,16 @@ impl Kernel for HaloWeight {
         let ([source_patch, target_patch], slices) = (&self.patches, self.slices());
         let source =
             target_patch.define(source_patch.define(self.grid.unit_of("conv_halo", self.bk), "SOURCE"), "TARGET");
-        let source =
-            source.define_all(&[("STEP", self.step), ("EACH", self.each()), ("PATCH_AT", target_patch.bytes())]);
-        let mut source =
-            self.ring.define(source, self.consumers, self.bk, false).include(include_str!("kernels/halo_weight.cu"));
+        let source = source.define_all(&[
+            ("STEP", self.step),
+            ("EACH", self.each()),
+            ("PATCH_AT", target_patch.bytes()),
+            ("HELD", self.is_held.into()),
+        ]);
+        let mut source = self
+            .ring
+            .define(self.registers.define(source), self.consumers, self.bk, false)
+            .include(include_str!("kernels/halo_weight.cu"));
         source.shared_bytes = self.ring.bytes();
         let grid = Grid::linear(self.units() * slices, self.threads()).overlapping();
         let launches = vec![Launch::new("conv_halo", grid, vec![self.geometry.call(slices, true)])];

@@ -2,11 +2,11 @@
 // and NCHW is transposed on its way into shared memory. Each consumer multiplies 64 filters by BN slots. Blocks are
 // persistent, so the producers load the next tile while the consumers store this one.
 //
-// Constants: SOURCE_SLOTS, SOURCE_PITCH, SOURCE_RUN (see `Patch`), TARGET_RUN (the places that are stored together, in NCHW),
-// MOST_TAPS (in any patch), PATCH_AT and BUFFERS_AT (offsets in a stage, and in shared memory), RESIDENT (blocks in a multiprocessor),
-// PRODUCER_REGISTERS and CONSUMER_REGISTERS (0 leaves the registers evenly shared).
+// Constants: TEAMS (of consumers, which take turns so that one stores while the other multiplies), KEPT (a block has one
+// tile of filters, which stays in shared memory), TARGET_RUN (the places that are stored together, in NCHW), MOST_TAPS (in
+// any patch), PATCH_AT (an offset in a stage), BUFFERS_AT and KEPT_AT (offsets in shared memory), RESIDENT (blocks in a
+// multiprocessor).
 
-typedef Patch<Source, !IS_DATA, SOURCE_SLOTS, BK, SOURCE_PITCH, SOURCE_RUN> SourcePatch;
 constexpr int TAP_BYTES = BK * BM * sizeof(In), CHANNEL_TILES = GROUPS / MERGED * TARGET_TILES;
 
 // A unit of work is one tile in every phase.
@@ -40,17 +40,25 @@ INLINE void produce(const Call& call, const u8* packed, u8* shared) {
         for (int step = 0; step < PATCH_COUNT * SOURCE_TILES; step++, ring.advance()) {
             const PatchOfTaps& own = PATCHES[step / SOURCE_TILES];
             const int source_tile = step % SOURCE_TILES;
-            patch.fetch(call.first, call.images, unit.first_slot, own.corner, unit.tile / TARGET_TILES, source_tile * BK);
+            const Origin origin = {call.first, call.images, unit.first_slot, own.corner, int(unit.tile / TARGET_TILES), source_tile * BK};
+            patch.fetch(origin);
             wait_for_phase(ring.empty(), ring.parity ^ 1);
+            if (DIRECT) patch.deposit(origin, shared + ring.offset() + PATCH_AT);
             if (threadIdx.x % PRODUCERS == 0) {
-                const u8* const weights = packed + u64((unit.tile * SOURCE_TILES + source_tile) * TAP_COUNT + own.first_tap) * TAP_BYTES;
-                arrive_expecting(ring.full(), own.taps * TAP_BYTES);
-                load_bytes(ring.base + ring.offset(), weights, own.taps * TAP_BYTES, ring.full());
+                // The kernel before this one packs the weights, and lets this one start only when all else is there.
+                const bool is_first = number == blockIdx.x && step == 0;
+                if (is_first) wait_for_previous_kernel();
+                const int first_tap = KEPT ? 0 : source_tile * TAP_COUNT + own.first_tap;
+                const u32 bytes = (KEPT ? is_first * SOURCE_TILES * TAP_COUNT : own.taps) * TAP_BYTES;
+                const u8* const weights = packed + u64(unit.tile * SOURCE_TILES * TAP_COUNT + first_tap) * TAP_BYTES;
+                arrive_expecting(ring.full(), bytes);
+                if (bytes) load_bytes(ring.base + (KEPT ? KEPT_AT : ring.offset()), weights, bytes, ring.full());
             }
-            patch.deposit(shared + ring.offset() + PATCH_AT);
+            if (!DIRECT) patch.deposit(origin, shared + ring.offset() + PATCH_AT);
             ring.hand_over();
         }
     }
+    Ring::drain();
 }
 
 // One result straight from its definition.
@@ -76,6 +84,12 @@ INLINE Out recompute(const Call& call, const Index& index, int channel) {
     return finish(sum, bias_of(call, channel));
 }
 
+#if CHANNELS_LAST
+#define TRANSPOSED ".trans"
+#else
+#define TRANSPOSED ""
+#endif
+
 // One consumer's tile on its way to the target, through a buffer that is laid out as the target is.
 struct Results {
     static constexpr int SLOTS = 128 / sizeof(Out), LINE = CHANNELS_LAST ? 64 : SLOTS, PITCH = LINE + UNIT;
@@ -85,11 +99,11 @@ struct Results {
 
     const Call& call;
     Out* buffer;
-    int consumer, phase;
+    int warpgroup, phase;
     u32 first_slot;
     int first_channel, channels;
 
-    INLINE void meet() const { asm volatile("bar.sync %0, 128;" ::"r"(1 + consumer) : "memory"); }
+    INLINE void meet() const { asm volatile("bar.sync %0, 128;" ::"r"(1 + warpgroup) : "memory"); }
 
     // Calls `visit(index, channel, place in the buffer)` for each run that this thread stores, of the slots from `start` on.
     template <typename Visit>
@@ -108,9 +122,33 @@ struct Results {
 
     INLINE Out* address(const Index& index, int channel) const { return call.result + Target::offset(index.image, channel, index.place); }
 
+    // Puts sixteen slots of a warp's sixteen rows into the buffer. Lane l holds slots 2(l % 4) and the next, and those
+    // eight further on, of rows l / 4 and l / 4 + 8.
+    INLINE void stage(const f32* sums, const Sum (&biases)[2], int first) const {
+        const int lane = threadIdx.x % 32, top = threadIdx.x % 128 / 32 * 16;
+        union { Vector<Out, 2> at[4]; u32 words[4]; } pairs;
+#pragma unroll
+        for (int i = 0; i < 4; i++) pairs.at[i] = {{finish(sums[2 * i], biases[i % 2]), finish(sums[2 * i + 1], biases[i % 2])}};
+        if constexpr (sizeof(Out) == 2) {
+            // Each lane names one line of one of four 8 x 8 blocks.
+            const int row = top + lane / 8 % 2 * 8, slot = first + lane / 16 * 8;
+            const u32 to = shared_address(buffer + (CHANNELS_LAST ? slot * PITCH + row : row * PITCH + slot) + lane % 8 * PITCH);
+            asm volatile("stmatrix.sync.aligned.m8n8.x4" TRANSPOSED ".shared.b16 [%0], {%1, %2, %3, %4};"
+                         ::"r"(to), "r"(pairs.words[0]), "r"(pairs.words[1]), "r"(pairs.words[2]), "r"(pairs.words[3]) : "memory");
+        }
+#pragma unroll
+        for (int i = 0; i < 4 && sizeof(Out) == 4; i++) {
+            const int row = top + lane / 4 + i % 2 * 8, slot = first + lane % 4 * 2 + i / 2 * 8;
+            if (CHANNELS_LAST) {
+                buffer[slot * PITCH + row] = pairs.at[i].at[0], buffer[(slot + 1) * PITCH + row] = pairs.at[i].at[1];
+            } else {
+                *reinterpret_cast<Vector<Out, 2>*>(buffer + row * PITCH + slot) = pairs.at[i];
+            }
+        }
+    }
+
     INLINE void store(const Sums& sums) const {
-        // Lane l holds slots 8j + 2(l % 4) and the next, for every j, of rows l / 4 and l / 4 + 8 of its warp's sixteen.
-        const int row = threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4, column = threadIdx.x % 4 * 2;
+        const int row = threadIdx.x % 128 / 32 * 16 + threadIdx.x % 32 / 4;
         Sum biases[2];
 #pragma unroll
         for (int half = 0; half < 2; half++) biases[half] = row + 8 * half < channels ? bias_of(call, first_channel + row + 8 * half) : 0;
@@ -119,27 +157,16 @@ struct Results {
         for (int start = 0; start < BN; start += SLOTS) {
             meet();
 #pragma unroll
-            for (int i = 0; i < SLOTS / 4; i++) {
-                const int half = i % 2, slot = i / 2 * 8;
-                if (start + slot >= BN) break;
-                const f32* const own = sums + start / 2 + 2 * i;
-                const Vector<Out, 2> pair = {{finish(own[0], biases[half]), finish(own[1], biases[half])}};
-                if (CHANNELS_LAST) {
-                    buffer[(slot + column) * PITCH + row + 8 * half] = pair.at[0];
-                    buffer[(slot + column + 1) * PITCH + row + 8 * half] = pair.at[1];
-                } else {
-                    *reinterpret_cast<Vector<Out, 2>*>(buffer + (row + 8 * half) * PITCH + slot + column) = pair;
-                }
-            }
+            for (int slot = 0; slot < SLOTS && start + slot < BN; slot += 16) stage(sums + (start + slot) / 2, biases, slot);
             meet();
             for_each_run(start, [&](const Index& index, int channel, int at) {
                 const Run run = *reinterpret_cast<const Run*>(buffer + at);
                 *reinterpret_cast<Run*>(address(index, channel)) = run;
 #pragma unroll
-                for (int i = 0; i < RUN && MERGED > 1; i++) has_nan |= isnan(widen(run.at[i]));
+                for (int i = 0; i < RUN && MERGED * FOLD > 1; i++) has_nan |= isnan(widen(run.at[i]));
             });
         }
-        // In a wide group, zero times another group's infinity is NaN, which must not reach this group's results.
+        // Merging and folding multiply by zeros that no filter has. An infinity makes NaN of those, which must not stay.
 #pragma unroll 1
         for (int at = 0; has_nan && at < ceiling(BN, SLOTS) * RUN; at++) {
             for_each_run(at / RUN * SLOTS, [&](Index index, int channel, int) {
@@ -151,24 +178,39 @@ struct Results {
     }
 };
 
-INLINE void consume(const Call& call, u8* shared, int consumer) {
+// A team starts to multiply when the other has started its last step. It could not tell the ring's rounds apart earlier.
+INLINE void wait_for_turn(int team) { asm volatile("bar.sync %0, %1;" ::"r"(8 + team), "n"(256 * CONSUMERS) : "memory"); }
+INLINE void pass_turn(int team) { asm volatile("bar.arrive %0, %1;" ::"r"(9 - team), "n"(256 * CONSUMERS) : "memory"); }
+
+INLINE void consume(const Call& call, u8* shared, int warpgroup) {
     Ring ring = {shared_address(shared)};
-    Out* const buffer = reinterpret_cast<Out*>(shared + BUFFERS_AT) + consumer * Results::LINES * Results::PITCH;
+    Out* const buffer = reinterpret_cast<Out*>(shared + BUFFERS_AT) + warpgroup * Results::LINES * Results::PITCH;
+    const int team = warpgroup / CONSUMERS, consumer = warpgroup % CONSUMERS;
+    u32 turn = 0;
     for (u32 number = blockIdx.x; Unit(number).exists(call); number += gridDim.x) {
         const Unit unit(number);
         int patch = 0;
 #pragma unroll 1
-        for (int phase = 0; phase < PHASES; phase++) {
+        for (int phase = 0; phase < PHASES; phase++, turn++) {
+            auto has_patch = [&] { return patch < PATCH_COUNT && (PHASES == 1 || PATCHES[patch].phase == phase); };
+            if (TEAMS > 1 && turn % TEAMS != team) {
+                for (; has_patch(); patch++) {
+                    for (int source_tile = 0; source_tile < SOURCE_TILES; source_tile++) ring.advance();
+                }
+                continue;
+            }
+            if (TEAMS > 1 && turn > 0) wait_for_turn(team);
             Sums sums = {};
             pin(sums);
             u32 still_read = 0;
 #pragma unroll 1
-            for (; patch < PATCH_COUNT && (PHASES == 1 || PATCHES[patch].phase == phase); patch++) {
+            for (; has_patch(); patch++) {
                 const int first_tap = PATCH_COUNT == 1 ? 0 : PATCHES[patch].first_tap, taps = PATCH_COUNT == 1 ? TAP_COUNT : PATCHES[patch].taps;
 #pragma unroll 1
                 for (int source_tile = 0; source_tile < SOURCE_TILES; source_tile++) {
                     ring.consume(still_read, [&](u32 stage) {
-                        const u64 a = describe_plain(stage + consumer * 64 * 16, BM * 16, 128);
+                        const u32 weights = KEPT ? ring.base + KEPT_AT + (source_tile * TAP_COUNT + first_tap) * TAP_BYTES : stage;
+                        const u64 a = describe_plain(weights + consumer * 64 * 16, BM * 16, 128);
                         const u64 b = describe_plain(stage + PATCH_AT, SourcePatch::CHUNK_BYTES, 128);
 #pragma unroll
                         for (int tap = 0; tap < MOST_TAPS; tap++) {
@@ -182,32 +224,28 @@ INLINE void consume(const Call& call, u8* shared, int consumer) {
                     });
                 }
             }
+            if (TEAMS > 1) pass_turn(team);
             wait_for_wgmmas<0>();
             if (still_read && threadIdx.x % 32 == 0) arrive(still_read);
             pin(sums);
             const int in_group = unit.tile % TARGET_TILES * BM + consumer * 64;
             const int first_channel = unit.tile / TARGET_TILES * WIDE_TARGET + in_group;
-            Results{call, buffer, consumer, phase, unit.first_slot, first_channel, WIDE_TARGET - in_group}.store(sums);
+            Results{call, buffer, warpgroup, phase, unit.first_slot, first_channel, WIDE_TARGET - in_group}.store(sums);
         }
     }
 }
 
-extern "C" __global__ void __launch_bounds__(128 * CONSUMERS + PRODUCERS, RESIDENT) conv_halo(const Call call, const u8* packed) {
+extern "C" __global__ void __launch_bounds__(128 * CONSUMERS * TEAMS + PRODUCERS, RESIDENT) conv_halo(const Call call, const u8* packed) {
     extern __shared__ __align__(128) u8 shared[];
     // The shuffle tells the compiler that the whole warp agrees, so descriptors can live in uniform registers.
     const int warpgroup = __shfl_sync(~0u, threadIdx.x / 128, 0);
     Ring::set_up(shared, 1);
-    wait_for_previous_kernel();
     let_next_kernel_start();
-    if (warpgroup == CONSUMERS) {
-#if PRODUCER_REGISTERS
-        asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(PRODUCER_REGISTERS));
-#endif
+    if (warpgroup == CONSUMERS * TEAMS) {
+        give_up_registers();
         produce(call, packed, shared);
     } else {
-#if CONSUMER_REGISTERS
-        asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(CONSUMER_REGISTERS));
-#endif
+        take_registers();
         consume(call, shared, warpgroup);
     }
 }

@@ -7,14 +7,13 @@ extern "C" __global__ void __launch_bounds__(256) conv_pack(const In* weights, C
     const u32 index = blockIdx.x * 256 + threadIdx.x;
     const Index inner = split(index, {{TAP_COUNT, BK / UNIT, BM}}), outer = split(inner.image, {{1, TARGET_TILES, SOURCE_TILES}});
     if (outer.image >= GROUPS / MERGED) return;
-    const int tap = PATCH_TAPS[inner.place.at[0]].in_window, target = outer.place.at[1] * BM + inner.place.at[2];
-    const int group = target / Target::GROUP_DEPTH;
+    const int target = outer.place.at[1] * BM + inner.place.at[2], group = target / Target::GROUP_DEPTH;
     union { Chunk chunk; In at[UNIT]; } line = {};
 #pragma unroll
     for (int i = 0; i < UNIT; i++) {
-        const u32 source = outer.place.at[2] * BK + inner.place.at[1] * UNIT + i - group * Source::GROUP_DEPTH;
-        if (group < MERGED && source < Source::GROUP_DEPTH) {
-            line.at[i] = weights[joining_weight(outer.image * MERGED + group, source, target % Target::GROUP_DEPTH, tap)];
+        const Element source = element_of(outer.place.at[2] * BK + inner.place.at[1] * UNIT + i, PATCH_TAPS[inner.place.at[0]], group);
+        if (group < MERGED && source.tap >= 0) {
+            line.at[i] = weights[joining_weight(outer.image * MERGED + group, source.channel, target % Target::GROUP_DEPTH, source.tap)];
         }
     }
     packed[index] = rounded(line.chunk);
