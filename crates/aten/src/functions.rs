@@ -95,6 +95,9 @@ functions! {
     torch_get_num_threads: fn(*mut u32) -> i32;
     delete = "_ZdlPv": fn(*mut c_void);
 
+    warning_handler = "_ZN3c1012WarningUtils19get_warning_handlerEv": fn() -> *const c_void;
+    set_warning_handler = "_ZN3c1012WarningUtils19set_warning_handlerEPNS_14WarningHandlerE": fn(*const c_void);
+
     context = "_ZN2at13globalContextEv": fn() -> *mut c_void;
     set_threads = "_ZN2at15set_num_threadsEi": fn(i32);
     has_cudnn = "_ZNK2at7Context16userEnabledCuDNNEv": fn(*mut c_void) -> bool;
@@ -161,12 +164,19 @@ impl Aten {
 
     /// Has the dispatcher call `kernel` for one of PyTorch's operators on one kind of device, for the rest of the process.
     pub fn take_over(&self, operator: &CStr, key: &CStr, kernel: Kernel) -> bool {
+        extern "C" fn ignore() {}
+        // A `c10::WarningHandler` with its two destructors and its `process`. PyTorch warns when a kernel is replaced.
+        static DEAF: &[extern "C" fn(); 3] = &[ignore; 3];
         let mut library = null_mut();
-        // SAFETY: the names end in NUL, and the library object is never freed.
+        // SAFETY: the names end in NUL, and the library object is never freed. The handler is this thread's own.
         unsafe {
-            (self.aoti_torch_library_init_impl)(c"aten".as_ptr(), key.as_ptr(), c"kernsmith".as_ptr(), 0, &mut library)
-                == 0
-                && (self.torch_library_impl)(library, operator.as_ptr(), kernel, INTERFACE) == 0
+            let handler = (self.warning_handler)();
+            (self.set_warning_handler)((&raw const DEAF).cast());
+            let (space, file) = (c"aten".as_ptr(), c"kernsmith".as_ptr());
+            let is_taken = (self.aoti_torch_library_init_impl)(space, key.as_ptr(), file, 0, &mut library) == 0
+                && (self.torch_library_impl)(library, operator.as_ptr(), kernel, INTERFACE) == 0;
+            (self.set_warning_handler)(handler);
+            is_taken
         }
     }
 

@@ -31,21 +31,30 @@ static FUNCTIONS: LazyLock<Option<Functions>> = LazyLock::new(|| unsafe {
     })
 });
 
-/// Calls `work` with a GPU's context current, and with PyTorch's stream on it.
-fn on_device<T>(place: Place, work: impl FnOnce(&'static Context, Handle) -> Result<T, Reason>) -> Result<T, Reason> {
-    let functions = FUNCTIONS.as_ref().ok_or(Reason::Failed)?;
-    let (mut guard, mut stream) = (null_mut(), null_mut());
-    // SAFETY: the pointers are to live values, and the guard is freed once.
-    unsafe {
-        if (functions.guard)(place.index, &mut guard) != 0 {
-            return Err(Reason::Failed);
-        }
-        let context =
-            Context::current_or_primary(place.index).filter(|_| (functions.stream)(place.index, &mut stream) == 0);
-        let result = context.ok_or(Reason::Failed).and_then(|context| work(context, stream));
-        (functions.unguard)(guard);
-        result
+/// Makes a GPU the current one until it is dropped, as the kernels that we replace do.
+pub struct Guard(*mut c_void, &'static Functions);
+
+impl Guard {
+    pub fn new(place: Place) -> Option<Self> {
+        let (functions, mut guard) = (place.is_cuda().then(|| FUNCTIONS.as_ref())??, null_mut());
+        // SAFETY: the pointer is to a live value.
+        (unsafe { (functions.guard)(place.index, &mut guard) } == 0).then(|| Self(guard, functions))
     }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        // SAFETY: the guard is freed once.
+        unsafe { (self.1.unguard)(self.0) };
+    }
+}
+
+/// Calls `work` with a GPU's context, which a [`Guard`] has made current, and with PyTorch's stream on it.
+fn on_device<T>(place: Place, work: impl FnOnce(&'static Context, Handle) -> Result<T, Reason>) -> Result<T, Reason> {
+    let (functions, mut stream) = (FUNCTIONS.as_ref().ok_or(Reason::Failed)?, null_mut());
+    // SAFETY: the pointer is to a live value.
+    let has_stream = unsafe { (functions.stream)(place.index, &mut stream) } == 0;
+    work(Context::current_or_primary(place.index).filter(|_| has_stream).ok_or(Reason::Failed)?, stream)
 }
 
 pub struct Kernel {

@@ -74,6 +74,7 @@ struct Decision {
 pub fn serve<C: Call<N>, const N: usize>(call: &C, mut signature: Signature) -> [Tensor; N] {
     static DECISIONS: Cache<Signature, OnceLock<Vec<Decision>>> = Cache::new();
     let (aten, place) = (torch().aten, call.tensor(0).place());
+    let _current = cuda::Guard::new(place);
     let is_usual = aten.uses_usual_library(place.is_cuda());
     let threads = if place.is_cuda() { 0 } else { aten.threads() };
     [C::NAME.as_ptr().addr(), is_usual.into(), threads].into_iter().for_each(|word| signature.push(word as i64));

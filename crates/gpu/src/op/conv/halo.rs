@@ -1,9 +1,11 @@
 //! The family of `halo.cu`: the forward pass and the data gradient on Hopper's tensor cores.
 
+use std::collections::BTreeSet;
+
 use kernsmith_core::Param;
 use kernsmith_core::device::CudaSpec;
 
-use super::geometry::{Geometry, MHZ};
+use super::geometry::{Geometry, MHZ, listed};
 use super::halo_grid::{HaloGrid, Loading, PRODUCERS, Patch, Registers, Ring};
 use super::{Design, Kernel};
 use crate::runtime::{Address, Arg, Grid, Launch, Plan};
@@ -119,10 +121,11 @@ impl Kernel for Halo {
         let [bm, bn, bk] = self.tile;
         #[rustfmt::skip]
         let source = self.patch.define(self.grid.unit_of("conv_halo", bk), "SOURCE").define_all(&[
-            ("TARGET_RUN", self.grid.runs[1]), ("MOST_TAPS", self.grid.most_taps()), ("PATCH_AT", self.weight_bytes),
+            ("TARGET_RUN", self.grid.runs[1]), ("PATCH_AT", self.weight_bytes),
             ("BUFFERS_AT", self.ring.bytes()), ("RESIDENT", self.resident), ("TEAMS", self.teams), ("KEPT", (self.kept_bytes > 0).into()),
             ("KEPT_AT", self.ring.bytes() + self.buffer_bytes),
         ]);
+        let source = source.define("TAP_COUNTS", listed(BTreeSet::from_iter(self.grid.taps())));
         let mut source =
             self.ring.define(self.registers.define(source), bm / 64, bn, true).include(include_str!("kernels/halo.cu"));
         source.shared_bytes = self.ring.bytes() + self.buffer_bytes + self.kept_bytes;

@@ -53,8 +53,14 @@ impl Loading {
     /// Every choice of a family's own parameters, with each loading that suits the problem.
     pub fn shortlist(geometry: &Geometry, own: &[Values]) -> Vec<Vec<usize>> {
         let all = |params: &[Values]| combinations(&Vec::from_iter(params.iter().map(|&(_, values)| values)));
-        let suits =
-            |values: &Vec<usize>| Self::new(geometry, values).and_then(|it| HaloGrid::new(geometry, it, 64)).is_some();
+        // Direct copies help where steps are short, or registers scarce. Elsewhere the search can still find them.
+        let is_strided = geometry.conv.axes.iter().any(|axis| axis.stride > 1) && geometry.source().group_depth >= 8;
+        let is_direct =
+            geometry.conv.channels_last && geometry.element_bytes() == 2 && (is_strided || geometry.is_weight());
+        let suits = |values: &Vec<usize>| {
+            let loading = Self::new(geometry, values).filter(|loading| loading.is_direct == is_direct);
+            loading.is_some_and(|loading| HaloGrid::new(geometry, loading, 64).is_some())
+        };
         let with_own = |loading: Vec<usize>| all(own).into_iter().map(move |values| [&values[..], &loading].concat());
         all(&Self::PARAMS).into_iter().filter(suits).flat_map(with_own).collect()
     }

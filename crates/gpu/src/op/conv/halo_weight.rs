@@ -10,12 +10,8 @@ use crate::runtime::{Grid, Launch, Plan};
 
 pub(super) const DESIGN: Design = Design { name: "conv_halo_weight", version: 1, params, shortlist, apply };
 
-const PARAMS: [(&str, &[usize]); 4] = [
-    ("bk", &[16, 32, 48, 64, 128, 256]),
-    ("step", &[32, 64, 96, 128, 160, 192, 256]),
-    ("consumers", &[1, 2, 3]),
-    ("held", &[0, 1]),
-];
+const PARAMS: [(&str, &[usize]); 3] =
+    [("bk", &[16, 32, 48, 64, 128, 256]), ("step", &[32, 64, 96, 128, 160, 192, 256]), ("consumers", &[1, 2, 3])];
 /// The filters of a block.
 const BM: usize = 64;
 
@@ -41,7 +37,7 @@ struct HaloWeight {
 }
 
 fn apply(geometry: &Geometry, values: &[usize]) -> Option<Box<dyn Kernel>> {
-    let (&[bk, step, consumers, held], loading) = values.split_first_chunk()?;
+    let (&[bk, step, consumers], loading) = values.split_first_chunk()?;
     // Only 16-bit operands may lie across the depth of a wgmma.
     if !geometry.is_weight() || geometry.element_bytes() != 2 {
         return None;
@@ -49,13 +45,12 @@ fn apply(geometry: &Geometry, values: &[usize]) -> Option<Box<dyn Kernel>> {
     let grid = HaloGrid::new(geometry, Loading::new(geometry, loading)?, BM)?;
     let patches = [grid.source_patch(step, bk)?, grid.patch(step, BM, grid.runs[1])];
     let ring = Ring::fitting(patches[0].bytes() + patches[1].bytes(), geometry.spec.shared_bytes)?;
-    let sums = grid.most_taps().div_ceil(consumers) * bk / 2;
-    let registers =
-        Registers::new([1, consumers], [sums + 16 * held, bk / 2], patches[0].registers + patches[1].registers)?;
-    let kernel =
-        HaloWeight { geometry: *geometry, grid, bk, step, consumers, is_held: held == 1, patches, ring, registers };
+    let (each, loaded) = (grid.most_taps().div_ceil(consumers), patches[0].registers + patches[1].registers);
+    let with = |more: usize| Registers::new([1, consumers], [each * bk / 2 + more, bk / 2], loaded);
+    let holding = with(16).filter(|_| consumers > 1 && each > 1);
+    let (is_held, registers) = (holding.is_some(), holding.or_else(|| with(0))?);
+    let kernel = HaloWeight { geometry: *geometry, grid, bk, step, consumers, is_held, patches, ring, registers };
     let is_legal = (consumers - 1) * kernel.each() < kernel.grid.most_taps()
-        && (held == 0 || (consumers > 1 && kernel.each() > 1))
         && (step == 32 || step < kernel.grid.slots() + 32)
         && kernel.units() < 1 << 31;
     is_legal.then(|| Box::new(kernel) as _)

@@ -3,8 +3,8 @@
 // persistent, so the producers load the next tile while the consumers store this one.
 //
 // Constants: TEAMS (of consumers, which take turns so that one stores while the other multiplies), KEPT (a block has one
-// tile of filters, which stays in shared memory), TARGET_RUN (the places that are stored together, in NCHW), MOST_TAPS (in
-// any patch), PATCH_AT (an offset in a stage), BUFFERS_AT and KEPT_AT (offsets in shared memory), RESIDENT (blocks in a
+// tile of filters, which stays in shared memory), TARGET_RUN (the places that are stored together, in NCHW), TAP_COUNTS (that
+// patches have), PATCH_AT (an offset in a stage), BUFFERS_AT and KEPT_AT (offsets in shared memory), RESIDENT (blocks in a
 // multiprocessor).
 
 constexpr int TAP_BYTES = BK * BM * sizeof(In), CHANNEL_TILES = GROUPS / MERGED * TARGET_TILES;
@@ -178,6 +178,30 @@ struct Results {
     }
 };
 
+// A branch among a step's instructions would have the tensor cores drain at each step, so each number of taps has its own loop.
+template <int OWN_TAPS, int... OTHERS>
+INLINE void multiply_patch(Sums& sums, Ring& ring, u32& still_read, const PatchOfTaps& patch, int consumer) {
+    if constexpr (sizeof...(OTHERS) > 0) {
+        if (patch.taps != OWN_TAPS) return multiply_patch<OTHERS...>(sums, ring, still_read, patch, consumer);
+    }
+#pragma unroll 1
+    for (int source_tile = 0; source_tile < SOURCE_TILES; source_tile++) {
+        ring.consume(still_read, [&](u32 stage) {
+            const u32 weights = KEPT ? ring.base + KEPT_AT + (source_tile * TAP_COUNT + patch.first_tap) * TAP_BYTES : stage;
+            const u64 a = describe_plain(weights + consumer * 64 * 16, BM * 16, 128);
+            const u64 b = describe_plain(stage + PATCH_AT, SourcePatch::CHUNK_BYTES, 128);
+#pragma unroll
+            for (int tap = 0; tap < OWN_TAPS; tap++) {
+                const int shift = PATCH_TAPS[patch.first_tap + tap].shift;
+#pragma unroll
+                for (int chunk = 0; chunk < BK / UNIT; chunk += 2) {
+                    multiply(sums, a + (tap * TAP_BYTES / 16 + chunk * BM), b + (shift + chunk * SOURCE_PITCH));
+                }
+            }
+        });
+    }
+}
+
 // A team starts to multiply when the other has started its last step. It could not tell the ring's rounds apart earlier.
 INLINE void wait_for_turn(int team) { asm volatile("bar.sync %0, %1;" ::"r"(8 + team), "n"(256 * CONSUMERS) : "memory"); }
 INLINE void pass_turn(int team) { asm volatile("bar.arrive %0, %1;" ::"r"(9 - team), "n"(256 * CONSUMERS) : "memory"); }
@@ -205,24 +229,8 @@ INLINE void consume(const Call& call, u8* shared, int warpgroup) {
             u32 still_read = 0;
 #pragma unroll 1
             for (; has_patch(); patch++) {
-                const int first_tap = PATCH_COUNT == 1 ? 0 : PATCHES[patch].first_tap, taps = PATCH_COUNT == 1 ? TAP_COUNT : PATCHES[patch].taps;
-#pragma unroll 1
-                for (int source_tile = 0; source_tile < SOURCE_TILES; source_tile++) {
-                    ring.consume(still_read, [&](u32 stage) {
-                        const u32 weights = KEPT ? ring.base + KEPT_AT + (source_tile * TAP_COUNT + first_tap) * TAP_BYTES : stage;
-                        const u64 a = describe_plain(weights + consumer * 64 * 16, BM * 16, 128);
-                        const u64 b = describe_plain(stage + PATCH_AT, SourcePatch::CHUNK_BYTES, 128);
-#pragma unroll
-                        for (int tap = 0; tap < MOST_TAPS; tap++) {
-                            if (tap >= taps) break;
-                            const int shift = PATCH_TAPS[first_tap + tap].shift;
-#pragma unroll
-                            for (int chunk = 0; chunk < BK / UNIT; chunk += 2) {
-                                multiply(sums, a + (tap * TAP_BYTES / 16 + chunk * BM), b + (shift + chunk * SOURCE_PITCH));
-                            }
-                        }
-                    });
-                }
+                const PatchOfTaps& own = PATCHES[PATCH_COUNT == 1 ? 0 : patch];
+                multiply_patch<TAP_COUNTS>(sums, ring, still_read, own, consumer);
             }
             if (TEAMS > 1) pass_turn(team);
             wait_for_wgmmas<0>();
