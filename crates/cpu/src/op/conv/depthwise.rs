@@ -12,6 +12,7 @@ use kernsmith_core::{Conv, DType, Epilogue};
 use kernsmith_tiles::Isa;
 
 use super::Tasks;
+use super::lines::copy_line;
 use crate::device::Processor;
 use crate::op::formula::loops::one_chunk_at_a_time;
 use crate::op::formula::real::{Real, mul_add};
@@ -30,10 +31,18 @@ pub struct Depthwise {
     /// The elements in a line of a plane, and its lines.
     pitch: usize,
     lines: usize,
-    /// The tap along the depth, and the first place along the height and the width, of each plane.
-    planes: Vec<[usize; 3]>,
+    planes: Vec<Plane>,
     /// How far on each tap reads, in numbers.
     shifts: Vec<usize>,
+}
+
+#[derive(PartialEq)]
+struct Plane {
+    /// Its tap along the depth, and its first place along the height and the width, padding counted.
+    corner: [usize; 3],
+    /// The elements of a line that are no padding, and the place of the first in the input's line.
+    inside: Range<usize>,
+    start: usize,
 }
 
 impl Depthwise {
@@ -51,7 +60,11 @@ impl Depthwise {
         for tap in 0..conv.taps() {
             let (down, across) =
                 (tap / width.window % height.window * height.dilation, tap % width.window * width.dilation);
-            let plane = [tap / (conv.taps() / depth.window), down % height.stride, across % width.stride];
+            let corner = [tap / (conv.taps() / depth.window), down % height.stride, across % width.stride];
+            let before = |end: usize| end.saturating_sub(corner[2]).div_ceil(width.stride).min(pitch);
+            let inside = before(width.pad[0])..before(width.pad[0] + width.size);
+            let start = (corner[2] + inside.start * width.stride).wrapping_sub(width.pad[0]);
+            let plane = Plane { corner, inside, start };
             let index = kernel.planes.iter().position(|known| *known == plane).unwrap_or_else(|| {
                 kernel.planes.push(plane);
                 kernel.planes.len() - 1
@@ -80,27 +93,17 @@ impl Depthwise {
         ]
     }
 
-    /// Copies one line of a plane, whose first element is at this place of a line of the input, padding counted.
+    /// Copies one line of a plane. The padding at either end is still zero from the start of the run.
     #[inline(always)]
-    unsafe fn fill_line<T: Real>(&self, to: &mut [T], from: *const T, first: usize, channels: usize) {
-        let (width, lanes) = (self.conv.axes[2], self.lanes());
-        let before = |end: usize| end.saturating_sub(first).div_ceil(width.stride).min(self.pitch);
-        let inside = before(width.pad[0])..before(width.pad[0] + width.size);
-        let start = (first + inside.start * width.stride).wrapping_sub(width.pad[0]);
-        // The padding at either end is still zero from the start of the run.
-        let to = &mut to[inside.start * lanes..inside.end * lanes];
+    unsafe fn fill_line<T: Real>(&self, plane: &Plane, to: *mut T, from: *const T, channels: usize) {
+        let (stride, depth, Plane { inside, start, .. }) = (self.conv.axes[2].stride, self.conv.channels, plane);
         // SAFETY: the places `inside` lie in the input's line, which has `channels` more from each.
         unsafe {
-            match (lanes, width.stride) {
-                _ if to.is_empty() => {}
-                (1, 1) => to.copy_from_slice(slice::from_raw_parts(from.add(start), to.len())),
-                (1, 2) => (0..to.len()).for_each(|at| to[at] = *from.add(start + 2 * at)),
-                (1, stride) => (0..to.len()).for_each(|at| to[at] = *from.add(start + stride * at)),
-                (_, stride) => {
-                    for (at, to) in to.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
-                        copy_channels(from.add((start + at * stride) * self.conv.channels), to.as_mut_ptr(), channels);
-                    }
-                }
+            if self.lanes() == 1 {
+                return copy_line(from.wrapping_add(*start), stride, to.add(inside.start), inside.len());
+            }
+            for (count, at) in inside.clone().enumerate() {
+                copy_channels(from.add((start + count * stride) * depth), to.add(at * LANES), channels);
             }
         }
     }
@@ -140,17 +143,15 @@ impl Depthwise {
                         std::array::from_fn(|lane| weight(channel + lane.min(channels - 1)))
                     };
                 }
-                for (plane, &[tap, down, across]) in planes.chunks_exact_mut(self.lines * line).zip(&self.planes) {
+                for (index, plane) in self.planes.iter().enumerate() {
+                    let [tap, down, _] = plane.corner;
                     let from_z = (z * depth.stride + tap * depth.dilation).wrapping_sub(depth.pad[0]);
-                    for (row, to) in plane.chunks_exact_mut(line).enumerate() {
+                    for row in 0..self.lines {
+                        let to = &mut planes[(index * self.lines + row) * line..][..line];
                         let from_y = ((top + row) * height.stride + down).wrapping_sub(height.pad[0]);
                         if from_z < depth.size && from_y < height.size {
-                            self.fill_line(
-                                to,
-                                x.add(at(in_places, (from_z * height.size + from_y) * width.size)),
-                                across,
-                                channels,
-                            );
+                            let from = x.add(at(in_places, (from_z * height.size + from_y) * width.size));
+                            self.fill_line(plane, to.as_mut_ptr(), from, channels);
                         } else {
                             to.fill(zero);
                         }
@@ -177,10 +178,11 @@ impl Depthwise {
                         sums.iter_mut().for_each(|sum| *sum = T::of(conv.epilogue.activate((*sum).into())))
                     }
                 }
-                for (row, sums) in sums.chunks(line).take(rows).enumerate() {
+                for row in 0..rows {
+                    let sums = &sums[row * line..];
                     let to = y.add(at(out_places, (z * heights + top + row) * widths));
                     if lanes == 1 {
-                        to.copy_from_nonoverlapping(sums.as_ptr(), widths);
+                        copy_line(sums.as_ptr(), 1, to, widths);
                     } else {
                         (0..widths).for_each(|column| {
                             copy_channels(sums.as_ptr().add(column * LANES), to.add(column * conv.channels), channels)

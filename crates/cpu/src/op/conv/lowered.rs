@@ -8,6 +8,7 @@ use kernsmith_core::problem::conv::Axis;
 use kernsmith_core::{Conv, Device, Epilogue, Gemm, Rules, Trans};
 
 use super::Tasks;
+use super::lines::copy_line;
 use crate::op::gemm::family;
 use crate::op::gemm::plan::{Call, Plan};
 
@@ -216,27 +217,13 @@ unsafe fn copy_lines<T: Copy + Default>(
     length: usize,
     inside: Range<usize>,
 ) {
-    /// Lines are too short to be worth a call of `memcpy`, so they move in pieces, of which the last may overlap.
-    unsafe fn in_pieces<T: Copy, const N: usize>(from: *const T, to: *mut T, count: usize) {
-        for at in (0..count - N).step_by(N).chain([count - N]) {
-            // SAFETY: the caller has `count` elements at both, and at least `N`.
-            unsafe { to.add(at).cast::<[T; N]>().write(from.add(at).cast::<[T; N]>().read()) };
-            std::hint::black_box(());
-        }
-    }
     let count = inside.len();
     for line in 0..lines {
         // SAFETY: the caller's contract.
         unsafe {
             let (from, to) = (from.wrapping_add(line * from_pitch), to.add(line * to_pitch));
             (0..inside.start).chain(inside.end..length).for_each(|at| to.add(at).write_volatile(T::default()));
-            let to = to.add(inside.start);
-            match (step, count) {
-                (1, 8..) => in_pieces::<T, 8>(from, to, count),
-                (1, 4..) => in_pieces::<T, 4>(from, to, count),
-                (2, _) => (0..count).for_each(|at| *to.add(at) = *from.add(2 * at)),
-                _ => (0..count).for_each(|at| *to.add(at) = *from.add(step * at)),
-            }
+            copy_line(from, step, to.add(inside.start), count);
         }
     }
 }

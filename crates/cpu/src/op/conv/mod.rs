@@ -4,6 +4,7 @@
 //! - `depthwise` computes the convolutions in which each channel has its own filter, directly.
 
 mod depthwise;
+mod lines;
 mod lowered;
 
 use std::sync::Arc;
