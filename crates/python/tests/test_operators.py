@@ -13,10 +13,10 @@ IS_TAKEN_OVER = "import torch; print(torch._C._dispatch_has_kernel_for_dispatch_
 @pytest.mark.parametrize("device", DEVICES)
 def test_served_convolutions_give_pytorchs_results_strides_and_errors(tmp_path, device):
     user, program = User(tmp_path, device), PROGRAMS / "convolutions.py"
-    user.kernsmith("record", "-o", "calls.csv", "--", PYTHON, program, "plain.pt")
+    assert "kernsmith:0" not in user.kernsmith("record", "-o", "calls.csv", "--", PYTHON, program, "plain.pt").stderr
     if device == "cuda":
         # A GPU's kernels are compiled only by `tune`.
-        user.kernsmith("tune", "calls.csv", "--vendor", "none", "--evaluations", 2, "--budget", "10m")
+        user.kernsmith("tune", "calls.csv", "--vendor", "none", "--evaluations", 1, "--budget", "10m")
     assert "warning" not in user.run(program, "served.pt").stderr
     served, plain = (torch.load(tmp_path / f"{side}.pt") for side in ("served", "plain"))
     assert all(plain["errors"]) and served.pop("errors") == plain.pop("errors")

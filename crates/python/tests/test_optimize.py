@@ -5,12 +5,13 @@ import os
 import re
 import shutil
 import sqlite3
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
 import pytest
-from user import DEVICES, NO_GPU, PROGRAMS, PYTHON, User, assert_same, torch
+from user import DEVICES, KERNSMITH, NO_GPU, PROGRAMS, PYTHON, User, assert_same, torch
 
 HABITS = re.findall(r"@habit\ndef (\w+)", (PROGRAMS / "habits.py").read_text())
 CPU_ONLY = pytest.mark.parametrize("device", ["cpu"], indirect=True)
@@ -135,7 +136,9 @@ def test_an_optimize_that_runs_out_of_time_keeps_what_an_earlier_one_stored(trai
         # Whether a change won depends on the machine.
         store.execute("""UPDATE changes SET record = replace(record, '"kept":false', '"kept":true')""")
     before = user.kernsmith("store", "list", "--json").stdout
-    user.kernsmith("optimize", "--budget", "12s", "--vendor", "none", "--", PYTHON, PROGRAMS / "network.py")
+    slow = "import torch, runpy, kernsmith_torch.optimize.journal as journal; journal._COMPILE_S = (1e6, 1e6)"
+    optimized = user.optimize("-c", f"{slow}; runpy.run_path({str(PROGRAMS / 'network.py')!r}, run_name='__main__')")
+    assert any("no time" in change["reason"] for change in optimized["changes"]), optimized
     assert user.kernsmith("store", "list", "--json").stdout == before
 
 
@@ -149,8 +152,17 @@ def test_an_endless_program_is_stopped_and_what_it_compiles_itself_is_left_alone
     assert (optimized["unit"], optimized["speedup"]) == ("step", 1)
 
 
-def test_planted_faults_are_rejected(tmp_path):
-    optimized = User(tmp_path).optimize(PROGRAMS / "planted.py")
+def test_planted_faults_are_rejected_by_a_run_that_is_interrupted_and_resumed(tmp_path):
+    user, words = User(tmp_path), ["optimize", "--json", "--vendor", "none", "--", PYTHON, PROGRAMS / "planted.py"]
+    with subprocess.Popen(
+        [*KERNSMITH, *words], cwd=tmp_path, env=user.environment, stderr=subprocess.PIPE, text=True
+    ) as first:
+        next(line for line in first.stderr if "on wrong_gradient" in line)
+        first.terminate()
+        first.communicate()
+    resumed = user.kernsmith(*words)
+    assert "on wrong_output" not in resumed.stderr and "on slower" in resumed.stderr
+    optimized = json.loads(resumed.stdout)
     changes = {change["target"].split(",")[0]: change for change in optimized["changes"] if change["name"] == "compile"}
     reasons = {
         "wrong_output": "wrong: output 0 is off",

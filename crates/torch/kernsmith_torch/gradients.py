@@ -146,7 +146,7 @@ class _EagerCall:
             # Views, so that the inputs' own hooks fire only when the program's backward pass reaches them.
             for index in graph.wanting:
                 inputs[index] = inputs[index].view_as(inputs[index])
-            outputs = graph.eager()(*inputs)
+            outputs = graph.eager(*inputs)
         for index, output in watched.items():
             if incoming[index] is None:
                 _pass_gradient_to(output, outputs[index])

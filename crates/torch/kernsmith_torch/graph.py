@@ -1,5 +1,6 @@
 """The graphs that Dynamo captures in a region. Each runs compiled if it was verified, and eagerly if not."""
 
+import functools
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx import GraphModule, Node
+from torch.fx import GraphModule
 
 from . import gradients, turns, warm_up
 from .calls import Modes, digest
@@ -39,7 +40,7 @@ class Traits:
 class Graph:
     def __init__(self, owner: "Graphs", key: str, module: GraphModule, traits: Traits) -> None:
         self.owner, self.key, self.module, self.traits = owner, key, module, traits
-        inputs = placeholders(module)
+        inputs = module.graph.find_nodes(op="placeholder")
         examples = [node.meta["example_value"] for node in inputs]
         self.sizes = [index for index, value in enumerate(examples) if not isinstance(value, Tensor)]
         self.wanting = [index for index, value in enumerate(examples) if getattr(value, "requires_grad", False)]
@@ -59,6 +60,7 @@ class Graph:
         self.compiled = inductor.load(folder, self.key)
         self.replayer = Replayer(self) if self.traits.can_capture else None
 
+    @functools.cached_property
     def eager(self) -> Function:
         """The graph with the kernels that the plain program runs, so that dropout draws the same numbers."""
         function: Function = attention.without_masks(self.module, self.traits.masks).forward
@@ -138,10 +140,6 @@ class Graphs:
         for graph in self.loaded.values():
             if graph.replayer:
                 graph.replayer.release_if_large()
-
-
-def placeholders(module: GraphModule) -> list[Node]:
-    return [node for node in module.graph.nodes if node.op == "placeholder"]
 
 
 def mark_varying(tensor: Tensor, varies: Sequence[bool]) -> None:

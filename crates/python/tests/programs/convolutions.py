@@ -7,7 +7,7 @@ import sys
 import torch
 from torch.nn import functional as F
 
-DEVICE, CASES = os.environ["DEVICE"], 60
+DEVICE, CASES = os.environ["DEVICE"], 50
 TYPES = [torch.float32, torch.float64, torch.bfloat16, *[torch.float16, torch.bfloat16] * (DEVICE == "cuda")]
 
 

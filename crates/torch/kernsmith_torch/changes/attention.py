@@ -82,7 +82,7 @@ class MaskCheck:
             copies[node] = graph.node_copy(node, copies.__getitem__)
         graph.output([copies[mask] for mask in masks])
         self._compute = GraphModule(module, graph).forward
-        inputs = [node for node in nodes if node.op == "placeholder"]
+        inputs = module.graph.find_nodes(op="placeholder")
         self._used = [index for index, node in enumerate(inputs) if node in needed]
         self._reads_data = any(isinstance(inputs[index].meta["example_value"], Tensor) for index in self._used)
 

@@ -110,7 +110,7 @@ class Replayer:
 
     def __init__(self, graph: "Graph") -> None:
         self.graph = graph
-        inputs = range(len([node for node in graph.module.graph.nodes if node.op == "placeholder"]))
+        inputs = range(len(graph.module.graph.find_nodes(op="placeholder")))
         self.in_place = sorted({*graph.resident, *graph.traits.mutated})
         self.copied = sorted(set(inputs).difference(self.in_place, graph.sizes))
         self._lock = threading.Lock()

@@ -55,7 +55,7 @@ def build(module: GraphModule, folder: Path, key: str, channels_last: bool) -> s
     """Compiles and saves a graph. Returns the condition on its varying sizes under which the code is right."""
     from torch._subclasses import FakeTensorMode
 
-    examples = [node.meta["example_value"] for node in module.graph.nodes if node.op == "placeholder"]
+    examples = [node.meta["example_value"] for node in module.graph.find_nodes(op="placeholder")]
     sizes = [value for value in examples if isinstance(value, torch.SymInt)]
     shapes = next(value.fake_mode for value in examples if isinstance(value, Tensor)).shape_env
     # Dynamo has closed its list of guards, to which Inductor must be able to add.
