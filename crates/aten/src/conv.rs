@@ -33,9 +33,9 @@ impl Aten {
         window: Window,
     ) -> Tensor {
         let Window { stride, padding, dilation, transposed, output_padding, groups } = window;
-        // SAFETY: the tensors are live, and PyTorch checks the rest. The bias is lent as the one word that a tensor is.
+        // SAFETY: the tensors are live, and PyTorch checks the rest.
         unsafe {
-            let bias = bias.map_or(Optional(0, false), |bias| Optional(bias.handle.cast::<usize>().read(), true));
+            let bias = bias.map_or(Optional(0, false), Tensor::lend);
             let [stride, padding, dilation, extra] = [stride, padding, dilation, output_padding].map(Into::into);
             self.adopt(
                 (self.convolution)(
@@ -98,7 +98,7 @@ impl Aten {
             self.view(
                 memory.operands[operand],
                 [&sizes, &dense_strides(&sizes, conv.channels_last)],
-                conv.dtype,
+                conv.dtype.into(),
                 memory.place,
             )
         };
@@ -111,8 +111,10 @@ impl Aten {
         let w = view(w, conv.filters, conv.group_shape()[0], |axis| axis.window)?;
         let y = view(y, conv.batch, conv.filters, Axis::output)?;
         let biases = [if conv.pass == Pass::Forward { conv.filters } else { conv.channels } as i64];
-        let bias =
-            memory.operands.get(3).and_then(|&address| self.view(address, [&biases, &[1]], conv.dtype, memory.place));
+        let bias = memory
+            .operands
+            .get(3)
+            .and_then(|&address| self.view(address, [&biases, &[1]], conv.dtype.into(), memory.place));
 
         let (stride, padding, dilation) =
             (each(|axis| axis.stride), each(|axis| axis.pad[0]), each(|axis| axis.dilation));

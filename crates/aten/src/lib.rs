@@ -7,6 +7,7 @@
 
 mod conv;
 mod functions;
+mod products;
 mod tensor;
 
 use std::path::{Path, PathBuf};
@@ -14,7 +15,8 @@ use std::path::{Path, PathBuf};
 pub use conv::{Window, can_convolve};
 pub use functions::{Aten, Kernel};
 use kernsmith_core::{DeviceKind, Vendor, libraries};
-pub use tensor::{Handle, Memory, Place, Tensor, dense_strides};
+pub use products::{Products, View, can_multiply};
+pub use tensor::{Handle, Memory, Place, Tensor, Type, dense_strides};
 
 /// What the races call it.
 pub const NAME: &str = "PyTorch";

@@ -17,9 +17,29 @@ pub type Handle = *mut c_void;
 #[repr(C)]
 pub(crate) struct Returned(pub [MaybeUninit<usize>; 3]);
 
-/// `c10::ScalarType` of each of our types.
-const TYPES: [(DType, i32); 4] = [(DType::F16, 5), (DType::F32, 6), (DType::F64, 7), (DType::Bf16, 15)];
-const BYTE: i32 = 0;
+/// A `c10::ScalarType`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Type(pub i32);
+
+#[expect(missing_docs, reason = "these are the types' names")]
+impl Type {
+    pub const U8: Self = Self(0);
+    pub const I8: Self = Self(1);
+    pub const I32: Self = Self(3);
+    pub const E5M2: Self = Self(23);
+    pub const E4M3: Self = Self(24);
+}
+
+impl From<DType> for Type {
+    fn from(dtype: DType) -> Self {
+        Self(match dtype {
+            DType::F16 => 5,
+            DType::F32 => 6,
+            DType::F64 => 7,
+            DType::Bf16 => 15,
+        })
+    }
+}
 
 /// A device, as `c10::Device` has it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -82,6 +102,15 @@ impl Aten {
         Tensor { aten: self, handle: std::ptr::with_exposed_provenance_mut(word as usize) }
     }
 
+    /// The same for an optional argument.
+    ///
+    /// # Safety
+    /// The word must be such an argument, which is not used again.
+    pub unsafe fn take_optional_tensor(&'static self, word: u64) -> Option<Tensor> {
+        // SAFETY: the caller's contract.
+        unsafe { self.take_optional(word).map(|word| self.take_tensor(word)).filter(Tensor::is_defined) }
+    }
+
     /// The undefined tensor.
     pub fn undefined(&'static self) -> Tensor {
         let mut handle = null_mut();
@@ -98,9 +127,9 @@ impl Aten {
         tensor
     }
 
-    /// A tensor from PyTorch's allocator, of bytes if it has no type. PyTorch's exception passes through if there is no room.
-    pub fn empty(&'static self, sizes: &[i64], strides: &[i64], dtype: Option<DType>, place: Place) -> Tensor {
-        let (code, device) = (dtype.map_or(BYTE, code_of) as i8, [place.kind as i8, place.index as i8]);
+    /// A tensor from PyTorch's allocator. PyTorch's exception passes through if there is no room.
+    pub fn empty(&'static self, sizes: &[i64], strides: &[i64], of: Type, place: Place) -> Tensor {
+        let (code, device) = (of.0 as i8, [place.kind as i8, place.index as i8]);
         // SAFETY: PyTorch checks the sizes, and returns one tensor.
         unsafe {
             let (layout, pinned) = (Optional(0, false), Optional(false, false));
@@ -123,10 +152,10 @@ impl Aten {
         &'static self,
         address: usize,
         [sizes, strides]: [&[i64]; 2],
-        dtype: DType,
+        Type(code): Type,
         place: Place,
     ) -> Option<Tensor> {
-        let (mut handle, rank, code) = (null_mut(), sizes.len() as i64, code_of(dtype));
+        let (mut handle, rank) = (null_mut(), sizes.len() as i64);
         // SAFETY: both lists have that rank, and the memory is not touched here.
         let status = unsafe {
             (self.aoti_torch_create_tensor_from_blob)(
@@ -154,10 +183,6 @@ pub fn dense_strides(sizes: &[i64], channels_last: bool) -> Vec<i64> {
         _ => inner(dimension + 1),
     };
     (0..sizes.len()).map(stride).collect()
-}
-
-fn code_of(dtype: DType) -> i32 {
-    TYPES.into_iter().find_map(|(known, code)| (known == dtype).then_some(code)).unwrap_or(BYTE)
 }
 
 impl Tensor {
@@ -194,15 +219,21 @@ impl Tensor {
         self.list(self.aten.aoti_torch_get_strides)
     }
 
-    /// PyTorch's number for its type.
-    pub fn type_code(&self) -> i32 {
-        self.ask(self.aten.aoti_torch_get_dtype)
+    /// The type of its elements.
+    pub fn element_type(&self) -> Type {
+        Type(self.ask(self.aten.aoti_torch_get_dtype))
     }
 
-    /// Its type, if kernels compute in that.
+    /// That type, if kernels compute in it.
     pub fn dtype(&self) -> Option<DType> {
-        let code = self.type_code();
-        TYPES.into_iter().find_map(|(dtype, known)| (known == code).then_some(dtype))
+        let own = self.element_type();
+        DType::ALL.into_iter().find(|&dtype| own == dtype.into())
+    }
+
+    /// A `std::optional<at::Tensor>` to pass by reference, which counts no reference of its own.
+    pub(crate) fn lend(&self) -> Optional<usize> {
+        // SAFETY: the handle points to the one word that a tensor is.
+        Optional(unsafe { self.handle.cast::<usize>().read() }, true)
     }
 
     /// Its device.

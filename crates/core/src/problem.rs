@@ -14,11 +14,13 @@ pub use crate::op::dense::Uplo;
 pub use crate::op::expr::Expr;
 pub use crate::op::fields::{Fields, ProblemError, parse_count};
 pub use crate::op::gemm::Gemm;
+pub use crate::op::grouped::{self, Grouped};
 pub use crate::op::job::Job;
 pub use crate::op::lapack::{self, Lapack};
 pub use crate::op::layout::{Layout, Order, Trans};
 pub use crate::op::level3::{self, Level3};
 pub use crate::op::operand::{Fill, Operand};
+pub use crate::op::quantized::{self, Quantized};
 pub use crate::op::sums::Epilogue;
 use crate::op::{Declaration, blas, expr, fields, gemm, job};
 pub use crate::op::{FULL_ALIGN, Math, Operation, Scalars, formula as fused};
@@ -40,11 +42,15 @@ pub enum Problem {
     Complex(Complex),
     /// A factorisation or a solver of LAPACK.
     Lapack(Lapack),
+    /// A product with 8- or 4-bit factors.
+    Quantized(Quantized),
+    /// One product for each expert of a mixture.
+    Grouped(Grouped),
     /// A user's own kernel or program.
     Job(Job),
 }
 
-pub(crate) const OPERATIONS: [Declaration; 8] = [
+pub(crate) const OPERATIONS: [Declaration; 10] = [
     gemm::DECLARATION,
     blas::DECLARATION,
     expr::DECLARATION,
@@ -52,6 +58,8 @@ pub(crate) const OPERATIONS: [Declaration; 8] = [
     level3::DECLARATION,
     complex::DECLARATION,
     lapack::DECLARATION,
+    quantized::DECLARATION,
+    grouped::DECLARATION,
     job::DECLARATION,
 ];
 
@@ -72,6 +80,8 @@ impl Deref for Problem {
             Self::Level3(call) => call,
             Self::Complex(call) => call,
             Self::Lapack(call) => call,
+            Self::Quantized(product) => product,
+            Self::Grouped(grouped) => grouped,
             Self::Job(job) => job,
         }
     }

@@ -97,6 +97,8 @@ pub struct Pattern {
     pub integers: bool,
     /// Of every [`Pattern::WHOLE`] values, how many are not zero if they are integers, or else not finite.
     pub share: u32,
+    /// For [bytes](Fill::Bytes): the bits that are drawn, and those that are always set.
+    pub bits: [u8; 2],
 }
 
 impl Pattern {
@@ -114,12 +116,24 @@ impl Pattern {
         }
     }
 
+    /// The byte at an offset of an array of [bytes](Fill::Bytes).
+    pub fn byte(&self, offset: usize) -> u8 {
+        let (bits, is_chosen) = self.lot(offset);
+        if is_chosen { 0x7F } else { (bits >> 56) as u8 & self.bits[0] | self.bits[1] }
+    }
+
+    /// Random bits for an offset, and whether it is among the share.
+    #[inline]
+    fn lot(&self, offset: usize) -> (u64, bool) {
+        let bits = scramble(self.key.wrapping_add((offset as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15)));
+        (bits, (bits >> 2) as u32 % Self::WHOLE < self.share)
+    }
+
     /// The value in the accumulator's type.
     #[inline]
     fn drawn(&self, offset: usize, dtype: DType) -> f64 {
-        let bits = scramble(self.key.wrapping_add((offset as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15)));
+        let (bits, is_chosen) = self.lot(offset);
         let sign = 1.0 - 2.0 * (bits & 1) as f64;
-        let is_chosen = (bits >> 2) as u32 % Self::WHOLE < self.share;
         let digits = dtype.accumulator().digits();
         match (self.integers, is_chosen) {
             // Adding zero turns -0 into 0.
@@ -180,24 +194,30 @@ impl Trial {
             (Fill::Unread | Fill::Given(_), _) => return None,
             (Fill::Dense, Data::Integers) => 1.0,
             (Fill::Terms { density, .. }, Data::Integers) => *density,
-            (Fill::Terms { non_finite, .. }, Data::NonFinite) => {
+            (Fill::Terms { non_finite, .. } | Fill::Bytes { non_finite, .. }, Data::NonFinite) => {
                 non_finite.map_or(0.0, |least| (3.0 / elements).max(least).min(0.125))
             }
-            (Fill::Dense, Data::NonFinite) | (_, Data::Random) => 0.0,
+            (Fill::Dense, Data::NonFinite) | (Fill::Bytes { .. }, Data::Integers) | (_, Data::Random) => 0.0,
         };
         Some(Pattern {
             key: scramble(scramble(self.seed).wrapping_add(index as u64)),
             integers: self.data == Data::Integers,
             share: (share * f64::from(Pattern::WHOLE)) as u32,
+            bits: match operand.fill {
+                Fill::Bytes { one: Some(one), .. } if self.data == Data::Integers => [0x80, one],
+                Fill::Bytes { one: Some(_), .. } => [0xBF, 0],
+                _ => [0xFF, 0],
+            },
         })
     }
 
-    /// The values at each offset of an operand that is drawn, and none for any other.
+    /// The values at each offset of an operand that is drawn, and none for any other. Bytes count from 0 to 255.
     pub fn values(&self, index: usize, operand: &Operand) -> Vec<f64> {
-        let Some((pattern, dtype)) = self.pattern(index, operand).zip(operand.element.dtype()) else {
-            return Vec::new();
+        let Some(pattern) = self.pattern(index, operand) else { return Vec::new() };
+        let value = |offset| {
+            operand.element.dtype().map_or_else(|| pattern.byte(offset).into(), |it| pattern.stored(offset, it))
         };
-        (0..operand.layout.span()).map(|offset| pattern.stored(offset, dtype)).collect()
+        (0..operand.layout.span()).map(value).collect()
     }
 
     /// The right values of each operand that is written, with `slack` times the tolerance. It fails unless there is
@@ -206,7 +226,7 @@ impl Trial {
         let (bounds, mut outputs) = (problem.reference(self, slack), problem.operands());
         outputs.retain(|operand| operand.is_written);
         let is_whole = |(operand, Bounds { low, high }): (&Operand, &Bounds)| {
-            matches!(operand.element, Element::Float(_) | Element::U64)
+            matches!(operand.element, Element::Float(_) | Element::I32 | Element::U64)
                 && [low.len(), high.len()] == [operand.bytes(); 2]
         };
         if outputs.is_empty() || outputs.len() != bounds.len() || !outputs.iter().zip(&bounds).all(is_whole) {

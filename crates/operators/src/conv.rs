@@ -16,7 +16,7 @@ pub const FORWARD: Operator = Operator {
     name: c"convolution",
     kernel: forward,
     makes: |problem| matches!(problem, Problem::Conv(conv) if conv.pass != Pass::Weight),
-    devices: &[DeviceKind::Cpu, DeviceKind::Cuda],
+    is_there: |_| true,
 };
 
 /// The input's gradient in a transposed convolution is a forward pass. It is served only beside a gradient that won.
@@ -24,7 +24,7 @@ pub const BACKWARD: Operator = Operator {
     name: c"convolution_backward",
     kernel: backward,
     makes: |problem| matches!(problem, Problem::Conv(conv) if conv.pass != Pass::Forward),
-    devices: &[DeviceKind::Cuda],
+    is_there: |kind| kind == DeviceKind::Cuda,
 };
 
 /// The arguments that both operators share, with their lists in a signature.
@@ -64,7 +64,7 @@ unsafe extern "C-unwind" fn forward(stack: *mut u64, arguments: u64, _: u64) {
     unsafe {
         let stack = slice::from_raw_parts_mut(stack, arguments as usize);
         let [input, weight] = [0, 1].map(|index| aten.take_tensor(stack[index]));
-        let bias = aten.take_optional(stack[2]).map(|word| aten.take_tensor(word)).filter(Tensor::is_defined);
+        let bias = aten.take_optional_tensor(stack[2]);
         let settings = Settings::take(&stack[3..], &input, &mut signature);
         let lists = signature.clone();
         [Some(&input), Some(&weight), bias.as_ref()].into_iter().for_each(|tensor| signature.push_tensor(tensor));
@@ -106,7 +106,13 @@ struct Forward<'a> {
 }
 
 impl Call<1> for Forward<'_> {
-    const NAME: &'static str = "aten::convolution";
+    fn name(&self) -> &'static str {
+        "aten::convolution"
+    }
+
+    fn is_usual(&self) -> bool {
+        torch().aten.uses_usual_library(self.tensor(0).place().is_cuda())
+    }
 
     fn tensor(&self, index: usize) -> &Tensor {
         [&self.input, &self.weight, self.bias.as_ref().unwrap_or(&self.input)][index]
@@ -137,7 +143,13 @@ struct Backward<'a> {
 }
 
 impl Call<3> for Backward<'_> {
-    const NAME: &'static str = "aten::convolution_backward";
+    fn name(&self) -> &'static str {
+        "aten::convolution_backward"
+    }
+
+    fn is_usual(&self) -> bool {
+        torch().aten.uses_usual_library(self.tensor(0).place().is_cuda())
+    }
 
     fn tensor(&self, index: usize) -> &Tensor {
         &self.tensors[index]

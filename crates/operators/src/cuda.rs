@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::LazyLock;
 
-use kernsmith_aten::Place;
+use kernsmith_aten::{Place, Type};
 use kernsmith_core::Problem;
 use kernsmith_dispatch::cuda::{Context, Winner};
 use kernsmith_dispatch::{Host, Origin, Plans, Reason};
@@ -79,7 +79,7 @@ impl Kernel {
     /// The addresses must be those of its problem's operands.
     pub unsafe fn run(&self, operands: &[usize]) -> Result<(), Reason> {
         let bytes = self.winner.plan.scratch_bytes as i64;
-        let scratch = (bytes > 0).then(|| torch().aten.empty(&[bytes], &[1], None, self.place));
+        let scratch = (bytes > 0).then(|| torch().aten.empty(&[bytes], &[1], Type::U8, self.place));
         let (operands, scratch) =
             (Vec::from_iter(operands.iter().map(|&it| it as u64)), scratch.as_ref().map_or(0, |it| it.address()));
         let arguments = Arguments { operands: &operands, scalars: &[], scratch: scratch as u64 };

@@ -1,7 +1,7 @@
 //! `libkernsmith_operators`: loaded into a PyTorch program, it takes over the operators that a tuned kernel wins, below
 //! autograd and autocast. It has no Rust interface.
 //!
-//! - `conv` reads an operator's arguments as problems. Another operator is another such file, and a line in [`OPERATORS`].
+//! - `conv` and `products` read operators' arguments as problems. Another operator is another such file, and a line in [`OPERATORS`].
 //! - `signature` is what tells one call from another, and `serve` decides once for each.
 //! - `cpu` and `cuda` run the chosen kernels.
 //!
@@ -13,6 +13,7 @@
 mod conv;
 mod cpu;
 mod cuda;
+mod products;
 mod serve;
 mod signature;
 
@@ -33,11 +34,19 @@ struct Operator {
     kernel: Kernel,
     /// Whether a call of it can be this problem.
     makes: fn(&Problem) -> bool,
-    /// Where we have kernels for it.
-    devices: &'static [DeviceKind],
+    /// Whether both we and this PyTorch have kernels for it on a kind of device.
+    is_there: fn(DeviceKind) -> bool,
 }
 
-const OPERATORS: [Operator; 2] = [conv::FORWARD, conv::BACKWARD];
+const OPERATORS: [Operator; 7] = [
+    conv::FORWARD,
+    conv::BACKWARD,
+    products::SCALED,
+    products::INT8,
+    products::INT8_WEIGHTS,
+    products::INT4_WEIGHTS,
+    products::GROUPED,
+];
 
 /// The program's PyTorch.
 struct Torch {
@@ -83,7 +92,7 @@ fn take_over(folder: &Path) -> Result<(), String> {
         // The other modes are there to see every call.
         let won = || Plans::of_process(None).map_or_else(|_| Vec::new(), |plans| plans.won(kind, kernsmith_aten::NAME));
         let won = (Mode::current() == Mode::Serve).then(won);
-        for operator in OPERATORS.iter().filter(|operator| operator.devices.contains(&kind)) {
+        for operator in OPERATORS.iter().filter(|operator| (operator.is_there)(kind)) {
             let is_wanted = won.as_ref().is_none_or(|won| won.iter().any(operator.makes));
             if is_wanted && !aten.take_over(operator.name, key, operator.kernel) {
                 return Err(format!("the dispatcher refused {:?}", operator.name));

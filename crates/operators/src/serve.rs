@@ -4,8 +4,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 use std::time::Instant;
 
-use kernsmith_aten::{Place, Tensor};
-use kernsmith_core::{DType, DeviceId, DeviceKind, Problem};
+use kernsmith_aten::{Place, Tensor, Type};
+use kernsmith_core::{DeviceId, DeviceKind, Problem};
 use kernsmith_dispatch::{Cache, Origin, Reason};
 use kernsmith_dropin::Mode;
 use kernsmith_dropin::tally::{Caller, Counter, Fate};
@@ -18,7 +18,13 @@ pub type Unsupported = &'static str;
 
 /// One call of an operator that has `N` results.
 pub trait Call<const N: usize> {
-    const NAME: &str;
+    /// The operator's name.
+    fn name(&self) -> &'static str;
+
+    /// Whether the program leaves it to the library that we race.
+    fn is_usual(&self) -> bool {
+        true
+    }
 
     /// One of its tensors. The first is always there.
     fn tensor(&self, index: usize) -> &Tensor;
@@ -56,7 +62,7 @@ enum Kernel {
 struct Service {
     work: Work,
     kernel: Kernel,
-    dtype: DType,
+    element: Type,
     /// The result's sizes and strides.
     shape: [Vec<i64>; 2],
     /// Counts the calls on which the kernel could not run after all.
@@ -75,9 +81,9 @@ pub fn serve<C: Call<N>, const N: usize>(call: &C, mut signature: Signature) -> 
     static DECISIONS: Cache<Signature, OnceLock<Vec<Decision>>> = Cache::new();
     let (aten, place) = (torch().aten, call.tensor(0).place());
     let _current = cuda::Guard::new(place);
-    let is_usual = aten.uses_usual_library(place.is_cuda());
+    let is_usual = call.is_usual();
     let threads = if place.is_cuda() { 0 } else { aten.threads() };
-    [C::NAME.as_ptr().addr(), is_usual.into(), threads].into_iter().for_each(|word| signature.push(word as i64));
+    [call.name().as_ptr().addr(), is_usual.into(), threads].into_iter().for_each(|word| signature.push(word as i64));
 
     DECISIONS.with(&signature, OnceLock::new, |decided| {
         // The first call also prepares PyTorch's kernel, so it tells nothing about the time.
@@ -99,7 +105,7 @@ pub fn serve<C: Call<N>, const N: usize>(call: &C, mut signature: Signature) -> 
                 // Our bits replace PyTorch's in the first call too, so that equal calls give equal results.
                 let result = results[index]
                     .take()
-                    .unwrap_or_else(|| aten.empty(&service.shape[0], &service.shape[1], Some(service.dtype), place));
+                    .unwrap_or_else(|| aten.empty(&service.shape[0], &service.shape[1], service.element, place));
                 match service.run(call, &result) {
                     Ok(()) => results[index] = Some(result),
                     Err(reason) => {
@@ -142,12 +148,13 @@ fn decide<C: Call<N>, const N: usize>(
         return Decision::default();
     };
     let place = result.place();
-    let mut work = match work
-        .and_then(|work| if is_usual { Ok(work) } else { Err("PyTorch's usual library is switched off") })
-    {
-        Ok(work) => work,
-        Err(why) => return Decision { service: None, counter: Some(caller(place, threads).unsupported(C::NAME, why)) },
-    };
+    let mut work =
+        match work.and_then(|work| if is_usual { Ok(work) } else { Err("PyTorch's usual library is switched off") }) {
+            Ok(work) => work,
+            Err(why) => {
+                return Decision { service: None, counter: Some(caller(place, threads).unsupported(call.name(), why)) };
+            }
+        };
     work.problem = work.problem.canonical(if place.is_cuda() { DeviceKind::Cuda } else { DeviceKind::Cpu });
     let host = &torch().hosts[usize::from(place.is_cuda())];
     let choice = match place.is_cuda() {
@@ -163,11 +170,11 @@ fn decide<C: Call<N>, const N: usize>(
         &work.problem,
         choice.as_ref().map(|(_, origin)| *origin).map_err(|reason| *reason),
     ));
-    let (dtype, shape) = (work.problem.dtype(), [result.sizes().to_vec(), result.strides().to_vec()]);
+    let (element, shape) = (result.element_type(), [result.sizes().to_vec(), result.strides().to_vec()]);
     Decision {
         service: choice
             .ok()
-            .map(|(kernel, _)| Box::new(Service { work, kernel, dtype, shape, failed: OnceLock::new() })),
+            .map(|(kernel, _)| Box::new(Service { work, kernel, element, shape, failed: OnceLock::new() })),
         counter,
     }
 }
@@ -180,7 +187,7 @@ impl Service {
             Operand::Tensor(index) => call.tensor(*index).address(),
             Operand::Copy(index, strides) => {
                 let original = call.tensor(*index);
-                let copy = torch().aten.empty(original.sizes(), strides, original.dtype(), original.place());
+                let copy = torch().aten.empty(original.sizes(), strides, original.element_type(), original.place());
                 copy.copy_from(original);
                 copies.push(copy);
                 copies[copies.len() - 1].address()

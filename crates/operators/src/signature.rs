@@ -39,7 +39,7 @@ impl Signature {
     pub fn push_tensor(&mut self, tensor: Option<&Tensor>) {
         let Some(tensor) = tensor else { return self.push(-1) };
         let (sizes, place) = (tensor.sizes(), tensor.place());
-        let traits = [sizes.len() as i64, tensor.type_code().into(), place.code(), alignment(tensor) as i64];
+        let traits = [sizes.len() as i64, tensor.element_type().0.into(), place.code(), alignment(tensor) as i64];
         self.push(traits.into_iter().fold(0, |word, part| word << 15 ^ part));
         sizes.iter().chain(tensor.strides()).for_each(|&word| self.push(word));
     }

@@ -102,7 +102,11 @@ def test_the_installed_command_reaches_the_wheels_of_numpy_and_scipy() -> None:
     Path("program.py").write_text(NUMPY_PROGRAM)
     subprocess.run([COMMAND, "record", "--", sys.executable, "program.py"], check=True)
     log = pd.read_csv("calls.csv")
-    assert dict(zip(log.problem, log.calls)) == {"gemm:300x160x200,dtype=f64": 7, "gemm:3x3x4,trans=TN": 1, "syrk:3x4,uplo=U": 1}
+    assert dict(zip(log.problem, log.calls)) == {
+        "gemm:300x160x200,dtype=f64": 7,
+        "gemm:3x3x4,trans=TN": 1,
+        "syrk:3x4,uplo=U": 1,
+    }
     assert "numpy.libs" in log.library[0]
 
     run = subprocess.run(

@@ -4,25 +4,37 @@ import csv
 import json
 
 import pytest
-from user import DEVICES, PROGRAMS, PYTHON, User, torch
+from user import DEVICES, NO_GPU, PROGRAMS, PYTHON, User, torch
 
 LAYER = "import torch; x, w = torch.ones(1, 8, 9, 9), torch.ones(8, 1, 3, 3); torch.conv2d(x, w, groups=8)"
 IS_TAKEN_OVER = "import torch; print(torch._C._dispatch_has_kernel_for_dispatch_key('aten::convolution', 'CPU'))"
 
 
-@pytest.mark.parametrize("device", DEVICES)
-def test_served_convolutions_give_pytorchs_results_strides_and_errors(tmp_path, device):
-    user, program = User(tmp_path, device), PROGRAMS / "convolutions.py"
+def plain_and_served(user, program):
+    """What a program saves while it is recorded and when all its calls are served, and what `run` then says."""
     assert "kernsmith:0" not in user.kernsmith("record", "-o", "calls.csv", "--", PYTHON, program, "plain.pt").stderr
-    if device == "cuda":
+    if user.device == "cuda":
         # A GPU's kernels are compiled only by `tune`.
         user.kernsmith("tune", "calls.csv", "--vendor", "none", "--evaluations", 1, "--budget", "10m")
-    assert "warning" not in user.run(program, "served.pt").stderr
-    served, plain = (torch.load(tmp_path / f"{side}.pt") for side in ("served", "plain"))
-    assert all(plain["errors"]) and served.pop("errors") == plain.pop("errors")
+    said = user.run(program, "served.pt").stderr
+    plain, served = (torch.load(user.folder / f"{side}.pt") for side in ("plain", "served"))
+    assert "warning" not in said and all(plain["errors"]) and served.pop("errors") == plain.pop("errors")
+    return plain, served, said
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_served_convolutions_give_pytorchs_results_strides_and_errors(tmp_path, device):
+    plain, served, _ = plain_and_served(User(tmp_path, device), PROGRAMS / "convolutions.py")
     # It computes the first of each two calls, and on the CPU the transposed ones.
     assert plain.pop("pytorch's share") == 1 and served.pop("pytorch's share") < (0.7 if device == "cpu" else 0.55)
     torch.testing.assert_close(served, plain, rtol=0, atol=0.1)
+
+
+@NO_GPU
+def test_served_quantised_and_grouped_products_give_pytorchs_results_strides_and_errors(tmp_path):
+    plain, served, said = plain_and_served(User(tmp_path, "cuda"), PROGRAMS / "products.py")
+    assert "aten::" not in (tmp_path / "calls.csv").read_text() and "served" in said and "not tuned" not in said, said
+    torch.testing.assert_close(served, plain, rtol=0, atol=0)
 
 
 def test_pytorch_is_raced_and_an_operator_is_taken_over_only_where_it_lost(tmp_path):

@@ -59,7 +59,7 @@ impl Limits {
 
     /// The larger of the problem's arithmetic at the peak and its bytes at the bandwidth, if both are known.
     pub fn floor_us(&self, problem: &Problem) -> Option<f64> {
-        let arithmetic = problem.flops() / self.peak_flops(problem.dtype(), problem.math())?;
+        let arithmetic = problem.flops() / problem.peak_ratio() / self.peak_flops(problem.dtype(), problem.math())?;
         Some(1e6 * arithmetic.max(problem.bytes() / self.bandwidth(problem.bytes())?))
     }
 }

@@ -9,12 +9,14 @@ pub(crate) mod expr;
 pub(crate) mod fields;
 pub mod formula;
 pub(crate) mod gemm;
+pub mod grouped;
 pub(crate) mod job;
 mod keys;
 pub mod lapack;
 pub(crate) mod layout;
 pub mod level3;
 pub(crate) mod operand;
+pub mod quantized;
 pub(crate) mod sums;
 
 use std::fmt::Display;
@@ -68,6 +70,11 @@ pub trait Operation: Display {
     /// The arithmetic that the caller allows.
     fn math(&self) -> Math {
         Math::Full
+    }
+
+    /// How many times that peak its own is: tensor cores multiply 8 bits twice as fast as 16.
+    fn peak_ratio(&self) -> f64 {
+        1.0
     }
 
     /// The arrays that a call reads and writes.

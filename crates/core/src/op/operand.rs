@@ -11,7 +11,7 @@ use crate::host::Poison;
 pub struct Operand {
     /// Its name in messages and in generated source.
     pub name: String,
-    /// Its elements. A result is a [float](Element::Float), or a position from 0 as a [`Element::U64`].
+    /// Its elements. A result is a [float](Element::Float), an [`Element::I32`], or a position from 0 as a [`Element::U64`].
     pub element: Element,
     /// Where they lie, from the lowest address.
     pub layout: Layout,
@@ -21,7 +21,7 @@ pub struct Operand {
     pub is_written: bool,
 }
 
-/// What a [trial](crate::Trial) puts in an operand. Only [floats](Element::Float) can be drawn.
+/// What a [trial](crate::Trial) puts in an operand. Only [floats](Element::Float) and bytes can be drawn.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fill {
     /// Poison, since the call does not read it.
@@ -33,6 +33,13 @@ pub enum Fill {
         /// The share that is not zero in the exact trial, which must keep every result exact.
         density: f64,
         /// The least share that is not finite, in the trial of those; `None` if all is finite even there.
+        non_finite: Option<f64>,
+    },
+    /// Random bytes, for integers of 8 bits or fewer, and for 8-bit floats.
+    Bytes {
+        /// A float's code of 1. The exact trial then holds 1 and -1, and the others every code that is below 2 in size.
+        one: Option<u8>,
+        /// The least share that is NaN, in the trial of those.
         non_finite: Option<f64>,
     },
     /// The same [`Operand::bytes`] bytes in every trial, in any type: packed weights, or the offsets of groups.

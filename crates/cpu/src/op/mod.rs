@@ -21,7 +21,7 @@ pub(crate) fn of(problem: &Problem) -> Option<Box<dyn Kernels>> {
         Problem::Lapack(call) => Some(Box::new(*call)),
         Problem::Blas(_) | Problem::Expr(_) => Some(Box::new(formula::Formula(problem.clone()))),
         Problem::Conv(conv) => Some(Box::new(*conv)),
-        Problem::Job(_) => None,
+        Problem::Quantized(_) | Problem::Grouped(_) | Problem::Job(_) => None,
     }
 }
 

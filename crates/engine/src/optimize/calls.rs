@@ -10,7 +10,7 @@ use super::trials::Tried;
 use crate::input::Row;
 use crate::tuning::backends;
 
-/// The budget is spread over no more problems than this, and none outside this share of the work.
+/// The budget is spread over no more problems than this, and no library call outside this share of the work.
 const MOST_PROBLEMS: usize = 96;
 const SHARE: f64 = 0.99;
 /// A byte takes about as long as this many operations on any device, and so does this part of a call.
@@ -42,7 +42,8 @@ pub fn worth_tuning(survey: &Run, tried: &Tried) -> Vec<Row> {
     rows.sort_by(|a, b| work(b).total_cmp(&work(a)));
     let mut left = SHARE * rows.iter().map(work).sum::<f64>();
     rows.retain(|row| {
-        let is_needed = left > 0.0;
+        // PyTorch can take twenty times what an operator's work suggests.
+        let is_needed = left > 0.0 || row.problem.is_operator();
         left -= work(row);
         is_needed
     });

@@ -111,6 +111,7 @@ impl<R: Runtime> Slot<R> {
         let own = |buffer| peek(runtime, buffer, self.operand.element, position);
         let wanted = match *standard {
             Standard::Bounds([low, high]) => format!("from {} to {}", own(low)?, own(high)?),
+            Standard::Reference { values, .. } if self.operand.element == Element::I32 => own(values)?.to_string(),
             Standard::Reference { values, dtype, .. } => {
                 peek(runtime, values, Element::Float(dtype.accumulator()), position)?.to_string()
             }
@@ -122,6 +123,9 @@ impl<R: Runtime> Slot<R> {
 
 fn peek<R: Runtime>(runtime: &R, buffer: &R::Buffer, element: Element, position: usize) -> Result<f64, Failure> {
     let bytes = runtime.read(buffer, position * element.unit_bytes(), element.unit_bytes())?;
-    let index = || u64::from_ne_bytes(bytes.as_chunks().0[0]) as f64;
-    Ok(element.dtype().map_or_else(index, |dtype| host::decode(dtype, &bytes)[0]))
+    Ok(match element {
+        Element::Float(dtype) => host::decode(dtype, &bytes)[0],
+        Element::I32 => i32::from_ne_bytes(bytes.as_chunks().0[0]).into(),
+        _ => u64::from_ne_bytes(bytes.as_chunks().0[0]) as f64,
+    })
 }

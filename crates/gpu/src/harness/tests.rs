@@ -2,7 +2,7 @@
 
 use kernsmith_core::conformance::Suite;
 use kernsmith_core::host;
-use kernsmith_core::problem::{Fill, Operand};
+use kernsmith_core::problem::{Fill, Grouped, Operand, Quantized};
 use kernsmith_core::trial::Data;
 use kernsmith_core::{
     Backend, Candidate, Config, Conv, DType, Element, Failure, Gemm, Layout, Problem, Trial, measure,
@@ -52,7 +52,7 @@ fn assert_agrees<R: Runtime>(backend: &GpuBackend<R>, problem: &Problem, trial: 
     };
     let places = harness.frame(0, &[]).operands;
     for (index, (operand, place)) in problem.operands().iter().zip(&places).enumerate() {
-        let (Element::Float(dtype), span) = (operand.element, operand.layout.span()) else { panic!("not a number") };
+        let (Element::Float(dtype), span) = (operand.element, operand.layout.span()) else { continue };
         let mut values = download(place.buffer, place.first, span, dtype);
         assert!(values.pop().unwrap().is_nan(), "{problem}: no poison after {}", operand.name);
         if let Some((pattern, last)) = trial.pattern(index, operand).zip(span.checked_sub(1)) {
@@ -61,12 +61,18 @@ fn assert_agrees<R: Runtime>(backend: &GpuBackend<R>, problem: &Problem, trial: 
     }
     let (sum, layout) = (problem.dtype().accumulator(), problem.operands()[2].layout);
     let Expected::OnDevice { values, .. } = &harness.expected else { panic!("no reference on the device") };
-    let found = download(&values.latest().unwrap().1[0], places[2].first, layout.span(), sum);
-    let (wanted, tolerance) = if let Problem::Conv(conv) = problem {
-        (conv.result(trial), Conv { dtype: sum, ..*conv }.tolerance(trial))
-    } else {
-        let gemm = problem.as_gemm().unwrap();
-        (gemm.product(trial), Gemm { out: sum, ..*gemm }.tolerance(trial))
+    let mut found = download(&values.latest().unwrap().1[0], places[2].first, layout.span(), sum);
+    if problem.operands()[2].element == Element::I32 {
+        let bytes =
+            backend.runtime.read(&values.latest().unwrap().1[0], 4 * places[2].first, 4 * layout.span()).unwrap();
+        found = bytes.as_chunks().0.iter().map(|&word| i32::from_ne_bytes(word).into()).collect();
+    }
+    let (wanted, tolerance) = match problem {
+        Problem::Gemm(gemm) => (gemm.product(trial), Gemm { out: sum, ..*gemm }.tolerance(trial)),
+        Problem::Conv(conv) => (conv.result(trial), Conv { dtype: sum, ..*conv }.tolerance(trial)),
+        Problem::Quantized(product) => (product.result(trial), Quantized { dtype: sum, ..*product }.tolerance(trial)),
+        Problem::Grouped(grouped) => (grouped.result(trial), Grouped { dtype: sum, ..*grouped }.tolerance(trial)),
+        _ => panic!("{problem} has no reference on the device"),
     };
     for (index, wanted) in wanted.into_iter().enumerate() {
         let line = index / layout.length;

@@ -27,7 +27,7 @@ KERNEL(THREADS) void poison(ulong count, ulong run, __global uint *words, ulong 
 
 // A value depends on its offset alone, so matrices that overlap agree about it.
 KERNEL(THREADS) void fill(ulong count, ulong run, __global element_t *data, ulong first, ulong length, ulong lines,
-                          ulong ld, ulong stride, ulong key, uint integers, uint share) {
+                          ulong ld, ulong stride, ulong key, uint integers, uint share, uint drawn, uint set) {
     // Dividing takes longer than all the rest.
     const bool is_dense = (ld == length || lines == 1) && (stride == lines * length || count == lines * length);
     FOR_EACH(i) {
@@ -36,7 +36,12 @@ KERNEL(THREADS) void fill(ulong count, ulong run, __global element_t *data, ulon
             const ulong line = i / length, matrix = line / lines;
             offset = matrix * stride + (line - matrix * lines) * ld + (i - line * length);
         }
+#if IS_INTEGER
+        const ulong bits = scramble(key + offset * 0x9E3779B97F4A7C15UL);
+        data[first + offset] = (uint)(bits >> 2 & 0x3FFFFFFF) < share ? 0x7F : ((uint)(bits >> 56) & drawn) | set;
+#else
         data[first + offset] = narrow_element(draw(key, offset, integers, share));
+#endif
     }
 }
 
@@ -114,9 +119,13 @@ KERNEL(THREADS) void compare_reference(ulong count, ulong run, __global const el
     SHARED ulong board[THREADS];
     ulong verdict[WORDS] = NO_FINDINGS;
     FOR_EACH(i) {
+#if IS_INTEGER
+        const bool is_same = found[i] == ((__global const REAL_BITS *)reference)[i], is_close = false;
+#else
         const real value = widen_element(found[i]), wanted = reference[i];
         const bool is_same = value == widen_element(narrow_element(wanted)) || (value != value && wanted != wanted);
         const bool is_close = isfinite(wanted) && fabs(value - wanted) <= absolute + relative * fabs(wanted);
+#endif
         const bool is_result = ((__global const REAL_BITS *)reference)[i] != (REAL_BITS)guard;
         note(verdict, i, ((__global const BITS *)found)[i], guard, is_result, is_same || is_close);
     }

@@ -90,6 +90,7 @@ impl<R: Runtime> TrialKernels<R> {
         let count = if at.stride == 0 { at.batch.min(1) } else { at.batch } * at.lines * at.length;
         let mut args = Vec::from([first, at.length, at.lines, at.ld, at.stride].map(Arg::size));
         args.extend([Arg::Ulong(pattern.key), Arg::Uint(pattern.integers.into()), Arg::Uint(pattern.share)]);
+        args.extend(pattern.bits.map(|bits| Arg::Uint(bits.into())));
         self.launch(runtime, ("fill", count), &[to], &args).map(drop)
     }
 

@@ -1,8 +1,10 @@
 //! The operations that a GPU computes. Each is a folder here, and a line in [`of`] and in [`family_version`].
 
 mod conv;
+mod design;
 mod formula;
 mod gemm;
+mod weights;
 
 use std::rc::Rc;
 
@@ -24,13 +26,15 @@ pub(crate) fn of(problem: &Problem) -> Option<Box<dyn Kernels>> {
         Problem::Blas(blas) => Some(Box::new(formula::Formula { fused: blas.fused(), blas: Some(*blas) })),
         Problem::Expr(expr) => Some(Box::new(formula::Formula { fused: expr.fused(), blas: None })),
         Problem::Conv(conv) => Some(Box::new(*conv)),
+        Problem::Quantized(product) => Some(Box::new(weights::Product::from(*product))),
+        Problem::Grouped(grouped) => Some(Box::new(weights::Product::from(*grouped))),
         Problem::Level3(_) | Problem::Complex(_) | Problem::Lapack(_) | Problem::Job(_) => None,
     }
 }
 
 /// This build's version of one of CUDA's families.
 pub fn family_version(family: &str) -> Option<u32> {
-    [gemm::family_version, formula::family_version, conv::family_version]
+    [gemm::family_version, formula::family_version, conv::family_version, weights::family_version]
         .into_iter()
         .find_map(|version| version(family))
 }
@@ -72,6 +76,11 @@ pub(crate) trait Kernels {
     /// Whether capturing a call in a CUDA graph takes so long that timing should replay one short graph.
     fn is_slow_to_capture(&self) -> bool {
         false
+    }
+
+    /// Whether the exported program can check it.
+    fn can_export(&self) -> bool {
+        true
     }
 
     /// C that defines `sample_count` and `sample_at` for an exported check, in place of a list from the host's reference.

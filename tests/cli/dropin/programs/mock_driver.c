@@ -28,6 +28,7 @@ static void require_relaxed_mode(const char *function) {
 }
 
 int cuDriverGetVersion(int *version) { *version = mock_version; return 0; }
+int cuDeviceGetCount(int *count) { *count = 2; return 0; }
 int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return ordinal < 2 ? 0 : 101; }
 int cuDeviceGetName(char *name, int length, int device) { strcpy(name, "Mock GPU"); return 0; }
 int cuDeviceTotalMem_v2(size_t *bytes, int device) { *bytes = 16ul << 30; return 0; }

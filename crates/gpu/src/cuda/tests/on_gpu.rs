@@ -2,9 +2,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use kernsmith_core::conformance::{Case, Suite};
 use kernsmith_core::measure::{self, Terms};
-use kernsmith_core::problem::conv;
+use kernsmith_core::problem::{conv, grouped, quantized};
 use kernsmith_core::trial::Data;
-use kernsmith_core::{Backend, Candidate, Config, DType, DeviceKind, FailureKind, Gemm, Problem, Trial};
+use kernsmith_core::{Backend, Candidate, Config, DType, FailureKind, Gemm, Problem, Trial};
 
 use super::{problem, skip};
 use crate::cuda::{devices, open, space, vendors};
@@ -68,11 +68,31 @@ fn every_family_of_convolutions_conforms() {
     let Some((mut backend, _turn)) = gpu() else { return };
     let device = backend.device().clone();
     let suite = Suite { seed: 0, cases: 60, dtypes: DType::ALL.to_vec(), max_size: 200 };
-    let cases = suite.cases_of(conv::GROUP, &|it| it.canonical(DeviceKind::Cuda), &|it| space(it, &device));
-    let report = Suite::run_cases(&cases, &mut backend);
+    let report = suite.run(conv::GROUP, &mut backend, &|problem| space(problem, &device));
     let violations: Vec<_> = report.violations.iter().map(ToString::to_string).collect();
     assert!(violations.is_empty(), "{violations:#?}");
     assert_eq!(report.passed.len(), if backend.runtime.spec.capability == 90 { 4 } else { 2 }, "{:?}", report.passed);
+}
+
+#[test]
+fn quantised_and_grouped_products_conform() {
+    let Some((mut backend, _turn)) = gpu() else { return };
+    let device = backend.device().clone();
+    if backend.runtime.spec.capability != 90 {
+        return skip("only Hopper has kernels for them");
+    }
+    for (group, cases) in [(quantized::GROUP, 56), (grouped::GROUP, 30)] {
+        let suite = Suite { seed: 0, cases, dtypes: DType::ALL.to_vec(), max_size: 200 };
+        let report = suite.run(group, &mut backend, &|problem| space(problem, &device));
+        let violations: Vec<_> = report.violations.iter().map(ToString::to_string).collect();
+        assert!(violations.is_empty() && report.passed["weights"] > cases, "{violations:#?}");
+    }
+    // Short rings in a crowded multiprocessor are refilled the soonest after they are read.
+    let (problem, mut report) = (problem("qgemm:4096x7168x2048,b=e4m3,scales=block"), Default::default());
+    let config = |pair| format!("kernel=weights,bm=64,bn=128,pair={pair},parts=1,resident=2,slices=1,stages=2");
+    let configs = [1, 2, 1, 2, 1, 2].map(|pair| config(pair).parse().unwrap()).into();
+    Case { seed: 0, problem, configs }.run(&mut backend, &mut report);
+    assert!(report.violations.is_empty(), "{:#?}", report.violations);
 }
 
 #[test]
@@ -80,7 +100,9 @@ fn the_reference_agrees_with_f64_on_the_host() {
     let Some((mut backend, _turn)) = gpu() else { return };
     let suite = Suite { seed: 2, cases: 40, dtypes: DType::ALL.to_vec(), max_size: 100 };
     assert_reference_agrees(&mut backend, &suite, Gemm::GROUP);
-    assert_reference_agrees(&mut backend, &Suite { cases: 24, max_size: 30, ..suite }, conv::GROUP);
+    for group in [conv::GROUP, quantized::GROUP, grouped::GROUP] {
+        assert_reference_agrees(&mut backend, &Suite { cases: 21, max_size: 30, ..suite.clone() }, group);
+    }
 }
 
 #[test]

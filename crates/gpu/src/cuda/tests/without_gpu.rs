@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use kernsmith_core::conformance::Suite;
 use kernsmith_core::device::CudaSpec;
-use kernsmith_core::problem::conv;
+use kernsmith_core::problem::{conv, grouped, quantized};
 use kernsmith_core::{Config, DType, Device, DeviceId, DeviceKind, Gemm, Hardware, Problem};
 
 use super::{compiler, problem};
@@ -107,6 +107,19 @@ fn random_configurations_of_every_family_compile_for_every_architecture() {
         }
         assert_eq!(families.len(), expected, "{families:?}");
         sources.push(("the limits".to_owned(), limits::source(&spec), spec.capability));
+    }
+    assert_compile(sources);
+}
+
+#[test]
+fn quantised_and_grouped_products_compile_for_hopper_alone() {
+    let (suite, mut sources) = (Suite { seed: 0, cases: 6, dtypes: DType::ALL.to_vec(), max_size: 100 }, Vec::new());
+    for group in [quantized::GROUP, grouped::GROUP] {
+        for case in suite.cases_of(group, &|problem| problem, &|problem| space(problem, &device(H100))) {
+            assert!(space(&case.problem, &device(A100)).families.is_empty());
+            let plan = plan(&case.problem, case.configs.last().unwrap(), &Hardware::Cuda(H100)).unwrap();
+            sources.extend(plan.sources.into_iter().map(|source| (case.problem.to_string(), source, H100.capability)));
+        }
     }
     assert_compile(sources);
 }

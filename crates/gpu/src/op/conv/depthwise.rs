@@ -1,20 +1,19 @@
 //! The family of `depthwise.cu`, for convolutions in which each channel has one filter of its own.
 
 use kernsmith_core::Param;
-use kernsmith_core::device::CudaSpec;
 
 use super::geometry::{Geometry, MHZ};
 use super::{Design, Kernel, combinations};
 use crate::runtime::cuda::sizing::fitting_blocks;
 use crate::runtime::{Arg, Grid, Launch, Plan};
 
-pub(super) const DESIGN: Design = Design { name: "conv_depthwise", version: 1, params, shortlist, apply };
+pub(super) const DESIGN: Design<Geometry> = Design { name: "conv_depthwise", version: 1, params, shortlist, apply };
 
 const ROWS: [usize; 10] = [1, 2, 3, 4, 5, 6, 7, 8, 14, 16];
 const COLUMNS: [usize; 10] = [1, 2, 3, 4, 5, 6, 7, 8, 14, 16];
 const VECTORS: [usize; 4] = [1, 2, 4, 8];
 
-fn params(_: &CudaSpec) -> Vec<Param> {
+fn params(_: &Geometry) -> Vec<Param> {
     vec![
         Param::sizes("rows", ROWS),
         Param::sizes("columns", COLUMNS),

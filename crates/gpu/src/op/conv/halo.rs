@@ -3,14 +3,13 @@
 use std::collections::BTreeSet;
 
 use kernsmith_core::Param;
-use kernsmith_core::device::CudaSpec;
 
 use super::geometry::{Geometry, MHZ, listed};
 use super::halo_grid::{HaloGrid, Loading, PRODUCERS, Patch, Registers, Ring};
 use super::{Design, Kernel};
 use crate::runtime::{Address, Arg, Grid, Launch, Plan};
 
-pub(super) const DESIGN: Design = Design { name: "conv_halo", version: 1, params, shortlist, apply };
+pub(super) const DESIGN: Design<Geometry> = Design { name: "conv_halo", version: 1, params, shortlist, apply };
 
 const PARAMS: [(&str, &[usize]); 6] = [
     ("bm", &[64, 128]),
@@ -21,7 +20,7 @@ const PARAMS: [(&str, &[usize]); 6] = [
     ("kept", &[0, 1]),
 ];
 
-fn params(_: &CudaSpec) -> Vec<Param> {
+fn params(_: &Geometry) -> Vec<Param> {
     Loading::after(&PARAMS).map(|(name, values)| Param::sizes(name, values.iter().copied())).collect()
 }
 

@@ -1,21 +1,20 @@
 //! The family of `halo_weight.cu`: the weight gradient of 16-bit tensors on Hopper's tensor cores.
 
 use kernsmith_core::Param;
-use kernsmith_core::device::CudaSpec;
 
 use super::geometry::{Geometry, MHZ};
 use super::halo_grid::{HaloGrid, Loading, PRODUCERS, Patch, Registers, Ring};
 use super::{Design, Kernel};
 use crate::runtime::{Grid, Launch, Plan};
 
-pub(super) const DESIGN: Design = Design { name: "conv_halo_weight", version: 1, params, shortlist, apply };
+pub(super) const DESIGN: Design<Geometry> = Design { name: "conv_halo_weight", version: 1, params, shortlist, apply };
 
 const PARAMS: [(&str, &[usize]); 3] =
     [("bk", &[16, 32, 48, 64, 128, 256]), ("step", &[32, 64, 96, 128, 160, 192, 256]), ("consumers", &[1, 2, 3])];
 /// The filters of a block.
 const BM: usize = 64;
 
-fn params(_: &CudaSpec) -> Vec<Param> {
+fn params(_: &Geometry) -> Vec<Param> {
     Loading::after(&PARAMS).map(|(name, values)| Param::sizes(name, values.iter().copied())).collect()
 }
 

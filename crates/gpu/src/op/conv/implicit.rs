@@ -1,7 +1,6 @@
 //! The family of `implicit.cu`, which computes any convolution on any GPU.
 
 use kernsmith_core::Param;
-use kernsmith_core::device::CudaSpec;
 
 use super::geometry::{Geometry, MHZ};
 use super::{Design, Kernel, combinations};
@@ -11,9 +10,9 @@ use crate::runtime::cuda::sizing::{
 };
 use crate::runtime::{Grid, Launch, Plan};
 
-pub(super) const DESIGN: Design = Design { name: "conv_implicit", version: 1, params, shortlist, apply };
+pub(super) const DESIGN: Design<Geometry> = Design { name: "conv_implicit", version: 1, params, shortlist, apply };
 
-fn params(spec: &CudaSpec) -> Vec<Param> {
+fn params(Geometry { spec, .. }: &Geometry) -> Vec<Param> {
     vec![
         Param::sizes("bm", [16, 32, 64, 128, 256]),
         Param::sizes("bn", [16, 32, 64, 128, 256]),

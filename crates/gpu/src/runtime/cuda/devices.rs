@@ -19,14 +19,17 @@ const MPS_ENABLED: c_int = 133;
 /// The GPUs that can be tuned, or why there are none.
 pub fn devices(_threads: Option<usize>) -> Result<Vec<Device>, String> {
     let driver = driver()?;
-    let mut count = 0;
-    // SAFETY: the pointer is to a live integer.
-    unsafe { cu!(driver, cuDeviceGetCount(&mut count)) }.map_err(|failure| failure.detail)?;
     let with_compiler = |index| {
         let device = describe(driver, index).map_err(|failure| failure.detail)?;
         Ok(Device { software: format!("{}, {}", device.software, nvrtc()?.version), ..device })
     };
-    (0..count as usize).map(with_compiler).collect()
+    (0..count(driver).map_err(|failure| failure.detail)?).map(with_compiler).collect()
+}
+
+fn count(driver: &Driver) -> Result<usize, Failure> {
+    let mut count = 0;
+    // SAFETY: the pointer is to a live integer.
+    unsafe { cu!(driver, cuDeviceGetCount(&mut count)) }.map(|()| count as usize)
 }
 
 /// The compute capability of each GPU.
@@ -35,7 +38,7 @@ pub(super) fn capabilities() -> Vec<u32> {
         Hardware::Cuda(spec) => Some(spec.capability),
         _ => None,
     };
-    (0..).map_while(of).collect()
+    (0..driver().ok().and_then(|driver| count(driver).ok()).unwrap_or(0)).map_while(of).collect()
 }
 
 /// One GPU, as the driver alone knows it: its `software` names no compiler.

@@ -1,4 +1,4 @@
-"""Times convolutions on a GPU, and prints a CSV of microseconds. Usage: gpu.py layers.txt
+"""Times PyTorch's operators on a GPU, and prints a CSV of microseconds. Usage: gpu.py SUITE
 
 Calls are replayed from a CUDA graph, on random operands that rotate through more than the L2. cuDNN picks its algorithm
 by timing.
@@ -15,6 +15,8 @@ from torch import Tensor
 
 torch.set_default_device("cuda")
 torch.backends.cudnn.benchmark = True
+# A call, and the bytes that it reads.
+Call = tuple[Callable[[], object], int]
 
 
 def convolution(
@@ -28,8 +30,7 @@ def convolution(
     layout: str = "nhwc",
     way: str = "forward",
     dtype: str = "bfloat16",
-) -> tuple[Callable[[], object], int]:
-    """The call, and the bytes that it reads."""
+) -> Call:
     rank = len(size)
     last = {2: torch.channels_last, 3: torch.channels_last_3d}.get(rank) if layout == "nhwc" else None
 
@@ -43,6 +44,38 @@ def convolution(
     dy, wanted = torch.randn_like(torch.convolution(x, w, None, *rest)), [way == "data", way == "weight", False]
     read = dy.nbytes + (w if way == "data" else x).nbytes
     return lambda: torch.ops.aten.convolution_backward(dy, x, w, None, *rest, wanted), read
+
+
+def fp8(m: int, n: int, k: int, scales: str) -> Call:
+    a, b = (torch.randn(rows, k).to(torch.float8_e4m3fn) for rows in (m, n))
+    of_a, of_b = {
+        "tensor": (torch.rand(()), torch.rand(())),
+        "row": (torch.rand(m, 1), torch.rand(1, n)),
+        "block": (torch.rand(k // 128, m).T, torch.rand(n // 128, k // 128).T),
+    }[scales]
+    return lambda: torch._scaled_mm(a, b.T, of_a, of_b, out_dtype=torch.bfloat16), a.nbytes + b.nbytes
+
+
+def int8(m: int, n: int, k: int) -> Call:
+    a, b = (torch.randint(-127, 128, (rows, k), dtype=torch.int8) for rows in (m, n))
+    return lambda: torch._int_mm(a, b.T), a.nbytes + b.nbytes
+
+
+def int4(m: int, n: int, k: int) -> Call:
+    a, pairs = torch.randn(m, k).bfloat16(), torch.randn(k // 128, n, 2).bfloat16()
+    b = torch._convert_weight_to_int4pack(torch.randint(0, 256, (n, k // 2), dtype=torch.uint8), 8)
+    return lambda: torch._weight_int4pack_mm(a, b, 128, pairs), a.nbytes + b.nbytes + pairs.nbytes
+
+
+def grouped(rows: int, experts: int, n: int, k: int, skew: float = 0.0, grad: bool = False) -> Call:
+    shares = (1.0 + torch.randperm(experts)) ** -skew
+    counts = torch.multinomial(shares, rows, replacement=True).bincount(minlength=experts)
+    ends, a = counts.cumsum(0).int(), torch.randn(rows, k).bfloat16()
+    if grad:
+        dy = torch.randn(rows, n).bfloat16()
+        return lambda: torch._grouped_mm(dy.T, a, ends), a.nbytes + dy.nbytes
+    b = torch.randn(experts, n, k).bfloat16()
+    return lambda: torch._grouped_mm(a, b.mT, ends), a.nbytes + b[0].nbytes * int(counts.count_nonzero())
 
 
 def microseconds(calls: list[Callable[[], object]]) -> float:
@@ -64,8 +97,9 @@ def microseconds(calls: list[Callable[[], object]]) -> float:
 print("class,case,time_us")
 for line in Path(sys.argv[1]).read_text(encoding="utf-8").splitlines()[1:]:
     label, case = line.split(maxsplit=1)
-    pairs = (pair.split("=") for pair in case.split())
-    settings = {key: value if value[0].isalpha() else ast.literal_eval(value) for key, value in pairs}
-    first, read = convolution(**settings)
-    others = [convolution(**settings)[0] for _ in range(min(63, 150_000_000 // read))]
+    make, pairs = globals()[case.split()[0]], (pair.split("=") for pair in case.split()[1:])
+    settings = {key: value if value[0].islower() else ast.literal_eval(value) for key, value in pairs}
+    torch.manual_seed(0)
+    first, read = make(**settings)
+    others = [make(**settings)[0] for _ in range(min(63, 150_000_000 // read))]
     print(f'{label},"{case}",{microseconds([first, *others]):.2f}', flush=True)
