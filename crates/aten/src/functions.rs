@@ -78,6 +78,7 @@ macro_rules! functions {
 functions! {
     aoti_torch_delete_tensor_object: fn(Handle) -> i32;
     aoti_torch_new_uninitialized_tensor: fn(*mut Handle) -> i32;
+    aoti_torch_new_tensor_handle: fn(Handle, *mut Handle) -> i32;
     aoti_torch_is_defined: fn(Handle, *mut bool) -> i32;
     aoti_torch_get_dim: fn(Handle, *mut i64) -> i32;
     aoti_torch_get_sizes: fn(Handle, *mut *const i64) -> i32;

@@ -16,6 +16,8 @@ type Lent = *const Optional<usize>;
 pub struct Products {
     aten: &'static Aten,
     scaled: unsafe extern "C-unwind" fn(Handle, Handle, Handle, Handle, Lent, Lent, Optional<i8>, bool) -> Returned,
+    scaled_into: unsafe extern "C-unwind" fn(Handle, Handle, Handle, Handle, Lent, Lent, Optional<i8>, bool, Handle),
+    int8_into: unsafe extern "C-unwind" fn(Handle, Handle, Handle),
     int8: unsafe extern "C-unwind" fn(Handle, Handle) -> Returned,
     int8_weights: unsafe extern "C-unwind" fn(Handle, Handle, Handle) -> Returned,
     int4_weights: unsafe extern "C-unwind" fn(Handle, Handle, i64, Handle) -> Returned,
@@ -32,23 +34,30 @@ fn code(wanted: Option<Type>) -> Optional<i8> {
 
 /// Their exceptions pass through.
 impl Products {
-    /// `aten::_scaled_mm` of A, B and their scales, with a bias and a scale of the result.
+    /// `aten::_scaled_mm` of A, B and their scales, with a bias, a scale of the result, and a tensor to put that in.
     pub fn scaled(
         &self,
         tensors: [&Tensor; 4],
-        others: [Option<&Tensor>; 2],
+        others: [Option<&Tensor>; 3],
         out: Option<Type>,
         is_fast: bool,
     ) -> Tensor {
-        let ([a, b, of_a, of_b], [bias, of_c]) = (tensors.map(|it| it.handle), others.map(lent));
+        let ([a, b, of_a, of_b], [bias, of_c, _]) = (tensors.map(|it| it.handle), others.map(lent));
         // SAFETY: the tensors are live, and PyTorch checks the rest.
-        unsafe { self.aten.adopt((self.scaled)(a, b, of_a, of_b, &bias, &of_c, code(out), is_fast).0[0]) }
+        unsafe {
+            let into = |c: &&Tensor| (self.scaled_into)(a, b, of_a, of_b, &bias, &of_c, code(out), is_fast, c.handle);
+            let fresh = || self.aten.adopt((self.scaled)(a, b, of_a, of_b, &bias, &of_c, code(out), is_fast).0[0]);
+            others[2].inspect(into).cloned().unwrap_or_else(fresh)
+        }
     }
 
-    /// `aten::_int_mm`.
-    pub fn int8(&self, a: &Tensor, b: &Tensor) -> Tensor {
+    /// `aten::_int_mm`, with a tensor to put the result in.
+    pub fn int8(&self, a: &Tensor, b: &Tensor, c: Option<&Tensor>) -> Tensor {
         // SAFETY: as above.
-        unsafe { self.aten.adopt((self.int8)(a.handle, b.handle).0[0]) }
+        unsafe {
+            let fresh = || self.aten.adopt((self.int8)(a.handle, b.handle).0[0]);
+            c.inspect(|c| (self.int8_into)(a.handle, b.handle, c.handle)).cloned().unwrap_or_else(fresh)
+        }
     }
 
     /// `aten::_weight_int8pack_mm`.
@@ -181,6 +190,8 @@ impl Aten {
                 scaled: self.function(
                     "_ZN2at4cuda10_scaled_mmERKNS_6TensorES3_S3_S3_RKSt8optionalIS1_ES7_S4_IN3c1010ScalarTypeEEb",
                 )?,
+                scaled_into: self.function("_ZN2at4cuda15_scaled_mm_outfERKNS_6TensorES3_S3_S3_RKSt8optionalIS1_ES7_S4_IN3c1010ScalarTypeEEbRS1_")?,
+                int8_into: self.function("_ZN2at4cuda12_int_mm_outfERKNS_6TensorES3_RS1_")?,
                 int8: self.function("_ZN2at4cuda7_int_mmERKNS_6TensorES3_")?,
                 int8_weights: self.function("_ZN2at4cuda19_weight_int8pack_mmERKNS_6TensorES3_S3_")?,
                 int4_weights: self.function("_ZN2at4cuda19_weight_int4pack_mmERKNS_6TensorES3_lS3_")?,
@@ -204,9 +215,9 @@ impl Aten {
         let result = match problem {
             Problem::Quantized(product) => match product.factors {
                 Factors::Fp8 { is_fast, .. } => {
-                    products.scaled([a, b, &all[4], &all[3]], [all.get(5), None], Some(c.element_type()), is_fast)
+                    products.scaled([a, b, &all[4], &all[3]], [all.get(5), None, None], Some(c.element_type()), is_fast)
                 }
-                Factors::Int8 => products.int8(a, b),
+                Factors::Int8 => products.int8(a, b, None),
                 Factors::Int8Weights => products.int8_weights([a, b, &all[3]]),
                 Factors::Int4Weights { group, .. } => products.int4_weights([a, b, &all[3]], group as i64),
             },

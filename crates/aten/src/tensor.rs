@@ -93,6 +93,13 @@ impl Drop for Tensor {
     }
 }
 
+impl Clone for Tensor {
+    /// Another reference to the same tensor.
+    fn clone(&self) -> Self {
+        Self { aten: self.aten, handle: self.ask(self.aten.aoti_torch_new_tensor_handle) }
+    }
+}
+
 impl Aten {
     /// Takes a tensor from a kernel's stack.
     ///

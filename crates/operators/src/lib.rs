@@ -38,11 +38,13 @@ struct Operator {
     is_there: fn(DeviceKind) -> bool,
 }
 
-const OPERATORS: [Operator; 7] = [
+const OPERATORS: [Operator; 9] = [
     conv::FORWARD,
     conv::BACKWARD,
     products::SCALED,
+    products::SCALED_INTO,
     products::INT8,
+    products::INT8_INTO,
     products::INT8_WEIGHTS,
     products::INT4_WEIGHTS,
     products::GROUPED,

@@ -30,6 +30,9 @@ macro_rules! operator {
 pub const SCALED: Operator =
     operator!(c"_scaled_mm", 0, Problem::Quantized(Quantized { factors: Factors::Fp8 { .. }, .. }));
 pub const INT8: Operator = operator!(c"_int_mm", 1, Problem::Quantized(Quantized { factors: Factors::Int8, .. }));
+/// Compiled code calls this and the next.
+pub const SCALED_INTO: Operator = Operator { name: c"_scaled_mm.out", ..SCALED };
+pub const INT8_INTO: Operator = Operator { name: c"_int_mm.out", ..INT8 };
 pub const INT8_WEIGHTS: Operator =
     operator!(c"_weight_int8pack_mm", 2, Problem::Quantized(Quantized { factors: Factors::Int8Weights, .. }));
 pub const INT4_WEIGHTS: Operator =
@@ -50,6 +53,8 @@ struct Product {
     kind: Kind,
     /// A and B, and then the other operands in the problem's order. A call with the last is no problem of ours.
     tensors: [Option<Tensor>; 6],
+    /// The tensor that was given for the result, and its sizes before PyTorch could change them.
+    output: Option<(Tensor, Vec<i64>)>,
 }
 
 unsafe extern "C-unwind" fn kernel<const KIND: usize>(stack: *mut u64, arguments: u64, _: u64) {
@@ -70,7 +75,10 @@ unsafe extern "C-unwind" fn kernel<const KIND: usize>(stack: *mut u64, arguments
             3 => (Kind::Int4Weights { group: stack[2] as i64 }, [tensor(3), None, None, None]),
             _ => (Kind::Grouped { out: out(4) }, [optional(2), None, None, optional(3)]),
         };
-        let call = Product { kind, tensors: [tensor(0), tensor(1), first, second, third, last] };
+        let output = matches!((KIND, arguments), (0, 9) | (1, 3)).then(|| tensor(stack.len() - 1)).flatten();
+        signature.push_tensor(output.as_ref());
+        let output = output.map(|output| (output.clone(), output.sizes().to_vec()));
+        let call = Product { kind, tensors: [tensor(0), tensor(1), first, second, third, last], output };
         let code = |out: Option<Type>| out.map_or(-1, |out| out.0.into());
         signature.push(match kind {
             Kind::Scaled { out, is_fast } => 2 * code(out) + i64::from(is_fast),
@@ -135,6 +143,10 @@ impl Call<1> for Product {
         self.tensors[index].as_ref().expect("the operator's schema, or its problem, has this tensor")
     }
 
+    fn output(&self) -> Option<&Tensor> {
+        self.output.as_ref().map(|(output, _)| output)
+    }
+
     fn wanted(&self) -> [bool; 1] {
         [true]
     }
@@ -143,8 +155,11 @@ impl Call<1> for Product {
         let (theirs, own) = (THEIRS.expect("no operator is taken over without it"), |index| self.tensor(index));
         let others = |indices: [usize; 2]| indices.map(|index| self.tensors[index].as_ref());
         [match self.kind {
-            Kind::Scaled { out, is_fast } => theirs.scaled([0, 1, 3, 2].map(own), others([4, 5]), out, is_fast),
-            Kind::Int8 => theirs.int8(own(0), own(1)),
+            Kind::Scaled { out, is_fast } => {
+                let [bias, of_result] = others([4, 5]);
+                theirs.scaled([0, 1, 3, 2].map(own), [bias, of_result, self.output()], out, is_fast)
+            }
+            Kind::Int8 => theirs.int8(own(0), own(1), self.output()),
             Kind::Int8Weights => theirs.int8_weights([0, 1, 2].map(own)),
             Kind::Int4Weights { group } => theirs.int4_weights([0, 1, 2].map(own), group),
             Kind::Grouped { out } => theirs.grouped([0, 1].map(own), others([2, 5]), out),
@@ -155,6 +170,7 @@ impl Call<1> for Product {
         let mut tensors: Vec<_> = self.tensors.iter().flatten().collect();
         tensors.insert(2, result);
         let is_usual = self.tensors[5].is_none()
+            && self.output.as_ref().is_none_or(|(_, sizes)| sizes == result.sizes())
             && tensors.iter().all(|it| it.place() == result.place() && alignment(it) == FULL_ALIGN);
         let fits = |problem: &Problem| {
             let views = View::of_operands(problem);

@@ -29,6 +29,11 @@ pub trait Call<const N: usize> {
     /// One of its tensors. The first is always there.
     fn tensor(&self, index: usize) -> &Tensor;
 
+    /// The tensor that the program has given for its one result, if any.
+    fn output(&self) -> Option<&Tensor> {
+        None
+    }
+
     /// Which results the program has asked for.
     fn wanted(&self) -> [bool; N];
 
@@ -105,6 +110,7 @@ pub fn serve<C: Call<N>, const N: usize>(call: &C, mut signature: Signature) -> 
                 // Our bits replace PyTorch's in the first call too, so that equal calls give equal results.
                 let result = results[index]
                     .take()
+                    .or_else(|| call.output().cloned())
                     .unwrap_or_else(|| aten.empty(&service.shape[0], &service.shape[1], service.element, place));
                 match service.run(call, &result) {
                     Ok(()) => results[index] = Some(result),

@@ -22,6 +22,7 @@ def scaled(m, n, k):
     yield torch._scaled_mm(a, b, scales(), scales(), out_dtype=torch.float32)
     yield torch._scaled_mm(small(m, k, dtype=E5M2), b, scales(), scales(), out_dtype=torch.float16, use_fast_accum=True)
     yield torch._scaled_mm(a, b, scales(m, 1), scales(1, n), small(n), out_dtype=BF16)
+    yield torch._scaled_mm(a, b, scales(m, 1), scales(1, n), out_dtype=BF16, out=small(m, n))
     if m % 4 == 0:
         yield torch._scaled_mm(a, b, scales(k // 128, m).T, scales(n // 128, k // 128).T, out_dtype=BF16)
 
@@ -29,6 +30,9 @@ def scaled(m, n, k):
 def integers(m, n, k):
     a, b = (torch.randint(-128, 128, (rows, k), dtype=torch.int8) for rows in (max(m, 17), n))
     yield torch._int_mm(a, b.T)
+    given = torch.zeros(len(a), n, dtype=torch.int32)
+    torch._int_mm(a, b.T, out=given)
+    yield given
     yield torch._weight_int8pack_mm(small(m, k), b, scales(n).to(BF16))
     for group, inner_tiles in ((32, 2), (64, 4), (256, 8)):
         packed = torch._convert_weight_to_int4pack(torch.randint(0, 256, (n, k // 2), dtype=torch.uint8), inner_tiles)
