@@ -81,7 +81,8 @@ def grouped(rows: int, experts: int, n: int, k: int, skew: float = 0.0, grad: bo
 def microseconds(calls: list[Callable[[], object]]) -> float:
     for call in calls:
         call()
-    graph, times = torch.cuda.CUDAGraph(), []
+    graph = torch.cuda.CUDAGraph()
+    times: list[float] = []
     with torch.cuda.graph(graph):
         kept = [call() for call in calls * max(1, 8 // len(calls))]
     for _ in range(7):

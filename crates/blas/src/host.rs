@@ -1,6 +1,5 @@
 //! The BLAS that a program brings: who made it, how wide its integers are, and what the program has asked of it.
 
-use std::env;
 use std::ffi::c_int;
 use std::path::PathBuf;
 
@@ -79,7 +78,7 @@ fn is_mkl_reproducible(getter: Option<Function>) -> bool {
     match getter {
         // SAFETY: this is the function's signature.
         Some(getter) => (unsafe { getter.cast::<extern "C" fn(c_int) -> c_int>() })(BRANCH) > BRANCH_OFF,
-        None => env::var("MKL_CBWR").is_ok_and(|mode| !["", "OFF", "BRANCH_OFF"].contains(&mode.trim())),
+        None => kernsmith_dispatch::own_bits::is_asked_of_mkl(),
     }
 }
 

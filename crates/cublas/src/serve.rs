@@ -6,14 +6,13 @@ use std::sync::OnceLock;
 
 use kernsmith_core::Problem;
 use kernsmith_dispatch::cuda::{Context, Winner};
-use kernsmith_dispatch::{Cache, Host, Plans, Reason};
+use kernsmith_dispatch::{Cache, Host, Plans, Reason, own_bits};
 use kernsmith_dropin::Mode;
 use kernsmith_dropin::plans_beside;
 use kernsmith_dropin::tally::{Caller, Counter, Fate};
 use kernsmith_gpu::cuda::LoadedPlan;
 use kernsmith_gpu::cuda::driver::Handle;
 
-use crate::own_bits;
 use crate::types::Unsupported;
 
 /// A call that we understand.
@@ -83,7 +82,7 @@ pub unsafe fn serve<R: Request>(request: &R, host: &'static Host) -> Result<bool
         &(context.id, ptr::from_ref(host).addr(), wants_own_bits, request.spelled()),
         || match request.canonical() {
             Err(why) => Decision::Unsupported(why),
-            Ok(problem) if wants_own_bits || own_bits::is_asked_by_environment() => {
+            Ok(problem) if wants_own_bits || own_bits::is_asked_of_gpu() => {
                 Decision::Forward(source.counter(&problem, Fate::Forwarded(Reason::OwnBits)))
             }
             Ok(problem) => decide(&problem, context, host, source),

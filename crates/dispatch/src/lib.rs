@@ -13,6 +13,7 @@ mod choice;
 pub mod cpu;
 #[cfg(feature = "cuda")]
 pub mod cuda;
+pub mod own_bits;
 mod plans;
 mod reason;
 mod repayment;

@@ -20,5 +20,5 @@ mod runtime;
 mod vendor;
 
 pub use export::{Export, export};
-pub use op::{plan, rules};
+pub use op::{may_have_kernels, plan, rules};
 pub use runtime::{Plan, Source};

@@ -2,9 +2,9 @@
 
 use std::ptr;
 
-use kernsmith_core::{Device, Problem};
+use kernsmith_core::{Device, FloatState, Problem};
 use kernsmith_cpu::{Arguments, ConvPlan, Team, Threads};
-use kernsmith_dispatch::{Host, Origin, Reason, cpu, warn_once, with_stack};
+use kernsmith_dispatch::{Host, Origin, Reason, cpu, own_bits, warn_once, with_stack};
 use kernsmith_dropin::{Mode, plans_beside};
 
 use crate::torch;
@@ -22,6 +22,9 @@ pub struct Kernel {
 
 impl Kernel {
     pub fn choose(problem: &Problem, setting: usize, host: &Host) -> Result<(Self, Origin), Reason> {
+        if own_bits::is_asked_of_mkl() {
+            return Err(Reason::OwnBits);
+        }
         let (rival, threads) = ((Mode::current() != Mode::Always).then_some(host), threads(setting));
         let processor = kernsmith_cpu::devices(Some(1)).map_err(|_| Reason::NoPlans)?.remove(0);
         let device = Device { threads: if rival.is_some() { threads.theirs } else { threads.ours }, ..processor };
@@ -34,6 +37,9 @@ impl Kernel {
     /// # Safety
     /// The addresses must be those of its problem's operands.
     pub unsafe fn run(&self, operands: &[usize]) -> Result<(), Reason> {
+        if FloatState::current().has_traps() {
+            return Err(Reason::Traps);
+        }
         let arrays: Vec<_> = operands.iter().map(|&address| ptr::with_exposed_provenance_mut(address)).collect();
         // SAFETY: the caller's contract. The number of threads is part of the call's signature.
         unsafe {

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use kernsmith_aten::{Place, Type};
 use kernsmith_core::Problem;
 use kernsmith_dispatch::cuda::{Context, Winner};
-use kernsmith_dispatch::{Host, Origin, Plans, Reason};
+use kernsmith_dispatch::{Host, Origin, Plans, Reason, own_bits};
 use kernsmith_dropin::{Mode, plans_beside};
 use kernsmith_gpu::cuda::Arguments;
 use kernsmith_gpu::cuda::driver::Handle;
@@ -57,6 +57,12 @@ fn on_device<T>(place: Place, work: impl FnOnce(&'static Context, Handle) -> Res
     work(Context::current_or_primary(place.index).filter(|_| has_stream).ok_or(Reason::Failed)?, stream)
 }
 
+/// Whether tuning a problem for a GPU could find any kernel.
+pub fn has_kernels(problem: &Problem, place: Place) -> bool {
+    on_device(place, |context, _| Ok(kernsmith_gpu::may_have_kernels(problem, &context.device.hardware)))
+        .unwrap_or(true)
+}
+
 pub struct Kernel {
     winner: Winner,
     plans: &'static Plans,
@@ -67,6 +73,9 @@ pub struct Kernel {
 
 impl Kernel {
     pub fn choose(problem: &Problem, place: Place, host: &Host) -> Result<(Self, Origin), Reason> {
+        if own_bits::is_asked_of_gpu() {
+            return Err(Reason::OwnBits);
+        }
         let (plans, rival) = (plans_beside(Some(host))?, (Mode::current() != Mode::Always).then_some(host));
         on_device(place, |context, _| {
             let winner = Winner::choose(problem, context, plans, rival)?;

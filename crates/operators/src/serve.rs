@@ -154,13 +154,19 @@ fn decide<C: Call<N>, const N: usize>(
         return Decision::default();
     };
     let place = result.place();
-    let mut work =
-        match work.and_then(|work| if is_usual { Ok(work) } else { Err("PyTorch's usual library is switched off") }) {
-            Ok(work) => work,
-            Err(why) => {
-                return Decision { service: None, counter: Some(caller(place, threads).unsupported(call.name(), why)) };
-            }
-        };
+    let checked = |work: Work| match () {
+        () if !is_usual => Err("PyTorch's usual library is switched off"),
+        () if place.is_cuda() && !cuda::has_kernels(&work.problem, place) => {
+            Err("no kernel for this GPU and these sizes")
+        }
+        () => Ok(work),
+    };
+    let mut work = match work.and_then(checked) {
+        Ok(work) => work,
+        Err(why) => {
+            return Decision { service: None, counter: Some(caller(place, threads).unsupported(call.name(), why)) };
+        }
+    };
     work.problem = work.problem.canonical(if place.is_cuda() { DeviceKind::Cuda } else { DeviceKind::Cpu });
     let host = &torch().hosts[usize::from(place.is_cuda())];
     let choice = match place.is_cuda() {

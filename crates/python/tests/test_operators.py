@@ -55,3 +55,8 @@ def test_a_trace_names_the_problems_that_the_calls_look_up(tmp_path):
     tuning = json.loads(user.kernsmith("profile", "trace.json", "--json").stdout)["summary"]["tuning"]
     traced = {it["problem"]: it["calls"] for it in tuning["candidates"]}
     assert len(logged) >= 10 and logged == traced
+
+
+def test_a_request_for_the_librarys_own_bits_is_forwarded(tmp_path):
+    assert "0 calls served" in User(tmp_path).run("-c", LAYER, MKL_CBWR="COMPATIBLE").stderr
+    assert "0 calls served" not in User(tmp_path).run("-c", LAYER).stderr

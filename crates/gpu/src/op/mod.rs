@@ -47,6 +47,11 @@ pub(crate) trait Kernels {
     /// What a configuration from anywhere launches, if it is legal.
     fn plan(&self, config: &Config, hardware: &Hardware) -> Option<Plan>;
 
+    /// False if it is quick to tell that there are no families.
+    fn may_have_families(&self, _: &Hardware) -> bool {
+        true
+    }
+
     /// The rules by which a predictor may choose a kernel for a call that is being served.
     fn rules(&self, _: &Hardware) -> Option<Box<dyn Rules>> {
         None
@@ -104,6 +109,11 @@ pub(crate) struct DeviceReference {
 /// The configurations that can compute a canonical problem.
 pub fn space(problem: &Problem, device: &Device) -> Space {
     Space { families: of(problem).map_or_else(Vec::new, |op| op.families(&device.hardware)) }
+}
+
+/// False if a problem's space is sure to be empty. It does not build the space.
+pub fn may_have_kernels(problem: &Problem, hardware: &Hardware) -> bool {
+    of(problem).is_some_and(|op| op.may_have_families(hardware))
 }
 
 /// The plan of a canonical problem, or `None` if the configuration is not legal for it.

@@ -36,6 +36,10 @@ impl Kernels for Conv {
         design::plan(&DESIGNS, Geometry::new(self, hardware)?, config)
     }
 
+    fn may_have_families(&self, hardware: &Hardware) -> bool {
+        Geometry::new(self, hardware).is_some()
+    }
+
     fn pytorch(&self, pytorch: &PyTorch) -> Vec<VendorCall<Context>> {
         let (conv, pytorch) = (*self, *pytorch);
         let call = move |_: &Context, frame: &Frame<Buffer>| {

@@ -29,6 +29,10 @@ impl Kernels for Product {
         design::plan(&[&DESIGN], Task::new(self, hardware)?, config)
     }
 
+    fn may_have_families(&self, hardware: &Hardware) -> bool {
+        Task::new(self, hardware).is_some()
+    }
+
     fn pytorch(&self, pytorch: &PyTorch) -> Vec<VendorCall<Context>> {
         let (problem, pytorch) = (self.problem.clone(), *pytorch);
         let call = move |_: &Context, frame: &Frame<Buffer>| {
