@@ -194,6 +194,13 @@ impl From<&Plan> for PlanFile {
     }
 }
 
+/// Finding that a short call lost its race takes longer than the call. The drop-in library remembers only products.
+fn repays_look_up(problem: &Problem, entry: &Entry) -> bool {
+    const SHORT_US: f64 = 2.0;
+    let is_short_loss = |rival: &super::Rival| !rival.beaten && rival.default_us < SHORT_US;
+    problem.as_gemm().is_some() || entry.rivals.is_empty() || !entry.rivals.iter().all(is_short_loss)
+}
+
 impl Plan {
     /// Reads and checks a whole plan file.
     pub fn read(path: &Path) -> Result<Self, PlanError> {
@@ -224,8 +231,9 @@ impl Plan {
         };
         let sections = self.devices.iter().map(section).collect();
         let binaries = records.add_index(self.binaries.iter().map(|(key, code)| (key.clone(), code)));
+        let entries = self.devices.iter().flat_map(|it| &it.entries);
         let volumes: Vec<_> =
-            self.devices.iter().flat_map(|it| it.entries.keys()).map(|problem| problem.volume()).collect();
+            entries.filter(|(problem, entry)| repays_look_up(problem, entry)).map(|it| it.0.volume()).collect();
         let volumes = records.add_bytes(&Volumes::of(&volumes).0);
         let changes = records.add(&self.changes.iter().map(|it| (&it.key, &it.record)).collect::<Vec<_>>());
         let code = records.add_index(self.changes.iter().map(|change| (change.key.clone(), &change.code)));

@@ -1,6 +1,6 @@
 //! A test of whether a call can have a winner, which takes a nanosecond or two.
 
-/// A Bloom filter of the [volumes](crate::Problem::volume) of a plan's problems.
+/// A Bloom filter of the [volumes](crate::Problem::volume) of a plan's problems, but for short ones that lost.
 #[derive(Debug)]
 pub struct Volumes(pub(super) Vec<u8>);
 
@@ -18,7 +18,7 @@ impl Volumes {
         filter
     }
 
-    /// False only if no problem of the plan has this volume.
+    /// False only if none of those problems has this volume.
     #[inline]
     pub fn may_contain(&self, volume: u64) -> bool {
         let (byte, bit) = self.place(volume);
