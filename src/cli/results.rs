@@ -17,7 +17,7 @@ use super::{Globals, Status};
 const MOST_UNTIMED_ROWS: usize = 200;
 /// What is said of a model's kernels, since its usual runtimes would never call them.
 const WHO_CAN_USE_THEM: &str = "\
-These kernels serve the Rust and Python APIs, and programs that call BLAS or cuBLAS under `kernsmith run`.
+These kernels serve the Rust and Python APIs, and PyTorch or any caller of BLAS or cuBLAS under `kernsmith run`.
 ONNX Runtime on the CPU and MACE multiply with kernels of their own, so they do not get faster.";
 
 /// Prints the results, with the keys of `extra` added to the JSON.

@@ -49,10 +49,16 @@ pub(super) fn vendors<'a>(
 
 /// Adds PyTorch, which is the rival of operators, unless the user has named other libraries. It takes seconds to load, so
 /// no other race has it.
-pub(super) fn add_pytorch(vendors: &mut Vec<Vendor>, kind: DeviceKind, named: &[String]) {
+pub(super) fn add_pytorch(vendors: &mut Vec<Vendor>, kind: DeviceKind, named: &[String], observer: &Observer) {
     let is_wanted = named.is_empty() || named.iter().any(|name| name.eq_ignore_ascii_case(kernsmith_aten::NAME));
     if is_wanted && vendors.iter().all(|vendor| vendor.name != kernsmith_aten::NAME) {
-        vendors.extend(kernsmith_aten::find(kind));
+        match kernsmith_aten::find(kind) {
+            Some(pytorch) => vendors.push(pytorch),
+            None => observer.warn(
+                "no PyTorch was found to race, so `run` will not serve its operators; tune a log from `record`, or name \
+                 its libtorch with --vendor",
+            ),
+        }
     }
 }
 

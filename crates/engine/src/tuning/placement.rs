@@ -48,7 +48,7 @@ pub(super) fn place(rows: &[Row], target: &Target, observer: &Observer) -> Resul
         group.vendors = vendors(group.devices[0].id.kind(), &target.vendors, logged, observer);
         group.find_distinct(rows);
         if group.problems.iter().any(|(problem, _)| problem.is_operator()) {
-            add_pytorch(&mut group.vendors, group.devices[0].id.kind(), &target.vendors);
+            add_pytorch(&mut group.vendors, group.devices[0].id.kind(), &target.vendors, observer);
         }
         group.check_fixes(&target.fixes, observer)?;
     }
