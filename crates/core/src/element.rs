@@ -25,6 +25,8 @@ pub enum Element {
     F4,
     F6,
     F8,
+    /// The one 8-bit float that a profile must tell from the others, since it poses other problems.
+    F8E5M2,
     /// A type in which kernels compute.
     Float(DType),
     C32,
@@ -66,7 +68,7 @@ impl Element {
             Self::U64 => "uint64",
             Self::F4 => "fp4",
             Self::F6 => "fp6",
-            Self::F8 => "fp8",
+            Self::F8 | Self::F8E5M2 => "fp8",
             Self::F16 => "fp16",
             Self::Bf16 => "bf16",
             Self::F32 => "fp32",
@@ -87,7 +89,7 @@ impl Element {
             Self::I2 | Self::U2 => 2,
             Self::I4 | Self::U4 | Self::F4 => 4,
             Self::F6 => 6,
-            Self::Bool | Self::I8 | Self::U8 | Self::F8 | Self::Bits8 => 8,
+            Self::Bool | Self::I8 | Self::U8 | Self::F8 | Self::F8E5M2 | Self::Bits8 => 8,
             Self::I16 | Self::U16 | Self::Bits16 => 16,
             Self::I32 | Self::U32 | Self::C32 | Self::Bits32 => 32,
             Self::I64 | Self::U64 | Self::C64 | Self::Bits64 => 64,
@@ -108,7 +110,10 @@ impl Element {
 
     /// Whether this is a real or complex floating-point type.
     pub const fn is_float(self) -> bool {
-        matches!(self, Self::F4 | Self::F6 | Self::F8 | Self::Float(_) | Self::C32 | Self::C64 | Self::C128)
+        matches!(
+            self,
+            Self::F4 | Self::F6 | Self::F8 | Self::F8E5M2 | Self::Float(_) | Self::C32 | Self::C64 | Self::C128
+        )
     }
 
     /// Whether this is an integer type with negative values.

@@ -101,7 +101,7 @@ impl Peaks {
             _ if !row.family.multiplies_matrices() => self.f32,
             Some(Element::F16) => self.f16,
             Some(Element::Bf16) => self.bf16,
-            Some(Element::F8 | Element::F6) => self.f8,
+            Some(Element::F8 | Element::F8E5M2 | Element::F6) => self.f8,
             Some(Element::F4) => self.f4?,
             Some(Element::I8 | Element::U8) => self.int8,
             Some(Element::I4 | Element::U4 | Element::I2 | Element::U2) => return None,

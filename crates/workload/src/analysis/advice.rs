@@ -146,11 +146,19 @@ impl Adviser<'_> {
         self.profile.device.as_ref().is_some_and(|name| name.contains("AMD"))
     }
 
+    /// Quantised and grouped products have kernels only for Hopper.
+    fn needs_another_gpu(&self, problem: &Problem) -> bool {
+        let is_hopper = |name: &String| ["H100", "H20", "H800"].iter().any(|model| name.contains(model));
+        matches!(problem, Problem::Quantized(_) | Problem::Grouped(_))
+            && !self.profile.device.as_ref().is_some_and(is_hopper)
+    }
+
     /// Whether tuning a family's ops where they ran could gain enough to matter, as far as the file tells.
     fn has_room(&self, family: Family) -> bool {
         let room = |candidate: &Candidate| match &candidate.problem {
             _ if self.profile.rows[candidate.row].family != family => 0.0,
             Problem::Conv(conv) if conv.pass != Pass::Forward && !self.on_gpu() => 0.0,
+            problem if self.needs_another_gpu(problem) => 0.0,
             _ => (candidate.gain_ns.zip(candidate.time_ns))
                 .map_or(candidate.share, |(gain, time)| candidate.share * share(gain, time as f64)),
         };
@@ -162,7 +170,9 @@ impl Adviser<'_> {
     /// Whether most of a cause's time is in ops that are fully known, but are no problem of the tuner's.
     fn is_mostly_untunable(&self, cause: Cause) -> bool {
         let is_known = |row: &Row| row.cost.bytes.is_some() && row.work.as_ref().is_some_and(|work| !work.lacks_window);
-        self.share_within(cause, |row| is_known(row) && row.problems().is_empty()) > 0.5
+        self.share_within(cause, |row| {
+            is_known(row) && row.problems().iter().all(|problem| self.needs_another_gpu(problem))
+        }) > 0.5
     }
 
     fn waits_are_long(&self) -> bool {

@@ -88,6 +88,8 @@ pub(crate) struct MatMul {
     /// That routine's steps through A and B, where they are vectors.
     pub increments: [isize; 2],
     pub naming: Naming,
+    /// Its problem, if it is a quantised or grouped product that can be tuned.
+    pub operator: Option<Box<Problem>>,
 }
 
 impl MatMul {
@@ -111,6 +113,7 @@ impl MatMul {
             routine: None,
             increments: [1; 2],
             naming: Naming::Sizes,
+            operator: None,
         }
     }
 
@@ -248,8 +251,8 @@ impl MatMul {
     }
 
     pub fn problem(&self) -> Option<Problem> {
-        if !self.stands_alone || self.element != self.b_element || self.flops() == 0.0 {
-            return None;
+        if self.operator.is_some() || !self.stands_alone || self.element != self.b_element || self.flops() == 0.0 {
+            return self.operator.as_deref().cloned();
         }
         let math = if self.tf32 && self.element == Some(Element::F32) { Math::Tf32 } else { Math::Full };
         let gemm = Gemm { dtype: self.element?.dtype()?, out: self.out?.dtype()?, math, ..self.gemm() };

@@ -146,6 +146,7 @@ pub(crate) fn element_named(name: &str) -> Option<Element> {
         "complex<double>" | "complex128" => Element::C128,
         // A pair of fp4 values is one element to PyTorch.
         "float4_e2m1fn_x2" => Element::Bits8,
+        "float8_e5m2" => Element::F8E5M2,
         other if other.starts_with("float8") => Element::F8,
         _ => return None,
     })

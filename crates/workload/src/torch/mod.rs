@@ -7,6 +7,7 @@ mod call;
 mod convolution;
 mod names;
 mod products;
+mod quantized;
 mod streaming;
 
 pub(crate) use call::{Api, Argument, Call, Value, element_named};

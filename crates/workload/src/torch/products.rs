@@ -85,6 +85,8 @@ pub(super) fn translate(product: Product, call: &Call, context: &Context<'_>) ->
     };
     if context.backward {
         products = products.iter().flat_map(MatMul::gradients).collect();
+    } else if let [only] = &mut products[..] {
+        only.operator = super::quantized::problem(call, only).map(Box::new);
     }
     let ops = products.into_iter().map(|product| Op::MatMul(MatMul { tf32: context.clues.tensor_cores, ..product }));
     Some(Translation { ops: ops.collect(), bias, certain: call.api == Api::Dispatcher })

@@ -134,6 +134,40 @@ fn kernels_without_ops_are_told_their_cause() {
 }
 
 #[test]
+fn quantised_and_grouped_products_are_problems_in_the_layouts_that_are_served() {
+    let problems = |op, arguments: &[&str]| {
+        let tuning = Trace::default().op(op, args(arguments), &[("gemm", 9)]).read().tuning();
+        Vec::from_iter(tuning.candidates.iter().map(|candidate| candidate.problem.to_string())).join(" ")
+    };
+    let (a, b) = ("c10::Float8_e5m2[4,256]/[256,1]", "c10::Float8_e4m3fn[256,128]/[1,256]");
+    assert_eq!(
+        problems("aten::_scaled_mm", &[a, b, "float[4,1]", "float[1,128]", "c10::BFloat16[128]", "", "=15", "=True"]),
+        "qgemm:4x128x256,a=e5m2,b=e4m3,scales=row,sums=fast,epilogue=bias"
+    );
+    assert_eq!(
+        problems("aten::_scaled_mm", &[a, b, "float[4,2]", "float[2,1]", "", "", "=6", "=False"]),
+        "qgemm:4x128x256,a=e5m2,b=e4m3,scales=block,dtype=f32"
+    );
+    let int8 = |b| problems("aten::_int_mm", &["signed char[32,16]/[16,1]", b]);
+    assert_eq!(
+        [int8("signed char[16,8]/[1,16]"), int8("signed char[16,8]/[8,1]")],
+        ["qgemm:32x8x16,a=int8,b=int8", ""]
+    );
+    assert_eq!(
+        problems("aten::_weight_int4pack_mm", &["c10::BFloat16[2,64]", "int[1,2,32,1]", "=32", "c10::BFloat16[2,8,2]"]),
+        "qgemm:2x8x64,b=int4,group=32,inner_tiles=2"
+    );
+    assert_eq!(
+        problems("aten::_weight_int8pack_mm", &["half[2,64]", "signed char[8,64]", "half[8]"]),
+        "qgemm:2x8x64,b=int8,dtype=f16"
+    );
+    let grouped = |a, b| problems("aten::_grouped_mm", &[a, b, "int[3]"]);
+    assert_eq!(grouped("half[9,8]/[8,1]", "half[3,8,16]/[128,1,8]"), "grouped:9x16x8,experts=3,trans=NT,dtype=f16");
+    assert_eq!(grouped("half[8,9]/[1,8]", "half[9,16]/[16,1]"), "grouped:8x16x9,experts=3,trans=TN,dtype=f16");
+    assert_eq!(grouped("half[9,8]/[24,1]", "half[3,8,16]/[128,1,8]"), "");
+}
+
+#[test]
 fn grouped_and_packed_products_and_foreach_copies_have_their_costs() {
     let costs = |op, arguments: &[&str]| {
         let profile = Trace::default().op(op, args(arguments), &[("prepare_grouped_gemm_data", 1), ("gemm", 9)]).read();
