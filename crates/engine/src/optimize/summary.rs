@@ -145,7 +145,8 @@ impl Optimized {
             optimized_peak_bytes: contest
                 .measured
                 .map_or(plain_peak_bytes.filter(|_| is_unchanged), |it| it.peak_bytes),
-            remaining: remaining(parts.collect(), kernels.as_ref(), optimized_s),
+            remaining: optimized_s
+                .map_or_else(Vec::new, |total_s| remaining(parts.collect(), kernels.as_ref(), total_s)),
             changes,
             tuning,
         }
@@ -159,7 +160,7 @@ impl Part {
 }
 
 /// The targets were timed with the vendor's kernels in them, so those are taken out of the longest.
-fn remaining(mut parts: Vec<Part>, kernels: Option<&Change>, total_s: Option<f64>) -> Vec<Part> {
+fn remaining(mut parts: Vec<Part>, kernels: Option<&Change>, total_s: f64) -> Vec<Part> {
     if let Some(Change { before_s: Some(before_s), after_s: Some(after_s), kept, .. }) = kernels {
         if let Some(model) = parts.iter_mut().max_by(|a, b| a.seconds.total_cmp(&b.seconds)) {
             *model = Part { what: format!("the rest of {}", model.what), seconds: model.seconds - before_s };
@@ -168,9 +169,7 @@ fn remaining(mut parts: Vec<Part>, kernels: Option<&Change>, total_s: Option<f64
     }
     parts.retain(|part| part.seconds > 0.0);
     let known: f64 = parts.iter().map(|part| part.seconds).sum();
-    parts.extend(
-        total_s.filter(|&total| known > 0.0 && total > known).map(|total| Part::new("all else", total - known)),
-    );
+    parts.extend((known > 0.0 && total_s > known).then(|| Part::new("all else", total_s - known)));
     parts.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
     parts
 }
