@@ -18,7 +18,8 @@ SAMPLES = 7
 
 
 def matrix(row: dict[str, str], rows: str, columns: str, trans: str) -> NDArray[np.floating]:
-    values = np.random.default_rng(0).standard_normal((int(row[rows]), int(row[columns]))).astype(DTYPES[row["dtype"]])
+    shape = int(row[rows]), int(row[columns])
+    values: NDArray[np.floating] = np.random.default_rng(0).standard_normal(shape).astype(DTYPES[row["dtype"]])
     is_by_columns = (row["order"] == "col") != (trans == "T")
     return np.asfortranarray(values) if is_by_columns else values
 
