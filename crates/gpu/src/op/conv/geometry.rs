@@ -43,10 +43,8 @@ impl Geometry {
         // Neighbouring axes without a window are one long axis.
         let mut conv = *conv;
         for _ in 0..2 {
-            if let [depth, height, width] = conv.axes
-                && height.is_pointwise()
-                && width.is_pointwise()
-            {
+            let [depth, height, width] = conv.axes;
+            if height.is_pointwise() && width.is_pointwise() {
                 conv.axes = [Axis::UNIT, depth, Axis { size: height.size * width.size, ..Axis::UNIT }];
             }
         }
