@@ -58,5 +58,7 @@ def test_a_trace_names_the_problems_that_the_calls_look_up(tmp_path):
 
 
 def test_a_request_for_the_librarys_own_bits_is_forwarded(tmp_path):
-    assert "0 calls served" in User(tmp_path).run("-c", LAYER, MKL_CBWR="COMPATIBLE").stderr
-    assert "0 calls served" not in User(tmp_path).run("-c", LAYER).stderr
+    for mode, is_asked in (("COMPATIBLE", True), ("OFF", False)):
+        said = User(tmp_path).kernsmith("run", "--explain", "--", PYTHON, "-c", LAYER, MKL_CBWR=mode).stderr
+        (line,) = (line for line in said.splitlines() if "conv:" in line)
+        assert ("own bits" in line) == is_asked
