@@ -116,10 +116,11 @@ test("a problem's share is divided among its layers, and a small gain has a shor
   );
   await visit(report(join(CORPUS, "faults/traces/moe_train.json.gz")), async (page) => {
     const width = await rowsOf(page, "What to tune")
+      .filter({ hasText: "gemm" })
       .locator(".track i")
       .first()
       .evaluate((bar) => bar.style.width);
-    // Its best gain is 0.3% of the time.
+    // Its best gain on a plain product is 0.3% of the time.
     assert(Number.parseFloat(width) < 2, width);
   });
 });
