@@ -57,7 +57,8 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
     let canonical = problem.canonical(device.id.kind());
     let space = backends::space(&canonical, &device);
     let Some(default) = space.default_config().cloned() else {
-        return Err(Error::failed(format!("{} has no kernel for {problem}", device.id)));
+        let why = problem.missing_type(&device.hardware).map(|why| format!(": {why}")).unwrap_or_default();
+        return Err(Error::failed(format!("{} has no kernel for {problem}{why}", device.id)));
     };
 
     let plans = args.config.is_empty().then(|| stored::plans(globals.store.as_deref())).transpose()?;

@@ -16,6 +16,9 @@ pub enum Data {
     Random,
     /// Like `Random`, with a few infinities and NaNs in what is summed over. They must reach the same outputs as in the reference.
     NonFinite,
+    /// [Bytes](Fill::Bytes) at both ends of their range, where a step that saturates or overflows shows. Floats are as in
+    /// `Integers`.
+    Extremes,
 }
 
 /// One check of a candidate. Equal trials of one problem have equal operands, so a back end can keep the reference.
@@ -192,20 +195,24 @@ impl Trial {
         let elements = operand.layout.lines as f64 * operand.layout.length as f64;
         let share = match (&operand.fill, self.data) {
             (Fill::Unread | Fill::Given(_), _) => return None,
-            (Fill::Dense, Data::Integers) => 1.0,
-            (Fill::Terms { density, .. }, Data::Integers) => *density,
+            (Fill::Dense, Data::Integers | Data::Extremes) => 1.0,
+            (Fill::Terms { density, .. }, Data::Integers | Data::Extremes) => *density,
+            // Most are -128 and the rest 127, so that sums grow past what f32 holds exactly.
+            (Fill::Bytes { codes: None, .. }, Data::Extremes) => 0.125,
             (Fill::Terms { non_finite, .. } | Fill::Bytes { non_finite, .. }, Data::NonFinite) => {
                 non_finite.map_or(0.0, |least| (3.0 / elements).max(least).min(0.125))
             }
-            (Fill::Dense, Data::NonFinite) | (Fill::Bytes { .. }, Data::Integers) | (_, Data::Random) => 0.0,
+            (Fill::Dense, Data::NonFinite) | (Fill::Bytes { .. }, _) | (_, Data::Random) => 0.0,
         };
         Some(Pattern {
             key: scramble(scramble(self.seed).wrapping_add(index as u64)),
-            integers: self.data == Data::Integers,
+            integers: matches!(self.data, Data::Integers | Data::Extremes),
             share: (share * f64::from(Pattern::WHOLE)) as u32,
-            bits: match operand.fill {
-                Fill::Bytes { one: Some(one), .. } if self.data == Data::Integers => [0x80, one],
-                Fill::Bytes { one: Some(_), .. } => [0xBF, 0],
+            bits: match (&operand.fill, self.data) {
+                (Fill::Bytes { codes: Some([one, _]), .. }, Data::Integers) => [0x80, *one],
+                (Fill::Bytes { codes: Some([_, greatest]), .. }, Data::Extremes) => [0x80, *greatest],
+                (Fill::Bytes { codes: Some(_), .. }, _) => [0xBF, 0],
+                (_, Data::Extremes) => [0, 0x80],
                 _ => [0xFF, 0],
             },
         })
@@ -213,11 +220,18 @@ impl Trial {
 
     /// The values at each offset of an operand that is drawn, and none for any other. Bytes count from 0 to 255.
     pub fn values(&self, index: usize, operand: &Operand) -> Vec<f64> {
-        let Some(pattern) = self.pattern(index, operand) else { return Vec::new() };
-        let value = |offset| {
-            operand.element.dtype().map_or_else(|| pattern.byte(offset).into(), |it| pattern.stored(offset, it))
-        };
-        (0..operand.layout.span()).map(value).collect()
+        let count = self.pattern(index, operand).map_or(0, |_| operand.layout.span());
+        (0..count).map(self.reader(index, operand)).collect()
+    }
+
+    /// The same as a function of the offset. It gives NaN for an operand that is not drawn.
+    pub(crate) fn reader(&self, index: usize, operand: &Operand) -> impl Fn(usize) -> f64 + use<> {
+        let (pattern, dtype) = (self.pattern(index, operand), operand.element.dtype());
+        move |offset| match (pattern, dtype) {
+            (Some(pattern), Some(dtype)) => pattern.stored(offset, dtype),
+            (Some(pattern), None) => pattern.byte(offset).into(),
+            (None, _) => f64::NAN,
+        }
     }
 
     /// The right values of each operand that is written, with `slack` times the tolerance. It fails unless there is

@@ -117,6 +117,7 @@ pub struct Winner {
 impl Winner {
     /// Finds the kernel for a canonical problem, if one beats the host's and the plans hold its code.
     pub fn choose(problem: &Problem, context: &Context, plans: &Plans, host: Option<&Host>) -> Result<Self, Reason> {
+        let problem = plans.tuned_for(problem, &context.device).unwrap_or(problem);
         let rules = kernsmith_gpu::rules(problem, &context.device.hardware);
         let question = Question {
             problem,

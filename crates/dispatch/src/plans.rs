@@ -1,5 +1,6 @@
 //! The plan file that a process serves from, and what it says when that is of no use.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::PathBuf;
 
@@ -16,6 +17,8 @@ pub struct Plans {
     file: PlanFile,
     /// For each section, read when it is first needed.
     predictors: Vec<OnceBox<Predictor>>,
+    /// The same for the tuned problems that calls do not name in full, by what calls show of them.
+    as_called: Vec<OnceBox<BTreeMap<Problem, Problem>>>,
 }
 
 /// A plan file that cannot be used.
@@ -51,7 +54,8 @@ impl From<PlanFile> for Plans {
 
 impl Plans {
     fn new(path: Option<PathBuf>, file: PlanFile) -> Self {
-        Self { predictors: file.sections().iter().map(|_| OnceBox::new()).collect(), path, file }
+        let predictors = file.sections().iter().map(|_| OnceBox::new()).collect();
+        Self { predictors, as_called: file.sections().iter().map(|_| OnceBox::new()).collect(), path, file }
     }
 
     /// Opens the plan file of a location.
@@ -125,6 +129,17 @@ impl Plans {
         let sections = self.sections().iter().filter(|it| it.key.kind == kind && it.vendors.contains(vendor));
         let entries = sections.flat_map(|section| self.checked(self.file.entries(section)).unwrap_or_default());
         entries.filter(|(_, entry)| entry.rival(vendor).is_some_and(|rival| rival.beaten)).map(|it| it.0).collect()
+    }
+
+    /// The tuned problem that a call's stands for, where tuning knew more than a call shows, such as the sizes of groups.
+    pub fn tuned_for(&self, call: &Problem, device: &Device) -> Option<&Problem> {
+        let called = call.as_called()?;
+        let index = self.sections().iter().position(|section| is_for(&section.key, device))?;
+        let read = || {
+            let entries = self.checked(self.file.entries(&self.sections()[index])).unwrap_or_default();
+            Box::new(entries.into_iter().filter_map(|(tuned, _)| Some((tuned.as_called()?, tuned))).collect())
+        };
+        self.as_called[index].get_or_init(read).get(&called)
     }
 
     pub(crate) fn sections(&self) -> &[Section] {

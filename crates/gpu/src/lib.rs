@@ -20,5 +20,5 @@ mod runtime;
 mod vendor;
 
 pub use export::{Export, export};
-pub use op::{may_have_kernels, plan, rules};
+pub use op::{plan, rules, why_no_kernels};
 pub use runtime::{Plan, Source};

@@ -7,6 +7,7 @@ use kernsmith_cpu::{Arguments, ConvPlan, Team, Threads};
 use kernsmith_dispatch::{Host, Origin, Reason, cpu, own_bits, warn_once, with_stack};
 use kernsmith_dropin::{Mode, plans_beside};
 
+use crate::serve::MOST_OPERANDS;
 use crate::torch;
 
 /// The threads that PyTorch keeps busy when it is set to this many, and those that we may use.
@@ -36,14 +37,15 @@ impl Kernel {
 
     /// # Safety
     /// The addresses must be those of its problem's operands.
-    pub unsafe fn run(&self, operands: &[usize]) -> Result<(), Reason> {
+    pub unsafe fn run(&self, operands: &[u64]) -> Result<(), Reason> {
         if FloatState::current().has_traps() {
             return Err(Reason::Traps);
         }
-        let arrays: Vec<_> = operands.iter().map(|&address| ptr::with_exposed_provenance_mut(address)).collect();
+        let pointer = |index| ptr::with_exposed_provenance_mut(operands.get(index).map_or(0, |&it| it as usize));
+        let arrays: [*mut u8; MOST_OPERANDS] = std::array::from_fn(pointer);
         // SAFETY: the caller's contract. The number of threads is part of the call's signature.
         unsafe {
-            let run = || with_stack(|| self.plan.run(&Arguments { arrays: &arrays, scalars: &[] }));
+            let run = || with_stack(|| self.plan.run(&Arguments { arrays: &arrays[..operands.len()], scalars: &[] }));
             self.team.map_or_else(run, |(team, threads)| team.lend(threads, run));
         }
         Ok(())

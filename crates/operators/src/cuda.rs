@@ -4,9 +4,9 @@ use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::LazyLock;
 
-use kernsmith_aten::{Place, Type};
+use kernsmith_aten::{Place, Tensor, Type};
 use kernsmith_core::Problem;
-use kernsmith_dispatch::cuda::{Context, Winner};
+use kernsmith_dispatch::cuda::{Context, Winner, despite_captures};
 use kernsmith_dispatch::{Host, Origin, Plans, Reason, own_bits};
 use kernsmith_dropin::{Mode, plans_beside};
 use kernsmith_gpu::cuda::Arguments;
@@ -57,10 +57,26 @@ fn on_device<T>(place: Place, work: impl FnOnce(&'static Context, Handle) -> Res
     work(Context::current_or_primary(place.index).filter(|_| has_stream).ok_or(Reason::Failed)?, stream)
 }
 
-/// Whether tuning a problem for a GPU could find any kernel.
-pub fn has_kernels(problem: &Problem, place: Place) -> bool {
-    on_device(place, |context, _| Ok(kernsmith_gpu::may_have_kernels(problem, &context.device.hardware)))
-        .unwrap_or(true)
+/// Why tuning a problem for a GPU could find no kernel, if that is so.
+pub fn why_no_kernels(problem: &Problem, place: Place) -> Option<&'static str> {
+    on_device(place, |context, _| Ok(kernsmith_gpu::why_no_kernels(problem, &context.device.hardware))).ok()?
+}
+
+/// Waits for a dense tensor of int32 and copies it to the host, unless its stream is being captured in a graph.
+pub fn read_unless_captured(tensor: &Tensor) -> Option<Vec<i32>> {
+    let mut values = vec![0; tensor.sizes().iter().product::<i64>() as usize];
+    let (from, bytes, mut capture) = (tensor.address() as u64, size_of_val(&values[..]), 0);
+    // SAFETY: the stream is PyTorch's, and both sides of the copy have that many bytes until it is done.
+    let copy = |Context { driver, .. }: &Context, stream| unsafe {
+        // Another thread may be capturing.
+        Ok(despite_captures(driver, || {
+            (driver.cuStreamIsCapturing)(stream, &mut capture) == 0
+                && capture == 0
+                && (driver.cuMemcpyDtoHAsync_v2)(values.as_mut_ptr().cast(), from, bytes, stream) == 0
+                && (driver.cuStreamSynchronize)(stream) == 0
+        }))
+    };
+    (on_device(tensor.place(), copy) == Ok(true)).then_some(values)
 }
 
 pub struct Kernel {
@@ -86,12 +102,11 @@ impl Kernel {
 
     /// # Safety
     /// The addresses must be those of its problem's operands.
-    pub unsafe fn run(&self, operands: &[usize]) -> Result<(), Reason> {
+    pub unsafe fn run(&self, operands: &[u64]) -> Result<(), Reason> {
         let bytes = self.winner.plan.scratch_bytes as i64;
         let scratch = (bytes > 0).then(|| torch().aten.empty(&[bytes], &[1], Type::U8, self.place));
-        let (operands, scratch) =
-            (Vec::from_iter(operands.iter().map(|&it| it as u64)), scratch.as_ref().map_or(0, |it| it.address()));
-        let arguments = Arguments { operands: &operands, scalars: &[], scratch: scratch as u64 };
+        let arguments =
+            Arguments { operands, scalars: &[], scratch: scratch.as_ref().map_or(0, |it| it.address() as u64) };
         on_device(self.place, |context, stream| {
             if context.id != self.context {
                 return Err(Reason::Stale);

@@ -4,6 +4,7 @@
 //! - `conv` and `products` read operators' arguments as problems. Another operator is another such file, and a line in [`OPERATORS`].
 //! - `signature` is what tells one call from another, and `serve` decides once for each.
 //! - `cpu` and `cuda` run the chosen kernels.
+//! - `spread` samples the groups of the grouped products that are recorded.
 //!
 //! PyTorch's own kernel runs the first call of each signature. That checks the arguments, and shows which strides the
 //! results must have. Its exceptions pass through this library untouched.
@@ -16,6 +17,7 @@ mod cuda;
 mod products;
 mod serve;
 mod signature;
+mod spread;
 
 use std::ffi::{CStr, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;

@@ -4,7 +4,7 @@ use std::slice;
 use std::sync::LazyLock;
 
 use kernsmith_aten::{Products, Tensor, Type, View};
-use kernsmith_core::problem::grouped::Form;
+use kernsmith_core::problem::grouped::{Form, Spread};
 use kernsmith_core::problem::quantized::{Factors, Fp8, Scaling};
 use kernsmith_core::problem::{Grouped, Quantized};
 use kernsmith_core::{DType, DeviceKind, FULL_ALIGN, Problem};
@@ -111,7 +111,7 @@ impl Product {
             }
             Kind::Grouped { .. } => {
                 let experts = *self.tensors[2].as_ref()?.sizes().first()? as usize;
-                let with = |form| Grouped { sizes: [m, n, k], experts, form, dtype, skew: Grouped::SKEW };
+                let with = |form| Grouped { sizes: [m, n, k], experts, form, dtype, spread: Spread::ASSUMED };
                 let forms: &[_] = if b.sizes().len() == 2 { &[Form::Tn] } else { &[Form::Nt, Form::Nn] };
                 return Some(
                     forms

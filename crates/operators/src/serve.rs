@@ -11,7 +11,11 @@ use kernsmith_dropin::Mode;
 use kernsmith_dropin::tally::{Caller, Counter, Fate};
 
 use crate::signature::Signature;
+use crate::spread::Sampler;
 use crate::{cpu, cuda, torch};
+
+/// No operator's problem has more. Their addresses are listed on the stack, since that is done on every call.
+pub const MOST_OPERANDS: usize = 16;
 
 /// Why a call is no problem of ours.
 pub type Unsupported = &'static str;
@@ -79,6 +83,7 @@ struct Service {
 struct Decision {
     service: Option<Box<Service>>,
     counter: Option<Counter>,
+    sampler: Option<Sampler>,
 }
 
 /// Computes a call, by our kernels where they win and by PyTorch's otherwise.
@@ -104,8 +109,10 @@ pub fn serve<C: Call<N>, const N: usize>(call: &C, mut signature: Signature) -> 
         });
 
         let mut missing = call.wanted();
-        for (index, Decision { service, counter }) in decisions.iter().enumerate() {
-            let mut counter = counter.as_ref();
+        for (index, Decision { service, counter, sampler }) in decisions.iter().enumerate() {
+            let recorded = |problem: &Problem| count(place, threads, problem, Err(Reason::Untuned));
+            let sampled = sampler.as_ref().and_then(|sampler| sampler.counter(call.tensor(2), recorded));
+            let mut counter = sampled.as_ref().or(counter.as_ref());
             if let Some(service) = service {
                 // Our bits replace PyTorch's in the first call too, so that equal calls give equal results.
                 let result = results[index]
@@ -156,15 +163,16 @@ fn decide<C: Call<N>, const N: usize>(
     let place = result.place();
     let checked = |work: Work| match () {
         () if !is_usual => Err("PyTorch's usual library is switched off"),
-        () if place.is_cuda() && !cuda::has_kernels(&work.problem, place) => {
-            Err("no kernel for this GPU and these sizes")
-        }
+        () if place.is_cuda() => cuda::why_no_kernels(&work.problem, place).map_or(Ok(work), Err),
         () => Ok(work),
     };
     let mut work = match work.and_then(checked) {
         Ok(work) => work,
         Err(why) => {
-            return Decision { service: None, counter: Some(caller(place, threads).unsupported(call.name(), why)) };
+            return Decision {
+                counter: Some(caller(place, threads).unsupported(call.name(), why)),
+                ..Decision::default()
+            };
         }
     };
     work.problem = work.problem.canonical(if place.is_cuda() { DeviceKind::Cuda } else { DeviceKind::Cpu });
@@ -184,6 +192,7 @@ fn decide<C: Call<N>, const N: usize>(
     ));
     let (element, shape) = (result.element_type(), [result.sizes().to_vec(), result.strides().to_vec()]);
     Decision {
+        sampler: Sampler::new(&work.problem),
         service: choice
             .ok()
             .map(|(kernel, _)| Box::new(Service { work, kernel, element, shape, failed: OnceLock::new() })),
@@ -206,12 +215,14 @@ impl Service {
             }
             Operand::Result => result.address(),
         };
-        let operands: Vec<_> = self.work.operands.iter().map(address).collect();
+        let mut addresses = [0; MOST_OPERANDS];
+        let operands = &mut addresses[..self.work.operands.len()];
+        operands.iter_mut().zip(self.work.operands.iter().map(address)).for_each(|(place, it)| *place = it as u64);
         // SAFETY: the signature is the one that the work was read from, so these are its problem's operands.
         unsafe {
             match &self.kernel {
-                Kernel::Cpu(kernel) => kernel.run(&operands),
-                Kernel::Cuda(kernel) => kernel.run(&operands),
+                Kernel::Cpu(kernel) => kernel.run(operands),
+                Kernel::Cuda(kernel) => kernel.run(operands),
             }
         }
     }

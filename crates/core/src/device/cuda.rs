@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::DType;
+
 /// An NVIDIA GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CudaSpec {
@@ -13,4 +15,10 @@ pub struct CudaSpec {
     pub shared_bytes: usize,
     /// The size of the L2 cache.
     pub l2_bytes: usize,
+}
+
+impl CudaSpec {
+    pub(crate) fn missing_type(&self, dtype: DType) -> Option<&'static str> {
+        (dtype == DType::Bf16 && self.capability < 80).then_some("this GPU has no bf16")
+    }
 }

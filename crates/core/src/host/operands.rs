@@ -7,7 +7,7 @@ use half::{bf16, f16};
 use super::{Buffer, Poison, encode};
 use crate::problem::{Fill, Operand};
 use crate::trial::Bounds;
-use crate::{DType, Digest, Failure, FailureKind, Problem, Trial};
+use crate::{DType, Digest, Element, Failure, FailureKind, Problem, Trial};
 
 /// The search alternates between the exact trial and the random one.
 const KEPT_TRIALS: usize = 2;
@@ -106,6 +106,7 @@ impl Operands {
                 Some(DType::Bf16) => check.run(digest, |bytes| bf16::from_ne_bytes(bytes).into()),
                 Some(DType::F32) => check.run(digest, |bytes| f32::from_ne_bytes(bytes).into()),
                 Some(DType::F64) => check.run(digest, f64::from_ne_bytes),
+                None if operand.element == Element::I32 => check.run(digest, |bytes| i32::from_ne_bytes(bytes).into()),
                 None => check.run(digest, |bytes| u64::from_ne_bytes(bytes) as f64),
             }
         });
@@ -119,8 +120,13 @@ fn image(trial: &Trial, index: usize, operand: &Operand) -> Vec<u8> {
         return bytes.to_vec();
     }
     let (mut bytes, poison) = (vec![0; operand.bytes()], Poison::new(operand.element, index));
-    let Some((pattern, dtype)) = trial.pattern(index, operand).zip(operand.element.dtype()) else {
+    let Some(pattern) = trial.pattern(index, operand) else {
         poison.fill(&mut bytes);
+        return bytes;
+    };
+    let Some(dtype) = operand.element.dtype() else {
+        bytes.iter_mut().enumerate().for_each(|(offset, byte)| *byte = pattern.byte(offset));
+        operand.poison_gaps(&mut bytes, poison);
         return bytes;
     };
     let draw = |first: usize, piece: &mut [u8]| {

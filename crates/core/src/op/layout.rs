@@ -46,6 +46,11 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// One line of this many elements.
+    pub const fn dense(length: usize) -> Self {
+        Self { lines: 1, length, ld: length, batch: 1, stride: 0 }
+    }
+
     /// From the first element to one past the last. Saturates.
     pub fn span(&self) -> usize {
         if self.lines == 0 || self.length == 0 || self.batch == 0 {

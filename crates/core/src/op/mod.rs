@@ -29,7 +29,7 @@ use self::operand::{Fill, Operand};
 use crate::conformance::Suite;
 use crate::predict::{Outline, Predictable};
 use crate::trial::Bounds;
-use crate::{DType, DeviceKind, Problem, Trial};
+use crate::{DType, DeviceKind, Hardware, Problem, Trial};
 
 /// The alignment past which no kernel's legality changes.
 pub const FULL_ALIGN: usize = 16;
@@ -77,6 +77,11 @@ pub trait Operation: Display {
         1.0
     }
 
+    /// Says so if a device has no instructions for one of its types.
+    fn missing_type(&self, _: &Hardware) -> Option<&'static str> {
+        None
+    }
+
     /// The arrays that a call reads and writes.
     fn operands(&self) -> Vec<Operand>;
 
@@ -108,6 +113,11 @@ pub trait Operation: Display {
     /// with any kernel. Verifiers go through [`Trial::bounds`], which refuses a list that leaves an output out.
     fn reference(&self, trial: &Trial, slack: f64) -> Vec<Bounds>;
 
+    /// The right values at some offsets of its one result, side by side, if they can be had without all the others.
+    fn sampled_reference(&self, _trial: &Trial, _offsets: &[usize]) -> Option<Bounds> {
+        None
+    }
+
     /// The trials that the conformance suite runs beside the standard ones. They are variations of a random trial.
     fn edge_trials(&self, random: Trial) -> Vec<Trial>;
 
@@ -118,6 +128,12 @@ pub trait Operation: Display {
 
     /// What training needs, if kernels are predicted for the operation's untuned problems. It then has an outline too.
     fn predictable(&self) -> Option<&dyn Predictable> {
+        None
+    }
+
+    /// What a call shows of it, if it also describes data that the host does not see, such as the sizes of groups. One
+    /// kernel serves all problems that are called alike.
+    fn as_called(&self) -> Option<Problem> {
         None
     }
 

@@ -37,8 +37,9 @@ pub enum Fill {
     },
     /// Random bytes, for integers of 8 bits or fewer, and for 8-bit floats.
     Bytes {
-        /// A float's code of 1. The exact trial then holds 1 and -1, and the others every code that is below 2 in size.
-        one: Option<u8>,
+        /// A float's codes of 1 and of its greatest value. The exact trial then holds 1 and -1, and the random ones every
+        /// code that is below 2 in size.
+        codes: Option<[u8; 2]>,
         /// The least share that is NaN, in the trial of those.
         non_finite: Option<f64>,
     },

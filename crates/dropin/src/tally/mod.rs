@@ -1,6 +1,7 @@
 //! Counting calls in files that every process maps, so that the counts outlive a process that is killed.
 
 mod counters;
+mod pool;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -13,6 +14,7 @@ use kernsmith_dispatch::{Origin, Reason, Table, WARNED, warn_once};
 use serde::{Deserialize, Serialize};
 
 pub use counters::Counter;
+pub use pool::pooled;
 
 use self::counters::Level;
 use crate::Mode;

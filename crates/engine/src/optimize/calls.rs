@@ -38,7 +38,7 @@ pub fn worth_tuning(survey: &Run, tried: &Tried) -> Vec<Row> {
         let each_us = total.map(|total| total.time.as_secs_f64() * 1e6 / total.calls as f64);
         row_of(call, count, steps).map(|row| Row { time_us: each_us.map(|each_us| each_us * row.calls), ..row })
     };
-    let mut rows: Vec<_> = calls.into_iter().filter_map(timed_row).collect();
+    let mut rows: Vec<_> = tally::pooled(calls, |calls| *calls).into_iter().filter_map(timed_row).collect();
     rows.sort_by(|a, b| work(b).total_cmp(&work(a)));
     let mut left = SHARE * rows.iter().map(work).sum::<f64>();
     rows.retain(|row| {

@@ -123,7 +123,7 @@ impl Recording {
 
     /// The whole log, once some call has been counted.
     fn sum(&self) -> io::Result<Option<Log>> {
-        let counted = tally::read_totals(self.folder.path())?;
+        let counted = tally::pooled(tally::read_totals(self.folder.path())?, |total| total.calls as f64);
         if counted.is_empty() {
             return Ok(None);
         }

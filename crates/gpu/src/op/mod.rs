@@ -111,9 +111,10 @@ pub fn space(problem: &Problem, device: &Device) -> Space {
     Space { families: of(problem).map_or_else(Vec::new, |op| op.families(&device.hardware)) }
 }
 
-/// False if a problem's space is sure to be empty. It does not build the space.
-pub fn may_have_kernels(problem: &Problem, hardware: &Hardware) -> bool {
-    of(problem).is_some_and(|op| op.may_have_families(hardware))
+/// Why a problem's space is sure to be empty, if it is. It does not build the space.
+pub fn why_no_kernels(problem: &Problem, hardware: &Hardware) -> Option<&'static str> {
+    let may_have_any = of(problem).is_some_and(|op| op.may_have_families(hardware));
+    (!may_have_any).then(|| problem.missing_type(hardware).unwrap_or("no kernel for this GPU and these sizes"))
 }
 
 /// The plan of a canonical problem, or `None` if the configuration is not legal for it.

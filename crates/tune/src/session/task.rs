@@ -175,7 +175,8 @@ impl Task {
                 format!("its operands take {:.1} GB, and {} has {:.1} GB", needed / 1e9, device.id, memory / 1e9);
             self.give_up(Shortfall::Failed(FailureKind::TooBig.because(detail)));
         } else if self.space.families.is_empty() {
-            let detail = format!("no kernel computes this problem on {}", device.id);
+            let why = self.problem.missing_type(&device.hardware).map(|why| format!(": {why}"));
+            let detail = format!("no kernel computes this problem on {}{}", device.id, why.unwrap_or_default());
             self.give_up(Shortfall::Failed(FailureKind::Unsupported.because(detail)));
         }
     }

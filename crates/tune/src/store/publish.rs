@@ -1,5 +1,7 @@
 //! From a store to a plan file.
 
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use kernsmith_core::Problem;
@@ -21,6 +23,10 @@ impl Store {
             let mut winners = self.winners(key)?.winners;
             // Users' own programs are tuned here too, but no library serves them.
             winners.retain(|(problem, _)| !problem.is_users_own() && is_wanted(key, problem));
+            // One kernel serves all problems that are called alike: that of the latest race.
+            let mut called = BTreeSet::new();
+            winners.sort_by_key(|(_, winner)| Reverse(winner.raced_at));
+            winners.retain(|(problem, _)| problem.as_called().is_none_or(|problem| called.insert(problem)));
             let (predictor, mut wanted) =
                 self.predictor(key)?.map(|stored| (stored.model, stored.binaries)).unwrap_or_default();
             wanted.extend(winners.iter().flat_map(|(_, winner)| winner.binaries.iter().cloned()));

@@ -1,6 +1,6 @@
 //! The problems that PyTorch's quantised and grouped products pose, in the layouts that the operator library takes.
 
-use kernsmith_core::problem::grouped::Form;
+use kernsmith_core::problem::grouped::{Form, Spread};
 use kernsmith_core::problem::quantized::{Factors, Fp8, Scaling};
 use kernsmith_core::problem::{Grouped, Quantized};
 use kernsmith_core::{DType, Problem, Trans};
@@ -24,7 +24,7 @@ pub(super) fn problem(call: &Call, product: &MatMul) -> Option<Problem> {
                 _ => return None,
             };
             let (experts, dtype) = (volume(&product.groups) as usize, a.element?.dtype()?);
-            let grouped = Grouped { sizes, experts, form, dtype, skew: Grouped::SKEW };
+            let grouped = Grouped { sizes, experts, form, dtype, spread: Spread::ASSUMED };
             return grouped.validate().ok().map(|()| Problem::Grouped(grouped));
         }
         "_scaled_mm" if is_along_k() => {

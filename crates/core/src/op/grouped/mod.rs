@@ -1,18 +1,21 @@
 //! A mixture of experts' products: rows come in groups, and each group meets the matrix of its own expert.
 
+mod spread;
+
 use std::fmt;
 use std::ops::Range;
 
 use fastrand::Rng;
 
-use super::keys::{check_sizes, write_keys};
+pub use self::spread::Spread;
+use super::keys::{check_sizes, number, write_keys};
 use super::sums::{Epilogue, Sums};
 use super::{
     Declaration, FULL_ALIGN, Fields, Fill, Layout, Math, Operand, Operation, ProblemError, Scalars, parse_count,
 };
 use crate::conformance::{Suite, edge_size};
 use crate::trial::{Bounds, Data, Tolerance};
-use crate::{DType, DeviceKind, Element, Problem, Trial};
+use crate::{DType, DeviceKind, Element, Hardware, Problem, Trial};
 
 /// Its group in the conformance suite.
 pub const GROUP: &str = "experts";
@@ -58,14 +61,11 @@ pub struct Grouped {
     pub form: Form,
     /// The type of all three matrices, which has 16 bits.
     pub dtype: DType,
-    /// How uneven the groups are that it is checked and timed on: the i-th largest goes with i to the power -skew / 2.
-    pub skew: usize,
+    /// The groups that it is checked and timed on.
+    pub spread: Spread,
 }
 
 impl Grouped {
-    /// The usual [`Grouped::skew`].
-    pub const SKEW: usize = 1;
-
     /// Checks that the fields describe products that can exist.
     pub fn validate(&self) -> Result<(), ProblemError> {
         for (key, size) in ["m", "n", "k"].into_iter().zip(self.sizes) {
@@ -75,6 +75,10 @@ impl Grouped {
         }
         if !(1..=MOST_EXPERTS).contains(&self.experts) {
             return Err(ProblemError::new("experts", self.experts, format!("1 to {MOST_EXPERTS}")));
+        }
+        let most_used = self.experts.min(self.rows());
+        if let Some(used) = self.spread.used.filter(|used| !(1..=most_used).contains(used)) {
+            return Err(ProblemError::new("used", used, format!("1 to {most_used}, since each needs a row")));
         }
         if self.dtype.bytes() != 2 {
             return Err(ProblemError::new("dtype", self.dtype, "f16 or bf16"));
@@ -90,15 +94,7 @@ impl Grouped {
 
     /// The rows of each group in a trial.
     pub fn groups(&self) -> Vec<Range<usize>> {
-        // The large groups are scattered among the small.
-        let share = |expert: usize| (1.0 + ((expert * 4099 + 5) % self.experts) as f64).powf(self.skew as f64 / -2.0);
-        let (whole, mut sum, mut end) = ((0..self.experts).map(share).sum::<f64>(), 0.0, 0);
-        let group = |expert: usize| {
-            sum += share(expert);
-            let start = std::mem::replace(&mut end, (self.rows() as f64 * sum / whole).round() as usize);
-            start..end
-        };
-        (0..self.experts).map(group).collect()
+        self.spread.groups(self.rows(), self.experts)
     }
 
     /// The elements of A, B and C, with the matrices of this many experts.
@@ -120,20 +116,23 @@ impl Grouped {
 
     /// A trial's result, not rounded to the output type.
     pub fn result(&self, trial: &Trial) -> Vec<f64> {
-        let (operands, [m, n, k], mut result) = (self.operands(), self.sizes, Vec::new());
-        let [a, b] = [0, 1].map(|index| trial.values(index, &operands[index]));
-        for (expert, group) in self.groups().into_iter().enumerate() {
-            let (rows, depths) = if self.form == Form::Tn { (0..m, group) } else { (group, 0..k) };
-            for (row, column) in rows.flat_map(|row| (0..n).map(move |column| (row, column))) {
-                let term = |at: usize| match self.form {
-                    Form::Nt => a[row * k + at] * b[(expert * n + column) * k + at],
-                    Form::Nn => a[row * k + at] * b[(expert * k + at) * n + column],
-                    Form::Tn => a[at * m + row] * b[at * n + column],
-                };
-                result.push(depths.clone().map(term).sum());
+        self.results(trial, 0..self.elements(self.experts)[2])
+    }
+
+    /// The same at some offsets.
+    fn results(&self, trial: &Trial, offsets: impl Iterator<Item = usize>) -> Vec<f64> {
+        let (operands, [m, n, k], groups) = (self.operands(), self.sizes, self.groups());
+        let [a, b] = [0, 1].map(|index| trial.reader(index, &operands[index]));
+        let result = |offset: usize| -> f64 {
+            let (row, column) = (offset / n % m, offset % n);
+            let expert = groups.partition_point(|group| group.end <= row);
+            match self.form {
+                Form::Nt => (0..k).map(|at| a(row * k + at) * b((expert * n + column) * k + at)).sum(),
+                Form::Nn => (0..k).map(|at| a(row * k + at) * b((expert * k + at) * n + column)).sum(),
+                Form::Tn => groups[offset / n / m].clone().map(|at| a(at * m + row) * b(at * n + column)).sum(),
             }
-        }
-        result
+        };
+        offsets.map(result).collect()
     }
 }
 
@@ -150,6 +149,10 @@ impl Operation for Grouped {
         self.dtype
     }
 
+    fn missing_type(&self, hardware: &Hardware) -> Option<&'static str> {
+        if let Hardware::Cuda(spec) = hardware { spec.missing_type(self.dtype) } else { None }
+    }
+
     /// A, B, C and the groups' ends.
     fn operands(&self) -> Vec<Operand> {
         let ([a, b, c], factor) = (self.elements(self.experts), self.sums().factor_fill(false));
@@ -163,7 +166,7 @@ impl Operation for Grouped {
         let operand = |(name, length, fill): (&str, usize, Fill)| Operand {
             name: name.to_owned(),
             element: if name == "ends" { Element::I32 } else { Element::Float(self.dtype) },
-            layout: Layout { lines: 1, length, ld: length, batch: 1, stride: 0 },
+            layout: Layout::dense(length),
             is_written: fill == Fill::Unread,
             fill,
         };
@@ -197,6 +200,15 @@ impl Operation for Grouped {
         )]
     }
 
+    fn sampled_reference(&self, trial: &Trial, offsets: &[usize]) -> Option<Bounds> {
+        let results = self.results(trial, offsets.iter().copied());
+        Some(Bounds::around(self.dtype, Layout::dense(offsets.len()), &results, self.tolerance(trial)))
+    }
+
+    fn as_called(&self) -> Option<Problem> {
+        Some(Problem::Grouped(Self { spread: Spread::ASSUMED, ..*self }))
+    }
+
     fn is_operator(&self) -> bool {
         true
     }
@@ -209,21 +221,35 @@ impl Operation for Grouped {
 fn parse(text: &str) -> Result<Grouped, ProblemError> {
     let mut fields = Fields::from_text(text, &["m", "n", "k"])?;
     let form = |text: &str| Form::ALL.into_iter().find(|it| it.name().eq_ignore_ascii_case(text)).ok_or("NT, NN or TN");
+    let tenths = |text: &str| {
+        let skew = number(text).ok().filter(|skew| (0.0..1e9).contains(skew));
+        skew.map(|skew| (10.0 * skew).round() as usize).ok_or("a number from 0")
+    };
     let grouped = Grouped {
         sizes: [fields.size("m")?, fields.size("n")?, fields.size("k")?],
         experts: fields.size("experts")?,
         form: fields.take("trans", form)?.unwrap_or(Form::Nt),
         dtype: fields.take("dtype", str::parse)?.unwrap_or(DType::Bf16),
-        skew: fields.take("skew", parse_count)?.unwrap_or(Grouped::SKEW),
+        spread: Spread {
+            used: fields.take("used", parse_count)?,
+            skew_tenths: fields.take("skew", tenths)?.unwrap_or(Spread::ASSUMED.skew_tenths),
+        },
     };
     fields.finish().and_then(|()| grouped.validate()).map(|()| grouped)
 }
 
 impl fmt::Display for Grouped {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { sizes: [m, n, k], experts, form, dtype, skew } = *self;
+        let Self { sizes: [m, n, k], experts, form, dtype, spread: Spread { used, skew_tenths } } = *self;
         write!(f, "grouped:{m}x{n}x{k},experts={experts},trans={}", form.name())?;
-        write_keys(f, &[("dtype", &dtype, dtype != DType::Bf16), ("skew", &skew, skew != Self::SKEW)])
+        write_keys(
+            f,
+            &[
+                ("dtype", &dtype, dtype != DType::Bf16),
+                ("used", &used.unwrap_or(0), used.is_some()),
+                ("skew", &(skew_tenths as f64 / 10.0), skew_tenths != Spread::ASSUMED.skew_tenths),
+            ],
+        )
     }
 }
 
@@ -233,5 +259,7 @@ fn draw(suite: &Suite, turn: u64, rng: &mut Rng) -> Grouped {
     let rows = edge_size(rng, 4 * suite.max_size).max(1);
     let [n, other] = [(); 2].map(|()| edge_size(rng, 2 * suite.max_size).max(1).next_multiple_of(8));
     let sizes = if form == Form::Tn { [other, n, rows] } else { [rows, n, other] };
-    Grouped { sizes, experts, form, dtype: suite.dtype(rng).min(DType::Bf16), skew: rng.usize(..6) }
+    let (dtype, skew_tenths) = (suite.dtype(rng).min(DType::Bf16), rng.usize(..60));
+    let used = (turn % 2 == 1).then(|| rng.usize(1..=usize::div_ceil(experts, 2).min(rows)));
+    Grouped { sizes, experts, form, dtype, spread: Spread { used, skew_tenths } }
 }

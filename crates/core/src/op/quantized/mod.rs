@@ -10,7 +10,7 @@ mod text;
 use super::keys::check_sizes;
 use super::{Declaration, FULL_ALIGN, Fill, Layout, Operand, Operation, ProblemError, Scalars};
 use crate::trial::{Bounds, Data};
-use crate::{DType, DeviceKind, Element, Problem, Trial};
+use crate::{DType, DeviceKind, Element, Hardware, Problem, Trial};
 
 /// Its group in the conformance suite.
 pub const GROUP: &str = "quantized";
@@ -139,23 +139,37 @@ impl Operation for Quantized {
         if self.is_narrow() { 2.0 } else { 1.0 }
     }
 
+    fn missing_type(&self, hardware: &Hardware) -> Option<&'static str> {
+        let Hardware::Cuda(spec) = hardware else { return None };
+        match self.factors {
+            Factors::Fp8 { .. } if spec.capability < 89 => Some("this GPU has no FP8"),
+            Factors::Int8 if spec.capability < 75 => Some("this GPU has no tensor cores for int8"),
+            Factors::Fp8 { .. } | Factors::Int8 => None,
+            _ => spec.missing_type(self.dtype),
+        }
+    }
+
     /// A, B and C; then B's scales, A's scales and the bias, as far as there are any.
     fn operands(&self) -> Vec<Operand> {
         let (Self { m, n, k, factors, .. }, float) = (*self, Element::Float(self.dtype));
         let operand = |name: &str, element, length, fill: Fill| Operand {
             name: name.to_owned(),
             element,
-            layout: Layout { lines: 1, length, ld: length, batch: 1, stride: 0 },
+            layout: Layout::dense(length),
             is_written: fill == Fill::Unread,
             fill,
         };
         // Sums of such terms are exact in f32, so the exact trial needs no zeros.
         let activations = operand("a", float, m * k, Fill::Terms { density: 1.0, non_finite: Some(0.1 / k as f64) });
-        let bytes = |name, element, length| operand(name, element, length, Fill::Bytes { one: None, non_finite: None });
+        let bytes =
+            |name, element, length| operand(name, element, length, Fill::Bytes { codes: None, non_finite: None });
         let result = operand("c", float, m * n, Fill::Unread);
         match factors {
             Factors::Fp8 { types, scaling, has_bias, .. } => {
-                let fill = |format: Fp8| Fill::Bytes { one: Some(format.one()), non_finite: Some(0.05 / k as f64) };
+                let fill = |format: Fp8| Fill::Bytes {
+                    codes: Some([format.one(), format.greatest()]),
+                    non_finite: Some(0.05 / k as f64),
+                };
                 let [of_a, of_b] = match scaling {
                     Scaling::Tensor => [1, 1],
                     Scaling::Row => [m, n],
@@ -205,12 +219,12 @@ impl Operation for Quantized {
     }
 
     fn reference(&self, trial: &Trial, slack: f64) -> Vec<Bounds> {
-        let result = self.result(trial);
-        if self.factors == Factors::Int8 {
-            let exact: Vec<_> = result.iter().flat_map(|&sum| (sum as i64 as i32).to_ne_bytes()).collect();
-            return vec![Bounds { low: exact.clone(), high: exact }];
-        }
-        vec![Bounds::around(self.dtype, self.operands()[2].layout, &result, self.tolerance(trial).times(slack))]
+        vec![self.bounds(trial, &self.result(trial), slack)]
+    }
+
+    fn sampled_reference(&self, trial: &Trial, offsets: &[usize]) -> Option<Bounds> {
+        let of = |&offset: &usize| self.block(trial, [offset / self.n, offset % self.n].map(|row| row..row + 1));
+        Some(self.bounds(trial, &Vec::from_iter(offsets.iter().flat_map(of)), 1.0))
     }
 
     fn is_operator(&self) -> bool {
@@ -218,6 +232,6 @@ impl Operation for Quantized {
     }
 
     fn edge_trials(&self, random: Trial) -> Vec<Trial> {
-        vec![Trial { data: Data::NonFinite, ..random }]
+        [Data::NonFinite, Data::Extremes].map(|data| Trial { data, ..random }).into()
     }
 }

@@ -116,7 +116,8 @@ fn quantised_and_grouped_products_compile_for_hopper_alone() {
     let (suite, mut sources) = (Suite { seed: 0, cases: 6, dtypes: DType::ALL.to_vec(), max_size: 100 }, Vec::new());
     for group in [quantized::GROUP, grouped::GROUP] {
         for case in suite.cases_of(group, &|problem| problem, &|problem| space(problem, &device(H100))) {
-            assert!(!crate::may_have_kernels(&case.problem, &Hardware::Cuda(A100)));
+            let why = crate::why_no_kernels(&case.problem, &Hardware::Cuda(A100)).unwrap();
+            assert_eq!(why == "this GPU has no FP8", case.problem.to_string().contains("b=e"), "{why}");
             let plan = plan(&case.problem, case.configs.last().unwrap(), &Hardware::Cuda(H100)).unwrap();
             sources.extend(plan.sources.into_iter().map(|source| (case.problem.to_string(), source, H100.capability)));
         }
