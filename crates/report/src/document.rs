@@ -1,8 +1,8 @@
 //! One input, as the front end shows it.
 
-use std::collections::HashMap;
 use std::path::Path;
 
+use indexmap::IndexMap;
 use kernsmith_core::Problem;
 use kernsmith_workload::{
     Advice, Candidate, Format, Graph, Part, Place, Profile, Rank, RowKind, Step, Totals, counted, percent,
@@ -161,14 +161,11 @@ impl Document {
 
     /// The problems of a CSV, a call log or a list. The calls of equal problems are summed.
     pub fn of_list(name: String, rows: impl IntoIterator<Item = Demand>, warnings: Vec<String>) -> Self {
-        let (mut problems, mut positions) = (Vec::<Demand>::new(), HashMap::new());
+        let mut distinct = IndexMap::<_, Demand>::new();
         for row in rows {
-            let position = *positions.entry(row.problem.clone()).or_insert(problems.len());
-            match problems.get_mut(position) {
-                Some(same) => same.calls += row.calls,
-                None => problems.push(row),
-            }
+            distinct.entry(row.problem.clone()).and_modify(|same| same.calls += row.calls).or_insert(row);
         }
+        let mut problems: Vec<_> = distinct.into_values().collect();
         let lesser_problems = problems.split_off(problems.len().min(MAX_PROBLEMS));
         let advice = Advice {
             headline: format!("{} to tune", counted((problems.len() + lesser_problems.len()) as u64, "problem")),

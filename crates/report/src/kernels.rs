@@ -4,9 +4,9 @@
 //! coarsely, until it fits. No row is dropped, so every total stays exact.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 
+use indexmap::IndexSet;
 use kernsmith_workload::{Bound, Direction, Group, Peaks, Profile, Row, RowKind, TensorCores, Text};
 use serde::Serialize;
 
@@ -178,23 +178,25 @@ impl KernelTable {
     }
 
     fn at(grain: Grain, groups: &[Group<'_>], profile: &Profile) -> Self {
-        let mut texts = Numbering::default();
+        let mut texts = IndexSet::new();
         let column = |&(name, header, unit, _, cell): &Spec| {
             let value = |group| match cell(group) {
                 Cell::Number(number) => number,
-                Cell::Text(text) => (!text.is_empty()).then(|| texts.number(text) as i64),
+                Cell::Text(text) => (!text.is_empty()).then(|| texts.insert_full(text).0 as i64),
             };
             Column { name, header, unit, values: groups.iter().map(value).collect() }
         };
         let applies = |spec: &&Spec| grain <= spec.3 && (grain, spec.0) != (Grain::Launch, "launches");
         let columns = SPECS.iter().filter(applies).map(column).collect();
 
-        let mut paths = Numbering::<&[Text]>::default();
-        let path =
-            groups.iter().map(|group| paths.number(if grain <= Grain::Module { &group.first.layer } else { &[] }));
+        let mut paths = IndexSet::<&[Text]>::new();
+        let path = groups
+            .iter()
+            .map(|group| paths.insert_full(if grain <= Grain::Module { &group.first.layer } else { &[] }).0);
         let path = path.collect();
-        let paths = paths.into_list().into_iter();
-        let paths = paths.map(|modules| modules.iter().map(|module| texts.number(Cow::Borrowed(module))).collect());
+        let paths = paths
+            .into_iter()
+            .map(|modules| modules.iter().map(|module| texts.insert_full(Cow::Borrowed(module)).0).collect());
         let folding = |shared| {
             let launches = profile.rows.len();
             format!("The trace has {launches} launches, so those of the same {shared} are summed into one row.")
@@ -203,28 +205,11 @@ impl KernelTable {
             columns,
             path,
             paths: paths.collect(),
-            texts: texts.into_list().into_iter().map(Cow::into_owned).collect(),
+            texts: texts.into_iter().map(Cow::into_owned).collect(),
             folding: grain.shared().map(folding),
             peaks: profile.peaks.clone(),
             has_shapes: profile.has_shapes,
             has_modules: profile.has_modules && grain <= Grain::Module,
         }
-    }
-}
-
-/// Numbers distinct values in the order in which they come.
-#[derive(Default)]
-struct Numbering<T>(HashMap<T, usize>);
-
-impl<T: Hash + Eq> Numbering<T> {
-    fn number(&mut self, value: T) -> usize {
-        let next = self.0.len();
-        *self.0.entry(value).or_insert(next)
-    }
-
-    fn into_list(self) -> Vec<T> {
-        let mut numbered: Vec<_> = self.0.into_iter().collect();
-        numbered.sort_unstable_by_key(|(_, number)| *number);
-        numbered.into_iter().map(|(value, _)| value).collect()
     }
 }

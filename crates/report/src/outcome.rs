@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use indexmap::IndexMap;
 use kernsmith_workload::{counted, duration};
 use serde::Serialize;
 
@@ -23,21 +24,16 @@ pub(crate) struct Outcome<'a> {
 impl<'a> Outcome<'a> {
     /// One for each device, or number of threads, that has results for the document. Those that apply come first.
     pub fn all(document: &Document, results: &'a [Tuned]) -> Vec<Self> {
-        let mut devices: Vec<(&str, HashMap<&str, &Tuned>)> = Vec::new();
+        let mut devices = IndexMap::<&str, HashMap<&str, &Tuned>>::new();
         for result in results {
-            let known = devices.iter().position(|(hardware, _)| *hardware == result.hardware);
-            let position = known.unwrap_or_else(|| {
-                devices.push((&result.hardware, HashMap::new()));
-                devices.len() - 1
-            });
-            devices[position].1.entry(result.problem()).or_insert(result);
+            devices.entry(&result.hardware).or_default().entry(result.problem()).or_insert(result);
         }
-        let of_device = |(hardware, results): &(&'a str, HashMap<&str, &Tuned>)| {
+        let of_device = |(hardware, results): (&'a str, HashMap<&str, &Tuned>)| {
             let own = |demand| Some((demand, *results.get(Demand::key(demand).as_str())?));
             let own: Vec<_> = document.listed_problems().iter().filter_map(own).collect();
             (!own.is_empty()).then(|| Self::of(document, hardware, &own))
         };
-        let mut outcomes: Vec<_> = devices.iter().filter_map(of_device).collect();
+        let mut outcomes: Vec<_> = devices.into_iter().filter_map(of_device).collect();
         outcomes.sort_by_key(|outcome| !outcome.applies);
         outcomes
     }

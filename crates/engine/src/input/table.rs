@@ -1,8 +1,7 @@
 //! A CSV of problems, or a call log, as people and spreadsheets save them.
 
-use std::collections::HashMap;
-
 use csv::{ReaderBuilder, StringRecord, Trim};
+use indexmap::IndexMap;
 use kernsmith_core::problem::{Fields, parse_count};
 use kernsmith_core::{Problem, ProblemError};
 
@@ -157,7 +156,7 @@ pub(super) fn read(name: &str, text: &str, header: &Header, inputs: &mut Inputs)
     let (rows, warnings) = (inputs.rows.len(), inputs.warnings.len());
 
     let body = text.splitn(header_line + 1, '\n').nth(header_line).unwrap_or_default();
-    let mut untuned = HashMap::new();
+    let mut untuned = IndexMap::new();
     let mut records = records(body, header.delimiter).peekable();
     while let Some(record) = records.next() {
         let record = record.map_err(|error| TuningError::at(name, error))?;
@@ -192,16 +191,13 @@ pub(super) fn read(name: &str, text: &str, header: &Header, inputs: &mut Inputs)
         match read_row(header, &record).map_err(|error| TuningError::at_line(name, line, error))? {
             Entry::Row(row) => inputs.rows.push(*row),
             Entry::Untuned { what, calls, share } => {
-                let position = *untuned.entry(what).or_insert_with_key(|what| {
-                    inputs.untuned.push(Untuned { what: what.clone(), calls: 0.0, share: None });
-                    inputs.untuned.len() - 1
-                });
-                let all = &mut inputs.untuned[position];
+                let all = untuned.entry(what.clone()).or_insert(Untuned { what, calls: 0.0, share: None });
                 (all.calls, all.share) = (all.calls + calls, all.share.into_iter().chain(share).reduce(|a, b| a + b));
             }
         }
         inputs.check_room(name)?;
     }
+    inputs.untuned.extend(untuned.into_values());
     let ignored = what_is_ignored(name, text, header, &inputs.rows[rows..]);
     inputs.warnings.splice(warnings..warnings, ignored);
     Ok(())

@@ -1,10 +1,11 @@
 //! The state of one run. It lives in the server, so that any page can join the run at any time.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -31,8 +32,7 @@ struct State {
     reached: f64,
     measurements: usize,
     /// In the order in which they were reached.
-    problems: Vec<String>,
-    searches: HashMap<String, Watched>,
+    searches: IndexMap<String, Watched>,
     current: Option<String>,
     end: Option<End>,
 }
@@ -65,10 +65,9 @@ struct End {
 
 impl State {
     fn watched(&mut self, problem: &str) -> &mut Watched {
-        self.searches.entry(problem.to_owned()).or_insert_with(|| {
-            self.problems.push(problem.to_owned());
-            Watched { problem: problem.to_owned(), ..Watched::default() }
-        })
+        self.searches
+            .entry(problem.to_owned())
+            .or_insert_with(|| Watched { problem: problem.to_owned(), ..Watched::default() })
     }
 }
 
@@ -159,7 +158,7 @@ impl Progress {
             "unfinished": state.unfinished,
             "measurements": state.measurements,
             "log": state.log.get(lines..).unwrap_or_default(),
-            "problems": state.problems,
+            "problems": Vec::from_iter(state.searches.keys()),
             "watched": state.searches.get(problem).or_else(|| state.searches.get(state.current.as_ref()?)),
             "results": results.and_then(|results| results.as_ref().ok()),
         })

@@ -1,8 +1,9 @@
 //! A space whose every configuration was measured, for judging a search without the hardware.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use kernsmith_core::{Config, FailureKind, Family, Param, Space, Timing, Value};
 use serde::Serialize;
 
@@ -60,8 +61,8 @@ pub struct Runs {
 /// A recorded space.
 pub struct Recording {
     space: Space,
-    configs: Vec<Config>,
-    times_ms: Arc<HashMap<Config, Option<f64>>>,
+    /// In the file's order.
+    times_ms: Arc<IndexMap<Config, Option<f64>>>,
     optimum_ms: f64,
     repeats: usize,
 }
@@ -112,14 +113,11 @@ impl Recording {
         };
         let params = names.iter().enumerate().map(param).collect();
 
-        let (mut configs, mut times_ms, row_count) = (Vec::new(), HashMap::new(), rows.len());
+        let (mut times_ms, row_count) = (IndexMap::<Config, Option<f64>>::new(), rows.len());
         let empty = Config::new(FAMILY);
         for Row { values, time_ms } in rows {
             let config = names.iter().zip(values).fold(empty.clone(), |it, (name, value)| it.with(name.clone(), value));
-            let known = times_ms.entry(config).or_insert_with_key(|config: &Config| {
-                configs.push(config.clone());
-                None
-            });
+            let known = times_ms.entry(config).or_default();
             *known = time_ms.into_iter().chain(*known).min_by(f64::total_cmp);
         }
         let optimum_ms = times_ms.values().flatten().copied().min_by(f64::total_cmp);
@@ -128,12 +126,12 @@ impl Recording {
         let members = Arc::clone(&times_ms);
         let rules = Arc::new(move |config: &Config| members.contains_key(config));
         let space = Space { families: vec![Family { name: FAMILY.into(), version: 0, params, starts: vec![], rules }] };
-        Ok(Self { space, repeats: row_count - configs.len(), configs, times_ms, optimum_ms })
+        Ok(Self { space, repeats: row_count - times_ms.len(), times_ms, optimum_ms })
     }
 
     /// The configurations, in the file's order.
-    pub fn configs(&self) -> &[Config] {
-        &self.configs
+    pub fn configs(&self) -> Vec<&Config> {
+        self.times_ms.keys().collect()
     }
 
     /// The rows that repeat an earlier configuration. Its fastest time counts.
@@ -148,7 +146,7 @@ impl Recording {
 
     /// Runs some searches, each with the next seed.
     pub fn replay(&self, runs: Runs) -> Replay {
-        let runs = Runs { evaluations: runs.evaluations.min(self.configs.len()), ..runs };
+        let runs = Runs { evaluations: runs.evaluations.min(self.times_ms.len()), ..runs };
         let (mut convergence, mut best) = (vec![0.0; runs.evaluations], None::<(f64, Config)>);
         for run in 0..runs.runs {
             let mut tried = self.tried(runs, runs.seed.wrapping_add(run as u64)).into_iter();
@@ -164,7 +162,7 @@ impl Recording {
         let text = |config: &Config| config.values().map(|(name, it)| format!("{name}={it}")).collect::<Vec<_>>();
         Replay {
             runs,
-            configurations: self.configs.len(),
+            configurations: self.times_ms.len(),
             best_ms: best.as_ref().map(|(best_ms, _)| *best_ms),
             config: best.map(|(_, config)| text(&config).join(",")),
             optimum_ms: self.optimum_ms,
@@ -176,11 +174,11 @@ impl Recording {
     /// What one run tries, in order.
     fn tried(&self, Runs { strategy, evaluations, batch, .. }: Runs, seed: u64) -> Vec<Config> {
         if strategy == Strategy::Random {
-            let mut order: Vec<_> = self.configs.iter().collect();
+            let mut order = self.configs();
             fastrand::Rng::with_seed(seed).shuffle(&mut order);
             return order.into_iter().take(evaluations).cloned().collect();
         }
-        let listed = self.configs.iter().filter_map(|config| Address::of(config, &self.space)).collect();
+        let listed = self.times_ms.keys().filter_map(|config| Address::of(config, &self.space)).collect();
         let mut tried = Vec::new();
         let evaluate = |config: &Config| {
             tried.push(config.clone());

@@ -1,5 +1,6 @@
 //! What a step's time goes to, in the few kinds that call for different remedies.
 
+use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::totals::share;
@@ -97,11 +98,8 @@ pub struct Part {
 impl Profile {
     /// The largest first. They add up to the step: kernels that overlap share their time.
     pub(super) fn parts(&self, step: Option<Step>) -> Vec<Part> {
-        let mut amounts: Vec<(Cause, f64)> = Vec::new();
-        let mut add = |cause: Cause, amount: f64| match amounts.iter_mut().find(|(known, _)| *known == cause) {
-            Some((_, sum)) => *sum += amount,
-            None => amounts.push((cause, amount)),
-        };
+        let mut amounts = IndexMap::<Cause, f64>::new();
+        let mut add = |cause: Cause, amount: f64| *amounts.entry(cause).or_default() += amount;
         let weight = |row: &Row| row.time_ns.or(row.cost.flops).unwrap_or(0) as f64;
         let rows = || self.rows.iter().filter(|row| step.is_none() || row.family != Family::Collective);
         let scale = step.map_or(1.0 / self.steps as f64, |step| {
@@ -112,9 +110,9 @@ impl Profile {
             add(Cause::Host, step.idle_ns);
             add(Cause::Collectives, step.collectives_ns);
         }
-        amounts.retain(|&(_, amount)| amount > 0.0);
-        amounts.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let whole = amounts.iter().map(|(_, amount)| amount).sum();
+        amounts.retain(|_, amount| *amount > 0.0);
+        amounts.sort_by(|_, a, _, b| b.total_cmp(a));
+        let whole = amounts.values().sum();
         let part = |(cause, amount): (Cause, f64)| Part {
             cause,
             name: cause.name(),

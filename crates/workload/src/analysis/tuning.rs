@@ -1,6 +1,7 @@
 //! A profile as the tuner's input: its problems, and what is left over.
 
 use foldhash::HashMap;
+use indexmap::IndexMap;
 use kernsmith_core::Problem;
 use serde::Serialize;
 
@@ -69,26 +70,22 @@ impl Profile {
     pub fn tuning(&self) -> Tuning {
         let whole = self.weight();
         let mut places = self.places(whole);
-        let (mut candidates, mut positions) = (Vec::<Candidate>::new(), HashMap::default());
+        let mut candidates = IndexMap::new();
         let slices = |row: &Row| row.work.as_ref().map_or(1, |work| work.slices);
         for group in self.grouped(|row| (!row.problems().is_empty()).then(|| (row.problems(), slices(row)))) {
             // The problems of one row take the same arithmetic, and nothing tells their times apart.
             let count = group.first.problems().len() as u64;
             for problem in group.first.problems() {
-                let position = *positions.entry(problem).or_insert_with(|| {
-                    candidates.push(Candidate {
-                        problem: problem.clone(),
-                        calls: 0,
-                        time_ns: None,
-                        floor_ns: None,
-                        gain_ns: None,
-                        share: 0.0,
-                        row: group.index,
-                        places: places.remove(problem).unwrap_or_default(),
-                    });
-                    candidates.len() - 1
+                let all = candidates.entry(problem).or_insert_with(|| Candidate {
+                    problem: problem.clone(),
+                    calls: 0,
+                    time_ns: None,
+                    floor_ns: None,
+                    gain_ns: None,
+                    share: 0.0,
+                    row: group.index,
+                    places: places.remove(problem).unwrap_or_default(),
                 });
-                let all = &mut candidates[position];
                 all.calls += group.calls.div_ceil(slices(group.first));
                 all.time_ns = add_known(all.time_ns, group.time_ns.map(|time| time / count));
                 all.floor_ns = group.floor_ns.map(|floor| all.floor_ns.unwrap_or(0.0) + floor / count as f64);
@@ -96,6 +93,7 @@ impl Profile {
                 all.share += group.share_of(whole) / count as f64;
             }
         }
+        let mut candidates: Vec<_> = candidates.into_values().collect();
         let merit = |candidate: &Candidate| candidate.gain_ns.unwrap_or(0.0);
         candidates.sort_by(|a, b| merit(b).total_cmp(&merit(a)).then(b.share.total_cmp(&a.share)));
         let untuned = (self.grouped(|row| row.problems().is_empty().then(|| describe(row))).into_iter())

@@ -6,7 +6,8 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::{IndexMap, IndexSet};
 
 use super::nest::Nest;
 use super::unmatched::Unmatched;
@@ -163,38 +164,30 @@ pub(crate) struct Timeline {
     pub restarts: Vec<i64>,
     /// The events that the reader dropped for their times.
     pub mistimed: u64,
-    pub(super) signatures: Vec<Signature>,
-    signature_positions: HashMap<Box<str>, u32>,
+    pub(super) signatures: IndexMap<Box<str>, Signature, RandomState>,
     /// Each thread's process and number.
-    pub(super) threads: Vec<Id>,
-    thread_positions: HashMap<Id, u32>,
+    pub(super) threads: IndexSet<Id, RandomState>,
 }
 
 impl Timeline {
     pub fn thread(&mut self, id: Id) -> u32 {
-        *self.thread_positions.entry(id).or_insert_with(|| {
-            self.threads.push(id);
-            self.threads.len() as u32 - 1
-        })
+        self.threads.insert_full(id).0 as u32
     }
 
     /// The position of the signature with this key. `parse` runs only the first time.
     pub fn signature(&mut self, key: &str, parse: impl FnOnce() -> Result<Signature, Error>) -> Result<u32, Error> {
-        if let Some(&position) = self.signature_positions.get(key) {
-            return Ok(position);
+        match self.signatures.get_index_of(key) {
+            Some(position) => Ok(position as u32),
+            None => Ok(self.signatures.insert_full(key.into(), parse()?).0 as u32),
         }
-        let position = self.signatures.len() as u32;
-        self.signatures.push(parse()?);
-        self.signature_positions.insert(key.into(), position);
-        Ok(position)
     }
 
     /// Rows of kernels, or of ops if nothing ran on a GPU.
     pub fn into_profile(mut self, format: Format) -> Result<Profile, Error> {
         self.assign_processes();
         let mistimed = self.mistimed + self.drop_mistimed();
-        let has_shapes = self.signatures.iter().any(|signature| !signature.call.arguments.is_empty());
-        let has_modules = self.signatures.iter().any(|signature| signature.role == Role::Layer);
+        let has_shapes = self.signatures.values().any(|signature| !signature.call.arguments.is_empty());
+        let has_modules = self.signatures.values().any(|signature| signature.role == Role::Layer);
         let activities = std::mem::take(&mut self.activities);
         let nest = Nest::new(self)?;
         let (mut rows, Unmatched { mut warnings, products, unrecorded }) = match activities.is_empty() {
