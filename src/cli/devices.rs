@@ -1,7 +1,6 @@
 //! `kernsmith devices`.
 
-use kernsmith_engine::machine::{Found, Machine};
-use kernsmith_report::server::Absent;
+use kernsmith_engine::machine::{Absent, Found, Machine};
 
 use super::{Error, Globals, Status, output};
 

@@ -3,8 +3,7 @@
 use std::io::ErrorKind;
 use std::net::{IpAddr, TcpListener};
 
-use kernsmith_engine::app::Tuner;
-use kernsmith_report::server::{Options, SETTINGS_FILE, Server};
+use kernsmith_engine::app::Server;
 use serde_json::json;
 
 use super::{Error, Globals, Status, output, progress};
@@ -25,12 +24,6 @@ pub struct Args {
 }
 
 pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
-    let store = globals.store_path()?;
-    let settings_file = store.with_extension("app.json");
-    SETTINGS_FILE.check(&settings_file).map_err(|error| {
-        let file = settings_file.display();
-        Error::bad_input(format!("cannot keep the settings in {file}: {error}; name another --store"))
-    })?;
     let shutdown = progress::cancel_on_signal();
     let port = args.port.unwrap_or(USUAL_PORT);
     let listener = match TcpListener::bind((args.host, port)) {
@@ -39,8 +32,7 @@ pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
     };
     let listener =
         listener.map_err(|error| Error::failed(format!("cannot listen on {}, port {port}: {error}", args.host)))?;
-    let options = Options { host_names: args.allow_host, settings_file };
-    let server = Server::new(listener, Tuner::new(globals.target(), store)?, options).map_err(Error::failed)?;
+    let server = Server::new(listener, globals.target(), args.allow_host)?;
     server.warnings.iter().for_each(output::warn);
     if !args.host.is_loopback() {
         output::warn("this address is open to the network, without encryption; an SSH tunnel to loopback is safer");

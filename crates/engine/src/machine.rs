@@ -1,7 +1,6 @@
 //! The devices and vendor libraries of this machine. These structs are the JSON of `devices`.
 
 use kernsmith_core::{Device, Vendor};
-use kernsmith_report::server::Absent;
 use serde::Serialize;
 
 use crate::tuning::{DeviceSummary, TuningError, backends, check_vendor_names};
@@ -27,6 +26,15 @@ pub struct Found {
     pub default: bool,
     /// The libraries that it races.
     pub vendors: Vec<Vendor>,
+}
+
+/// A back end without a device.
+#[derive(Serialize)]
+pub struct Absent {
+    /// Its name.
+    pub backend: &'static str,
+    /// Why.
+    pub reason: String,
 }
 
 impl Machine {

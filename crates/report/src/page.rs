@@ -52,7 +52,7 @@ impl Report<'_> {
 }
 
 /// The app's page, which gets its data from the server.
-pub(crate) fn app() -> String {
+pub fn app_page() -> String {
     assemble("app", "'self'", &())
 }
 

@@ -11,12 +11,14 @@ use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Response};
 use http_body_util::BodyExt;
+use kernsmith_report::{Document, Report};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::refusal::Refusal;
 use super::{App, DeviceQuery, UPLOAD_LIMIT_BYTES, lock};
-use crate::{Document, Report};
+use crate::report::{read_file, read_list};
+use crate::tuning::TuningError;
 
 const MAX_KEPT: usize = 12;
 
@@ -82,10 +84,26 @@ pub async fn upload(
     let bindings = dims.split(',').filter(|binding| !binding.trim().is_empty()).map(kernsmith_workload::parse_dim);
     let dims: Result<Vec<_>, _> = bindings.collect();
     let dims = dims.map_err(|error| Refusal::bad_input(format!("The model sizes in Settings: {error}")))?;
-    let document = app.ask(move |engine| Ok(engine.read_file(&name, file.path(), &dims))).await?;
+    let read = tokio::task::spawn_blocking(move || read_file(&name, file.path(), &dims, None)).await;
+    let document = without_jobs(read.map_err(Refusal::failed)?)?;
     let mut shelf = lock(&app.shelf);
-    let id = shelf.add(document.map_err(Refusal::bad_input)?, replaces);
+    let id = shelf.add(document, replaces);
     Ok(Json(entry(id, &*shelf.get(Some(id))?)))
+}
+
+/// Reads the problems that were typed.
+pub fn typed(text: &str) -> Result<Document, Refusal> {
+    let text = kernsmith_workload::read_text(text.as_bytes()).map_err(|error| TuningError::at("The list", error));
+    without_jobs(text.and_then(|text| read_list("The list", &text)))
+}
+
+/// A job runs commands of its author's choosing, which nothing that arrives over HTTP may do.
+fn without_jobs(read: Result<Document, TuningError>) -> Result<Document, Refusal> {
+    let document = read.map_err(Refusal::bad_input)?;
+    if document.problems().any(|demand| demand.problem.is_users_own()) {
+        return Err(Refusal::bad_input("The app does not run jobs. Use `kernsmith tune` in a terminal."));
+    }
+    Ok(document)
 }
 
 pub async fn report(app: State<Arc<App>>, id: Path<u64>, query: Query<DeviceQuery>) -> Result<Response, Refusal> {
@@ -103,8 +121,8 @@ async fn render(
     form: fn(Report<'_>) -> Response,
 ) -> Result<Response, Refusal> {
     let document = lock(&app.shelf).get(Some(id))?;
-    app.ask(move |engine| {
-        let results = engine.results_of(document.listed_problems(), &device)?;
+    app.ask(move |archive| {
+        let results = archive.results_of(document.listed_problems(), device.parse().ok())?;
         Ok(form(Report { documents: slice::from_ref(&document), results: &results }))
     })
     .await

@@ -1,7 +1,6 @@
 //! Who may use the server. Any web page can make the user's browser send requests to loopback, so listening there
 //! is not enough.
 
-use std::io;
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -27,9 +26,9 @@ pub struct Guard {
 }
 
 impl Guard {
-    pub fn new(names: Vec<String>) -> io::Result<Self> {
+    pub fn new(names: Vec<String>) -> Result<Self, getrandom::Error> {
         let mut secret = [0; 16];
-        getrandom::fill(&mut secret).map_err(|error| io::Error::other(error.to_string()))?;
+        getrandom::fill(&mut secret)?;
         Ok(Self { token: format!("{:032x}", u128::from_ne_bytes(secret)), names })
     }
 

@@ -8,13 +8,16 @@ use std::sync::atomic::Ordering;
 use axum::Json;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
+use kernsmith_report::Demand;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::progress::Progress;
 use super::refusal::Refusal;
-use super::settings::Source;
-use super::{App, DeviceQuery, Level, Order, Progress, RunKind, Settings, cores, lock};
-use crate::Demand;
+use super::run::{Order, RunKind};
+use super::settings::{Level, Settings, Source};
+use super::{App, DeviceQuery, cores, files, lock};
+use crate::machine::Found;
 
 /// Each device's latest run of each kind.
 #[derive(Default)]
@@ -42,29 +45,29 @@ pub struct Start {
 
 pub async fn start(State(app): State<Arc<App>>, Json(request): Json<Start>) -> Result<StatusCode, Refusal> {
     let Start { kind, settings, file } = request;
-    let device = app.machine.devices.iter().find(|device| device.id == settings.device);
-    let device = device.ok_or_else(|| Refusal::bad_input("This machine has no such device."))?;
+    let found = app.machine.devices.iter().find(|found| found.device.id.to_string() == settings.device);
+    let Found { device, vendors, .. } = found.ok_or_else(|| Refusal::bad_input("This machine has no such device."))?;
     // The command line also takes a vendor's path, and loads it. A request may only choose among those found.
-    if settings.vendor.as_ref().is_some_and(|vendor| vendor != "none" && !device.vendors.contains(vendor)) {
+    if settings.vendor.as_ref().is_some_and(|name| name != "none" && vendors.iter().all(|it| it.name != *name)) {
         return Err(Refusal::bad_input("This device has no such vendor library."));
     }
     if settings.threads.is_some_and(|threads| threads.get() > cores()) {
         return Err(Refusal::bad_input(format!("Choose at most {} threads, which are this machine's cores.", cores())));
     }
-    let order = Order { kind, problems: problems(&app, &settings, file)?, settings };
+    let order = Order { kind, device: device.id, problems: problems(&app, &settings, file)?, settings };
 
     let mut runs = lock(&app.runs);
-    if runs.on(&device.id).any(|run| run.is_live()) {
+    if runs.on(&order.settings.device).any(|run| run.is_live()) {
         let message = format!("A run is using {}. Stop it, or wait until it has finished.", device.id);
         return Err(Refusal(StatusCode::CONFLICT, message));
     }
     runs.started += 1;
     let progress = Arc::new(Progress::new(runs.started));
-    runs.latest.insert((device.id.clone(), kind), progress.clone());
+    runs.latest.insert((device.id.to_string(), kind), progress.clone());
     let app = app.clone();
     tokio::task::spawn_blocking(move || {
         // A run that never ended would hold its device for ever.
-        let results = catch_unwind(AssertUnwindSafe(|| app.engine.run(&order, &progress)));
+        let results = catch_unwind(AssertUnwindSafe(|| order.run(&app, &progress).map_err(|error| error.to_string())));
         progress.finish(results.unwrap_or_else(|_| Err("The run crashed; the server's terminal says why.".to_owned())));
     });
     Ok(StatusCode::ACCEPTED)
@@ -76,7 +79,7 @@ fn problems(app: &App, settings: &Settings, file: Option<u64>) -> Result<Option<
             return Err(Refusal::bad_input("Choose a level for at least one of BLAS 1, 2 and 3."));
         }
         Source::Levels => return Ok(None),
-        Source::Problems => Arc::new(app.engine.read_text("The list", &settings.problems).map_err(Refusal::bad_input)?),
+        Source::Problems => Arc::new(files::typed(&settings.problems)?),
         Source::File => lock(&app.shelf).get(file)?,
     };
     let problems: Vec<_> = document.problems().cloned().collect();

@@ -6,18 +6,22 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
+use kernsmith_core::plan::DeviceKey;
+use kernsmith_report::{Search, Tuned};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::run::RunKind;
 use super::wording::in_app_words;
-use crate::{Search, Tuned};
+use crate::report::archive::hardware;
+use crate::tuning::{Event, Stage};
+use crate::words::{counted, time};
 
-/// Where an [`Engine`](super::Engine) tells of a run.
 #[derive(Debug)]
 pub struct Progress {
     /// Set when the user stops the run.
     pub cancel: Arc<AtomicBool>,
-    pub(super) id: u64,
+    pub id: u64,
     started: Instant,
     state: Mutex<State>,
 }
@@ -64,6 +68,13 @@ struct End {
 }
 
 impl State {
+    /// Adds the time of one of our candidates, or `None` for a failure, and tells whether it is the best so far.
+    fn record(&mut self, problem: String, time_us: Option<f64>) -> bool {
+        self.measurements += 1;
+        self.current = Some(problem.clone());
+        self.watched(&problem).search.record(time_us)
+    }
+
     fn watched(&mut self, problem: &str) -> &mut Watched {
         self.searches
             .entry(problem.to_owned())
@@ -72,7 +83,7 @@ impl State {
 }
 
 impl Progress {
-    pub(super) fn new(id: u64) -> Self {
+    pub fn new(id: u64) -> Self {
         Self { cancel: Arc::default(), id, started: Instant::now(), state: Mutex::default() }
     }
 
@@ -93,30 +104,52 @@ impl Progress {
         self.state().unfinished = (done < total).then_some(Unfinished { done, total });
     }
 
-    /// Says how long the whole run should take. Without this, the time left follows from [`Self::reach`].
+    /// Says how long the whole run should take. Without this, the time left follows from the problems reached.
     pub fn expect(&self, budget: Duration) {
         self.state().budget = Some(budget);
     }
 
-    /// Says how many of the problems are behind.
-    pub fn reach(&self, done: usize, total: usize) {
-        self.state().reached = done as f64 / total.max(1) as f64;
+    pub fn hear(&self, event: Event<'_>, kind: RunKind) {
+        match event {
+            Event::Started { device, vendors, problems, budget } => {
+                budget.into_iter().for_each(|budget| self.expect(budget));
+                let names: Vec<_> = vendors.iter().map(|vendor| vendor.name.as_str()).collect();
+                let rivals = if names.is_empty() { "our untuned default".to_owned() } else { names.join(", ") };
+                let (model, problems) = (hardware(&DeviceKey::of(device)), counted(problems, "problem"));
+                self.log(format!("{} ({model}): {problems}, against {rivals}", device.id));
+            }
+            Event::Working { problem, stage: Stage::Survey { done, total } } => {
+                self.state().reached = done as f64 / total.max(1) as f64;
+                self.log(format!("{} of {total}: {problem}", done + 1));
+            }
+            Event::Working {
+                stage: Stage::Search | Stage::CrossValidation { .. } | Stage::EdgeChecks { .. }, ..
+            } => {}
+            Event::Measured { .. } if kind == RunKind::Bench => {}
+            Event::Measured { measurement, .. } if measurement.vendor.is_some() || measurement.raced => {}
+            Event::Measured { problem, measurement } => {
+                let time_us = measurement.outcome.as_ref().ok().map(|timing| timing.time_us);
+                let is_best = self.state().record(problem.to_string(), time_us);
+                match (is_best, &measurement.outcome) {
+                    (true, Ok(timing)) => self.log(format!("{problem}: best so far {}", time(timing.time_us))),
+                    (_, Err(failure)) => self.log(format!("{problem}: a candidate failed ({})", failure.kind.name())),
+                    (false, Ok(_)) => {}
+                }
+            }
+            Event::Raced { problem, winner } => {
+                let mut line = format!("{problem}: verified, ours {}", time(winner.timing.time_us));
+                if let Some((vendor, times)) = winner.best_vendor() {
+                    self.state().watched(&problem.to_string()).vendor_us = Some(times.timing.time_us);
+                    line += &format!(", {} {}", vendor.name, time(times.timing.time_us));
+                }
+                self.log(line);
+            }
+            Event::Note(text) => self.log(text.to_owned()),
+            Event::Warning(text) => self.log(format!("warning: {text}")),
+        }
     }
 
-    /// Adds the time of one of our candidates, or `None` for a failure, and tells whether it is the best so far.
-    pub fn candidate(&self, problem: &str, time_us: Option<f64>) -> bool {
-        let mut state = self.state();
-        state.measurements += 1;
-        state.current = Some(problem.to_owned());
-        state.watched(problem).search.record(time_us)
-    }
-
-    /// Sets the vendor's time for a problem.
-    pub fn vendor(&self, problem: &str, time_us: f64) {
-        self.state().watched(problem).vendor_us = Some(time_us);
-    }
-
-    pub(super) fn finish(&self, results: Result<Vec<Tuned>, String>) {
+    pub fn finish(&self, results: Result<Vec<Tuned>, String>) {
         let mut results = results.map_err(|error| in_app_words(&error));
         for tuned in results.iter_mut().flatten() {
             tuned.result["detail"] = json!(tuned.result["detail"].as_str().map(in_app_words));
@@ -125,12 +158,12 @@ impl Progress {
         self.state().end = Some(End { elapsed: self.started.elapsed(), was_stopped, results });
     }
 
-    pub(super) fn is_live(&self) -> bool {
+    pub fn is_live(&self) -> bool {
         self.state().end.is_none()
     }
 
     /// The contract's `Run`, for a page that has some lines of the log and watches a problem.
-    pub(super) fn snapshot(&self, lines: usize, problem: &str) -> Value {
+    pub fn snapshot(&self, lines: usize, problem: &str) -> Value {
         let state = self.state();
         let elapsed_s = state.end.as_ref().map_or(self.started.elapsed(), |end| end.elapsed).as_secs_f64();
         let extrapolated_s = (state.reached > 0.0).then(|| elapsed_s / state.reached);

@@ -34,9 +34,9 @@ pub struct Settings {
     pub vendor: Option<String>,
     /// Whether to search afresh.
     pub retune: bool,
-    pub(super) source: Source,
+    pub source: Source,
     /// The typed problems.
-    pub(super) problems: String,
+    pub problems: String,
     /// Values for models' symbolic sizes.
     dims: String,
     theme: Theme,
@@ -69,7 +69,6 @@ mod seconds {
 /// How thoroughly a class of operations is tuned.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-#[expect(missing_docs, reason = "the variants are the levels' names")]
 pub enum Level {
     Off,
     /// It already has more shapes than ISAAC's default, Intermediate, and a first run ends within a minute.
@@ -82,7 +81,7 @@ pub enum Level {
 /// Where a run's problems come from.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Source {
+pub enum Source {
     #[default]
     Levels,
     Problems,
@@ -100,7 +99,7 @@ enum Theme {
 
 impl Settings {
     /// The saved settings, or `None` if there are none yet.
-    pub(super) fn load(path: &Path) -> io::Result<Option<Self>> {
+    pub fn load(path: &Path) -> io::Result<Option<Self>> {
         match fs::File::open(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             file => Ok(serde_json::from_reader(text::decode(file?))?),
@@ -108,7 +107,7 @@ impl Settings {
     }
 
     /// Replaces the file in one step.
-    pub(super) fn save(&self, path: &Path) -> io::Result<()> {
+    pub fn save(&self, path: &Path) -> io::Result<()> {
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         Destination::claim(path, SETTINGS_FILE)?.replace(&serde_json::to_vec_pretty(self)?)
     }
