@@ -77,7 +77,7 @@ struct Filters {
     #[arg(long, value_parser = ["kernel", "memcpy", "memset", "op", "node"])]
     kind: Vec<String>,
     /// A family of ops
-    #[arg(long, value_parser = kernsmith_workload::Family::ALL.map(kernsmith_workload::Family::name))]
+    #[arg(long, value_parser = kernsmith_workload::Family::NAMES.to_vec())]
     family: Vec<String>,
     /// A rank of a distributed job
     #[arg(long, value_name = "N")]

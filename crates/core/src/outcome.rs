@@ -1,8 +1,7 @@
 //! What came of trying a candidate.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
+use strum::{Display, IntoStaticStr};
 
 /// A candidate's time, or why it has none.
 pub type Outcome = Result<Timing, Failure>;
@@ -44,8 +43,9 @@ impl Timing {
 }
 
 /// Why a candidate has no time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum FailureKind {
     /// The device or library cannot do this problem or configuration.
     Unsupported,
@@ -71,30 +71,13 @@ pub enum FailureKind {
 
 impl FailureKind {
     /// The name in the store and in JSON.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Unsupported => "unsupported",
-            Self::Build => "build",
-            Self::Wrong => "wrong",
-            Self::Overrun => "overrun",
-            Self::Unrepeatable => "unrepeatable",
-            Self::TooFast => "too_fast",
-            Self::Crash => "crash",
-            Self::Hang => "hang",
-            Self::TooBig => "too_big",
-            Self::Surroundings => "surroundings",
-        }
+    pub fn name(self) -> &'static str {
+        self.into()
     }
 
     /// A failure of this kind.
     pub fn because(self, detail: impl ToString) -> Failure {
         Failure { kind: self, detail: detail.to_string() }
-    }
-}
-
-impl fmt::Display for FailureKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
     }
 }
 

@@ -5,12 +5,14 @@ use std::path::PathBuf;
 
 use kernsmith_dispatch::{Host, Plans, Reason, TALLY_VARIABLE, warn_once};
 use once_cell::race::OnceBox;
+use strum::{EnumString, IntoStaticStr};
 
 /// Names a [`Mode`].
 pub const MODE_VARIABLE: &str = "KERNSMITH_MODE";
 
 /// What to do with calls that a host library could compute.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Mode {
     /// Serve those that our kernels win.
     Serve,
@@ -24,13 +26,8 @@ pub enum Mode {
 
 impl Mode {
     /// Its value in the environment.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Serve => "serve",
-            Self::Explain => "explain",
-            Self::Always => "always",
-            Self::Record => "record",
-        }
+    pub fn name(self) -> &'static str {
+        self.into()
     }
 
     /// This process's mode.
@@ -50,8 +47,7 @@ impl Settings {
         SETTINGS.get_or_init(|| {
             let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
             let mode = variable(MODE_VARIABLE).map_or(Mode::Serve, |name| {
-                let modes = [Mode::Serve, Mode::Explain, Mode::Always, Mode::Record];
-                modes.into_iter().find(|mode| name.eq_ignore_ascii_case(mode.name())).unwrap_or_else(|| {
+                name.to_string_lossy().parse().unwrap_or_else(|_| {
                     warn_once(format_args!("{MODE_VARIABLE} is {name:?}; expected serve or always"));
                     Mode::Serve
                 })

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 
 use indexmap::IndexSet;
-use kernsmith_workload::{Bound, Direction, Group, Peaks, Profile, Row, RowKind, TensorCores, Text};
+use kernsmith_workload::{Direction, Group, Peaks, Profile, Row, TensorCores, Text};
 use serde::Serialize;
 
 const MAX_ROWS: usize = 20_000;
@@ -88,7 +88,7 @@ const SPECS: &[Spec] = &[
     ("launches", "Launches",     "count",            Grain::Family, |it| whole(Some(it.rows))),
     ("floor",    "Floor",        "ns",               Grain::Family, |it| rounded(it.floor_ns)),
     ("above",    "Above floor",  "ns",               Grain::Family, |it| rounded(it.above_ns)),
-    ("bound",    "Bound",        "text",             Grain::Family, |it| text(bound(it.bound()))),
+    ("bound",    "Bound",        "text",             Grain::Family, |it| text(it.bound().map_or("", Into::into))),
     ("op",       "Op",           "text",             Grain::Kernel, |it| text(&*it.first.op)),
     ("params",   "Params",       "text",             Grain::Site,   |it| text(it.first.params().unwrap_or_default())),
     ("flops",    "FLOPs",        "flops",            Grain::Family, |it| whole(it.cost.flops)),
@@ -103,7 +103,7 @@ const SPECS: &[Spec] = &[
     ("layer",    "Layer",        "text",             Grain::Module, |it| list(&it.first.layer, " › ")),
     ("trace",    "Source lines", "text",             Grain::Site,   |it| list(&it.first.stack, ", ")),
     ("mod",      "Namespace",    "text",             Grain::Kernel, |it| text(&*it.first.module)),
-    ("kind",     "Kind",         "text",             Grain::Kernel, |it| text(kind(it.first.kind))),
+    ("kind",     "Kind",         "text",             Grain::Kernel, |it| text(<&str>::from(it.first.kind))),
     ("grid",     "Grid",         "text",             Grain::Site,   |it| extent(it.first.grid)),
     ("block",    "Block",        "text",             Grain::Site,   |it| extent(it.first.block)),
     ("idx",      "Idx",          "id",               Grain::Launch, |it| whole(Some(it.index + 1))),
@@ -121,14 +121,6 @@ const SPECS: &[Spec] = &[
 
 fn extent<'a>(sizes: Option<[u32; 3]>) -> Cell<'a> {
     list(sizes.as_slice().as_flattened(), "×")
-}
-
-fn kind(kind: RowKind) -> String {
-    format!("{kind:?}").to_lowercase()
-}
-
-fn bound(bound: Option<Bound>) -> &'static str {
-    bound.map_or("", |bound| if bound == Bound::Compute { "compute" } else { "memory" })
 }
 
 fn direction(direction: Direction) -> &'static str {

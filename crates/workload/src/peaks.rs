@@ -8,6 +8,7 @@
 use std::str::FromStr;
 
 use serde::Serialize;
+use strum::IntoStaticStr;
 
 use crate::{Element, Family, Row, TensorCores};
 
@@ -39,8 +40,9 @@ pub struct Peaks {
 }
 
 /// The resource that sets a floor.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Bound {
     /// Arithmetic.
     Compute,

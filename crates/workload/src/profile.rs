@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use kernsmith_core::Problem;
 use serde::Serialize;
+use strum::IntoStaticStr;
 
 use crate::{Element, Family, Graph, Peaks};
 
@@ -91,8 +92,9 @@ impl Profile {
 }
 
 /// What a row stands for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum RowKind {
     /// A GPU kernel.
     #[default]

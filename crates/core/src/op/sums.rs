@@ -6,7 +6,8 @@ use crate::trial::{Data, Tolerance};
 use crate::{DType, Trial};
 
 /// What follows a sum of products, as cuBLASLt defines it. The bias has the result's type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Epilogue {
     /// Nothing.
     None,
@@ -23,13 +24,8 @@ impl Epilogue {
     pub const ALL: [Self; 4] = [Self::None, Self::Bias, Self::BiasRelu, Self::BiasGelu];
 
     /// The name in problem strings.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::None => "none",
-            Self::Bias => "bias",
-            Self::BiasRelu => "bias_relu",
-            Self::BiasGelu => "bias_gelu",
-        }
+    pub fn name(self) -> &'static str {
+        self.into()
     }
 
     /// Whether a bias vector is an operand.

@@ -48,8 +48,9 @@ pub fn to_json(functions: &[Function]) -> Result<String, Error> {
 pub(crate) fn from_json(path: &Path, text: &str) -> Result<Vec<Function>, Error> {
     let entry: Entry<BTreeMap<String, Value>> =
         serde_json::from_str(text).map_err(|error| Error::in_file(path, format!("expected a CK entry: {error}")))?;
-    let extractor = entry.kernsmith_extractor.map_or(Ok(Extractor::MilepostGcc), |name| name.parse());
-    let extractor = extractor.map_err(|message| Error::in_file(path, message))?;
+    let name = entry.kernsmith_extractor.unwrap_or_else(|| Extractor::MilepostGcc.to_string());
+    let unknown = |_| Error::in_file(path, format!("the extractor {name:?} is unknown to this version"));
+    let extractor = name.parse().map_err(unknown)?;
     let function = |(name, vector): (String, BTreeMap<String, Value>)| {
         let mut features = Features::default();
         for (number, value) in vector {

@@ -7,10 +7,9 @@ mod meanings;
 mod names;
 
 use std::collections::{BTreeMap, HashMap};
-use std::fmt;
-use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr};
 
 pub use meanings::{Meaning, meanings, meanings_html};
 
@@ -49,36 +48,20 @@ impl Features {
 }
 
 /// What counted the features. Two extractors see different instructions in one program, so their counts differ.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, IntoStaticStr)]
 pub enum Extractor {
     /// Ours, from LLVM IR.
+    #[strum(serialize = "llvm-1")]
     Llvm,
     /// The original, from GCC's GIMPLE.
+    #[strum(serialize = "milepost-gcc")]
     MilepostGcc,
 }
 
 impl Extractor {
     /// The name in the store and in JSON. Ours is numbered, so that a change to the counting can retire old vectors.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Llvm => "llvm-1",
-            Self::MilepostGcc => "milepost-gcc",
-        }
-    }
-}
-
-impl fmt::Display for Extractor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
-
-impl FromStr for Extractor {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let known = [Self::Llvm, Self::MilepostGcc].into_iter().find(|extractor| extractor.name() == text);
-        known.ok_or_else(|| format!("the extractor {text:?} is unknown to this version"))
+    pub fn name(self) -> &'static str {
+        self.into()
     }
 }
 

@@ -20,8 +20,8 @@ mod winners;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use kernsmith_core::Problem;
 use kernsmith_core::plan::DeviceKey;
-use kernsmith_core::{DeviceKind, Problem};
 use rusqlite::{Connection, OptionalExtension, Params, Row, Transaction, TransactionBehavior};
 
 pub use changes::StoredChange;
@@ -118,20 +118,15 @@ fn query_all<T>(
     db.prepare_cached(sql(name))?.query_map(params, read)?.collect()
 }
 
-const KINDS: [(DeviceKind, &str); 3] =
-    [(DeviceKind::Cpu, "cpu"), (DeviceKind::Cuda, "cuda"), (DeviceKind::OpenCl, "opencl")];
-
 /// The columns that name a device.
 fn key_of(device: &DeviceKey) -> (&'static str, &str, i64) {
-    let (_, kind) = KINDS.iter().find(|(kind, _)| *kind == device.kind).expect("every kind has a name");
-    (kind, &device.model, device.threads as i64)
+    (device.kind.into(), &device.model, device.threads as i64)
 }
 
 /// The device that a row's first three columns name, if this build knows its kind.
 fn key_in(row: &Row<'_>) -> rusqlite::Result<Option<DeviceKey>> {
     let (name, model, threads): (String, String, u32) = (row.get(0)?, row.get(1)?, row.get(2)?);
-    let kind = KINDS.iter().find(|(_, known)| *known == name);
-    Ok(kind.map(|&(kind, _)| DeviceKey { kind, model, threads: threads as usize }))
+    Ok(name.parse().ok().map(|kind| DeviceKey { kind, model, threads: threads as usize }))
 }
 
 fn ensure_device(db: &Connection, device: &DeviceKey) -> rusqlite::Result<i64> {

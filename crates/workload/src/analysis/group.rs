@@ -2,16 +2,17 @@
 
 use std::cmp::Reverse;
 use std::hash::Hash;
-use std::str::FromStr;
 
 use foldhash::{HashMap, HashSet};
+use strum::EnumString;
 
 use super::totals::share;
 use crate::profile::add_known;
 use crate::{Bound, Cost, Peaks, Profile, Row};
 
 /// What the rows of a group have in common.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive, parse_err_ty = String, parse_err_fn = unknown_key)]
 pub enum By {
     /// The op; for rows that no op launched, the kernel's name.
     Op,
@@ -27,20 +28,8 @@ pub enum By {
     Rank,
 }
 
-impl FromStr for By {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.to_ascii_lowercase().as_str() {
-            "op" => Ok(Self::Op),
-            "kernel" => Ok(Self::Kernel),
-            "layer" => Ok(Self::Layer),
-            "shape" => Ok(Self::Shape),
-            "family" => Ok(Self::Family),
-            "rank" => Ok(Self::Rank),
-            _ => Err("expected op, kernel, layer, shape, family or rank"),
-        }
-    }
+fn unknown_key(_: &str) -> String {
+    "expected op, kernel, layer, shape, family or rank".to_owned()
 }
 
 /// The sums over some rows.

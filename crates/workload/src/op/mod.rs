@@ -11,6 +11,7 @@ mod streaming;
 use std::fmt::{Display, Write};
 
 use serde::Serialize;
+use strum::{IntoStaticStr, VariantNames};
 
 pub(crate) use attention::Attention;
 pub(crate) use conv::{Conv, Window};
@@ -20,8 +21,9 @@ pub(crate) use streaming::{Arithmetic, Loss, Norm, Optimizer, Reduction, Streami
 use crate::{Cost, Element, Work};
 
 /// A kind of op, whatever framework it came from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, IntoStaticStr, VariantNames)]
 #[serde(into = "&'static str")]
+#[strum(serialize_all = "lowercase")]
 pub enum Family {
     /// Matrix and vector products, and the recurrent layers made of them.
     MatMul,
@@ -59,57 +61,17 @@ pub enum Family {
 }
 
 impl Family {
-    /// Every family.
-    pub const ALL: [Self; 16] = [
-        Self::MatMul,
-        Self::Conv,
-        Self::Attention,
-        Self::Pointwise,
-        Self::Reduction,
-        Self::Softmax,
-        Self::Norm,
-        Self::Pool,
-        Self::Index,
-        Self::Loss,
-        Self::Optimizer,
-        Self::Copy,
-        Self::Transfer,
-        Self::Collective,
-        Self::View,
-        Self::Unknown,
-    ];
+    /// The name of every family.
+    pub const NAMES: &[&str] = Self::VARIANTS;
 
     /// Its name in tables and JSON.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::MatMul => "matmul",
-            Self::Conv => "conv",
-            Self::Attention => "attention",
-            Self::Pointwise => "pointwise",
-            Self::Reduction => "reduction",
-            Self::Softmax => "softmax",
-            Self::Norm => "norm",
-            Self::Pool => "pool",
-            Self::Index => "index",
-            Self::Loss => "loss",
-            Self::Optimizer => "optimizer",
-            Self::Copy => "copy",
-            Self::Transfer => "transfer",
-            Self::Collective => "collective",
-            Self::View => "view",
-            Self::Unknown => "unknown",
-        }
+    pub fn name(self) -> &'static str {
+        self.into()
     }
 
     /// Whether its arithmetic is matrix products, which tensor cores can do.
     pub const fn multiplies_matrices(self) -> bool {
         matches!(self, Self::MatMul | Self::Conv | Self::Attention)
-    }
-}
-
-impl From<Family> for &'static str {
-    fn from(family: Family) -> Self {
-        family.name()
     }
 }
 

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use super::layout::{Cell, Heading, Unit};
 use crate::tensor::joined;
-use crate::{Bound, By, Direction, Group, RowKind, TensorCores};
+use crate::{By, Direction, Group, TensorCores};
 
 /// A column of the profile's table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -190,13 +190,13 @@ impl Column {
             Self::Bytes => cost(group.cost.bytes),
             Self::FlopsRate => rounded(group.flops_per_second()),
             Self::BytesRate => rounded(group.bytes_per_second()),
-            Self::Bound => text(group.bound().map(|bound| if bound == Bound::Compute { "compute" } else { "memory" })),
+            Self::Bound => text(group.bound().map(Into::into)),
             Self::Floor => rounded(group.floor_ns),
             Self::Above => rounded(group.above_ns),
             Self::Share => Cell::Real(group.share_of(whole)),
             Self::Calls => Cell::Number(group.calls.into()),
             Self::Rows => Cell::Number(group.rows.into()),
-            Self::Kind => text(Some(kind_name(row.kind))),
+            Self::Kind => text(Some(row.kind.into())),
             Self::Family => text(Some(row.family.name())),
             Self::Forward => text(row.forward_op.as_deref()),
             Self::Problem if row.problems().is_empty() => Cell::Missing("-"),
@@ -205,16 +205,6 @@ impl Column {
             Self::Start => number(row.start_ns.map(Into::into)),
             Self::LongName => text(Some(&row.long_name)),
         }
-    }
-}
-
-fn kind_name(kind: RowKind) -> &'static str {
-    match kind {
-        RowKind::Kernel => "kernel",
-        RowKind::Memcpy => "memcpy",
-        RowKind::Memset => "memset",
-        RowKind::Op => "op",
-        RowKind::Node => "node",
     }
 }
 
