@@ -1,14 +1,14 @@
 //! The worker's view of a device.
 
-use std::fmt;
 use std::path::PathBuf;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use crate::{Binary, Config, Device, Failure, Limits, Problem, Trial};
 
 /// Something that can compute a problem.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display)]
 pub enum Candidate {
     /// One of our kernels.
     Generated(Config),
@@ -22,12 +22,6 @@ impl Candidate {
         match self {
             Self::Generated(config) | Self::Vendor(config) => config,
         }
-    }
-}
-
-impl fmt::Display for Candidate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.config().fmt(f)
     }
 }
 

@@ -4,19 +4,16 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use derive_more::{Display, From};
+
 /// A parameter's value.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display, From)]
 pub enum Value {
     /// A size, count or switch.
+    #[from]
     Int(i64),
     /// One of several named choices.
     Text(Arc<str>),
-}
-
-impl From<i64> for Value {
-    fn from(value: i64) -> Self {
-        Self::Int(value)
-    }
 }
 
 impl From<&str> for Value {
@@ -25,15 +22,6 @@ impl From<&str> for Value {
         match text.parse::<i64>() {
             Ok(value) if value.to_string() == text => Self::Int(value),
             _ => Self::Text(text.into()),
-        }
-    }
-}
-
-impl fmt::Display for Value {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Int(value) => value.fmt(f),
-            Self::Text(text) => f.write_str(text),
         }
     }
 }

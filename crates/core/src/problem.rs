@@ -3,7 +3,6 @@
 //! This is the registry of operations. One that is listed here is parsed, stored, verified, reported and put through the
 //! conformance suite with no further word.
 
-use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
 
@@ -22,13 +21,16 @@ pub use crate::op::level3::{self, Level3};
 pub use crate::op::operand::{Fill, Operand};
 pub use crate::op::quantized::{self, Quantized};
 pub use crate::op::sums::Epilogue;
+use derive_more::{Display, From};
+
 use crate::op::{Declaration, blas, expr, fields, gemm, job};
 pub use crate::op::{FULL_ALIGN, Math, Operation, Scalars, formula as fused};
 
 /// One operation at one shape. What it prints parses back to an equal problem, and that text is its stored form.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display, From)]
 pub enum Problem {
     /// A matrix product, or a strided batch of them.
+    #[from]
     Gemm(Gemm),
     /// A routine of BLAS level 1 or 2.
     Blas(Blas),
@@ -128,12 +130,6 @@ fn unknown(op: &str) -> ProblemError {
         OPERATIONS.iter().filter(|it| it.from_fields.is_some()).flat_map(|it| it.names).copied().collect();
     let last = names.pop().unwrap_or_default();
     ProblemError::new("op", op, format!("{} or {last}", names.join(", ")))
-}
-
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (**self).fmt(f)
-    }
 }
 
 impl FromStr for Problem {

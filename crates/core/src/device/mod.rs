@@ -5,9 +5,9 @@ mod cuda;
 mod limits;
 mod opencl;
 
-use std::fmt;
 use std::str::FromStr;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 use strum::{EnumString, IntoStaticStr};
 
@@ -32,13 +32,16 @@ pub enum DeviceKind {
 }
 
 /// A device of this machine: `cpu`, `cuda:N` or `opencl:N`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Display)]
 pub enum DeviceId {
     /// The host's processor.
+    #[display("cpu")]
     Cpu,
     /// A CUDA device, by the driver's number.
+    #[display("cuda:{_0}")]
     Cuda(usize),
     /// An OpenCL device, counted through all platforms.
+    #[display("opencl:{_0}")]
     OpenCl(usize),
 }
 
@@ -49,16 +52,6 @@ impl DeviceId {
             Self::Cpu => DeviceKind::Cpu,
             Self::Cuda(_) => DeviceKind::Cuda,
             Self::OpenCl(_) => DeviceKind::OpenCl,
-        }
-    }
-}
-
-impl fmt::Display for DeviceId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Cpu => f.write_str("cpu"),
-            Self::Cuda(index) => write!(f, "cuda:{index}"),
-            Self::OpenCl(index) => write!(f, "opencl:{index}"),
         }
     }
 }

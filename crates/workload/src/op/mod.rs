@@ -76,7 +76,7 @@ impl Family {
 }
 
 /// One computation with known sizes. A framework's op may be several, as a convolution's backward pass is.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::From)]
 pub(crate) enum Op {
     MatMul(MatMul),
     Conv(Conv),
@@ -119,30 +119,6 @@ impl Op {
         let (lacks_window, slices) =
             if let Self::Conv(op) = self { (op.window.is_none(), op.slices) } else { (false, 1) };
         Work { params, element, problems: problem.into_iter().collect(), slices, layout_assumed, lacks_window }
-    }
-}
-
-impl From<MatMul> for Op {
-    fn from(op: MatMul) -> Self {
-        Self::MatMul(op)
-    }
-}
-
-impl From<Conv> for Op {
-    fn from(op: Conv) -> Self {
-        Self::Conv(op)
-    }
-}
-
-impl From<Attention> for Op {
-    fn from(op: Attention) -> Self {
-        Self::Attention(op)
-    }
-}
-
-impl From<Streaming> for Op {
-    fn from(op: Streaming) -> Self {
-        Self::Streaming(op)
     }
 }
 

@@ -301,12 +301,6 @@ impl Operation for Gemm {
     }
 }
 
-impl From<Gemm> for Problem {
-    fn from(gemm: Gemm) -> Self {
-        Self::Gemm(gemm)
-    }
-}
-
 impl Problem {
     /// The product, if this is one.
     pub fn as_gemm(&self) -> Option<&Gemm> {

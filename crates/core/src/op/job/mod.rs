@@ -1,7 +1,5 @@
 //! A user's own tuning job, as the store knows it.
 
-use std::fmt;
-
 use super::{Declaration, FULL_ALIGN, Operand, Operation, ProblemError, Scalars};
 use crate::trial::Bounds;
 use crate::{DType, DeviceKind, Problem, Trial};
@@ -16,7 +14,8 @@ pub(crate) const DECLARATION: Declaration = Declaration {
 };
 
 /// A job file, printed as `job:NAME,hash=HEX`. It is built from the file, and only parsed back from the store.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, derive_more::Display)]
+#[display("job:{name},hash={hash:016x}{}", if *is_of_size { OF_SIZE } else { "" })]
 pub struct Job {
     /// Letters, digits and `_.+-`.
     pub name: String,
@@ -91,11 +90,5 @@ impl Operation for Job {
 
     fn edge_trials(&self, _: Trial) -> Vec<Trial> {
         Vec::new()
-    }
-}
-
-impl fmt::Display for Job {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "job:{},hash={:016x}{}", self.name, self.hash, if self.is_of_size { OF_SIZE } else { "" })
     }
 }

@@ -106,9 +106,10 @@ impl ArgumentType {
 }
 
 /// The value of any element, exactly.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, derive_more::Display)]
 pub(super) enum Number {
     Integer(i128),
+    #[display("{_0:?}")]
     Float(f64),
 }
 
@@ -117,15 +118,6 @@ impl Number {
         match self {
             Self::Integer(integer) => integer as f64,
             Self::Float(float) => float,
-        }
-    }
-}
-
-impl fmt::Display for Number {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Integer(integer) => integer.fmt(f),
-            Self::Float(float) => write!(f, "{float:?}"),
         }
     }
 }
