@@ -7,48 +7,6 @@ use super::layout::{Cell, Heading, Unit};
 use crate::tensor::joined;
 use crate::{By, Direction, Group, TensorCores};
 
-/// A column of the profile's table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "the manual's table of columns describes them")]
-pub enum Column {
-    Idx,
-    Seq,
-    AltSeq,
-    Tid,
-    Layer,
-    Trace,
-    Dir,
-    Sub,
-    Mod,
-    Op,
-    Kernel,
-    Params,
-    Sil,
-    Tc,
-    Device,
-    Stream,
-    Grid,
-    Block,
-    Flops,
-    Bytes,
-    FlopsRate,
-    BytesRate,
-    Bound,
-    Floor,
-    Above,
-    Share,
-    Calls,
-    Rows,
-    Kind,
-    Family,
-    Forward,
-    Problem,
-    Rank,
-    Start,
-    Node,
-    LongName,
-}
-
 struct Spec {
     column: Column,
     /// As `-c` takes it.
@@ -57,57 +15,62 @@ struct Spec {
     heading: Heading,
 }
 
-const fn spec(
-    column: Column,
-    name: &'static str,
-    json_key: &'static str,
-    text: &'static str,
-    width: usize,
-    unit: Unit,
-) -> Spec {
-    Spec { column, name, json_key, heading: Heading { text, width, unit } }
+/// Makes the enum and its specs from one list, so that they are in one order.
+macro_rules! columns {
+    ($($column:ident, $name:literal, $key:literal, $text:literal, $width:literal, $unit:expr;)+) => {
+        /// A column of the profile's table.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[expect(missing_docs, reason = "the manual's table of columns describes them")]
+        pub enum Column { $($column),+ }
+
+        static SPECS: &[Spec] = &[$(Spec {
+            column: Column::$column,
+            name: $name,
+            json_key: $key,
+            heading: Heading { text: $text, width: $width, unit: $unit },
+        }),+];
+    };
 }
 
-/// In the order of the variants. A width is for `-w`, where 0 takes a share of what is left.
-#[rustfmt::skip]
-static SPECS: [Spec; 36] = [
-    spec(Column::Idx,       "idx",      "idx",         "Idx",       7,  Unit::Number),
-    spec(Column::Seq,       "seq",      "seq",         "SeqId",     7,  Unit::Text),
-    spec(Column::AltSeq,    "altseq",   "alt_seq",     "AltSeqId",  7,  Unit::Text),
-    spec(Column::Tid,       "tid",      "tid",         "TId",       12, Unit::Number),
-    spec(Column::Layer,     "layer",    "layer",       "Layer",     10, Unit::Path),
-    spec(Column::Trace,     "trace",    "trace",       "Trace",     25, Unit::Frames),
-    spec(Column::Dir,       "dir",      "direction",   "Direction", 5,  Unit::Text),
-    spec(Column::Sub,       "sub",      "sub",         "Sub",       3,  Unit::Number),
-    spec(Column::Mod,       "mod",      "module",      "Module",    15, Unit::Text),
-    spec(Column::Op,        "op",       "op",          "Op",        15, Unit::Text),
-    spec(Column::Kernel,    "kernel",   "kernel",      "Kernel",    0,  Unit::Text),
-    spec(Column::Params,    "params",   "params",      "Params",    0,  Unit::Text),
-    spec(Column::Sil,       "sil",      "time_ns",     "Sil(ns)",   10, Unit::Nanoseconds),
-    spec(Column::Tc,        "tc",       "tc",          "TC",        2,  Unit::Text),
-    spec(Column::Device,    "device",   "device",      "Device",    3,  Unit::Number),
-    spec(Column::Stream,    "stream",   "stream",      "Stream",    3,  Unit::Number),
-    spec(Column::Grid,      "grid",     "grid",        "Grid",      12, Unit::Text),
-    spec(Column::Block,     "block",    "block",       "Block",     12, Unit::Text),
-    spec(Column::Flops,     "flops",    "flops",       "FLOPs",     12, Unit::Amount("")),
-    spec(Column::Bytes,     "bytes",    "bytes",       "Bytes",     12, Unit::Amount("B")),
-    spec(Column::FlopsRate, "flops_s",  "flops_per_s", "FLOP/s",    16, Unit::Amount("")),
-    spec(Column::BytesRate, "bytes_s",  "bytes_per_s", "Bytes/s",   14, Unit::Amount("B")),
-    spec(Column::Bound,     "bound",    "bound",       "Bound",     7,  Unit::Text),
-    spec(Column::Floor,     "floor",    "floor_ns",    "Floor(ns)", 10, Unit::Nanoseconds),
-    spec(Column::Above,     "above",    "above_ns",    "Above(ns)", 10, Unit::Nanoseconds),
-    spec(Column::Share,     "share",    "share",       "Share",     6,  Unit::Share),
-    spec(Column::Calls,     "calls",    "calls",       "Calls",     7,  Unit::Number),
-    spec(Column::Rows,      "rows",     "rows",        "Rows",      7,  Unit::Number),
-    spec(Column::Kind,      "kind",     "kind",        "Kind",      6,  Unit::Text),
-    spec(Column::Family,    "family",   "family",      "Family",    10, Unit::Text),
-    spec(Column::Forward,   "forward",  "forward_op",  "Forward",   15, Unit::Text),
-    spec(Column::Problem,   "problem",  "problem",     "Problem",   0,  Unit::Text),
-    spec(Column::Rank,      "rank",     "rank",        "Rank",      4,  Unit::Number),
-    spec(Column::Start,     "start",    "start_ns",    "Start(ns)", 19, Unit::Number),
-    spec(Column::Node,      "node",     "node",        "Node",      0,  Unit::Text),
-    spec(Column::LongName,  "longname", "long_name",   "LongName",  0,  Unit::Text),
-];
+// The variant, the name, the key in JSON, the heading, the width for `-w` (0 takes a share of what is left), the unit.
+columns! {
+    Idx,       "idx",      "idx",         "Idx",       7,  Unit::Number;
+    Seq,       "seq",      "seq",         "SeqId",     7,  Unit::Text;
+    AltSeq,    "altseq",   "alt_seq",     "AltSeqId",  7,  Unit::Text;
+    Tid,       "tid",      "tid",         "TId",       12, Unit::Number;
+    Layer,     "layer",    "layer",       "Layer",     10, Unit::Path;
+    Trace,     "trace",    "trace",       "Trace",     25, Unit::Frames;
+    Dir,       "dir",      "direction",   "Direction", 5,  Unit::Text;
+    Sub,       "sub",      "sub",         "Sub",       3,  Unit::Number;
+    Mod,       "mod",      "module",      "Module",    15, Unit::Text;
+    Op,        "op",       "op",          "Op",        15, Unit::Text;
+    Kernel,    "kernel",   "kernel",      "Kernel",    0,  Unit::Text;
+    Params,    "params",   "params",      "Params",    0,  Unit::Text;
+    Sil,       "sil",      "time_ns",     "Sil(ns)",   10, Unit::Nanoseconds;
+    Tc,        "tc",       "tc",          "TC",        2,  Unit::Text;
+    Device,    "device",   "device",      "Device",    3,  Unit::Number;
+    Stream,    "stream",   "stream",      "Stream",    3,  Unit::Number;
+    Grid,      "grid",     "grid",        "Grid",      12, Unit::Text;
+    Block,     "block",    "block",       "Block",     12, Unit::Text;
+    Flops,     "flops",    "flops",       "FLOPs",     12, Unit::Amount("");
+    Bytes,     "bytes",    "bytes",       "Bytes",     12, Unit::Amount("B");
+    FlopsRate, "flops_s",  "flops_per_s", "FLOP/s",    16, Unit::Amount("");
+    BytesRate, "bytes_s",  "bytes_per_s", "Bytes/s",   14, Unit::Amount("B");
+    Bound,     "bound",    "bound",       "Bound",     7,  Unit::Text;
+    Floor,     "floor",    "floor_ns",    "Floor(ns)", 10, Unit::Nanoseconds;
+    Above,     "above",    "above_ns",    "Above(ns)", 10, Unit::Nanoseconds;
+    Share,     "share",    "share",       "Share",     6,  Unit::Share;
+    Calls,     "calls",    "calls",       "Calls",     7,  Unit::Number;
+    Rows,      "rows",     "rows",        "Rows",      7,  Unit::Number;
+    Kind,      "kind",     "kind",        "Kind",      6,  Unit::Text;
+    Family,    "family",   "family",      "Family",    10, Unit::Text;
+    Forward,   "forward",  "forward_op",  "Forward",   15, Unit::Text;
+    Problem,   "problem",  "problem",     "Problem",   0,  Unit::Text;
+    Rank,      "rank",     "rank",        "Rank",      4,  Unit::Number;
+    Start,     "start",    "start_ns",    "Start(ns)", 19, Unit::Number;
+    Node,      "node",     "node",        "Node",      0,  Unit::Text;
+    LongName,  "longname", "long_name",   "LongName",  0,  Unit::Text;
+}
 
 impl Column {
     /// Every column, PyProf's first and in its order.
