@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use include_dir::{Dir, include_dir};
 use kernsmith_files::Kind;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::ser::SerializeStruct;
@@ -11,8 +12,8 @@ use crate::outcome::Outcome;
 use crate::{Document, Tuned};
 
 const TEMPLATE: &str = include_str!("../web/page.html");
-/// The names and texts of the scripts and style sheets.
-const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/web.rs"));
+/// The scripts and style sheets are one folder down, in the order of their names.
+static WEB: Dir = include_dir!("$CARGO_MANIFEST_DIR/web");
 /// What would end or alter a `data:` address.
 const RESERVED: &AsciiSet = &CONTROLS.add(b'%').add(b'#').add(b'?').add(b'<').add(b'"').add(b'\\');
 
@@ -58,8 +59,9 @@ pub fn app_page() -> String {
 
 /// `entry` is the folder of the first script, and `connect` is where the page may send requests.
 fn assemble(entry: &str, connect: &str, data: &impl Serialize) -> String {
-    let of_kind = |extension| FILES.iter().filter(move |(name, _)| name.ends_with(extension));
-    let style: String = of_kind(".css").map(|(_, text)| *text).collect();
+    let files = || WEB.dirs().flat_map(Dir::files).filter_map(|file| file.path().to_str().zip(file.contents_utf8()));
+    let of_kind = |extension| files().filter(move |(name, _)| name.ends_with(extension));
+    let style: String = of_kind(".css").map(|(_, text)| text).collect();
     let imports: BTreeMap<_, _> = of_kind(".js")
         .filter(|(name, _)| entry == "app" || !name.starts_with("app/"))
         .map(|(name, text)| (format!("#web/{name}"), module_address(name, text)))
