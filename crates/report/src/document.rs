@@ -18,7 +18,7 @@ const MAX_PROBLEMS: usize = 2000;
 const MAX_PLACES: usize = 3;
 
 /// A trace, a model or a list of problems.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Default)]
 pub struct Document {
     name: String,
     path: Option<String>,
@@ -38,9 +38,10 @@ pub struct Document {
 }
 
 /// The device whose times an input has.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) enum RanOn {
     /// It is a model or a list, which any device can run.
+    #[default]
     Nothing,
     Cpu,
     Gpu(Option<String>),
@@ -173,22 +174,7 @@ impl Document {
             tune: !problems.is_empty(),
             ..Advice::default()
         };
-        let (format, path, device, summary, model, trace) = ("List of problems", None, None, None, None, None);
-        Self {
-            name,
-            path,
-            format,
-            device,
-            ran_on: RanOn::Nothing,
-            warnings,
-            problems,
-            lesser_problems,
-            advice,
-            summary,
-            model,
-            trace,
-            optimized: None,
-        }
+        Self { name, format: "List of problems", warnings, problems, lesser_problems, advice, ..Self::default() }
     }
 
     /// What `optimize` found for a command, as its JSON and in sentences, with the problems that it tuned.

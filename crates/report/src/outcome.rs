@@ -10,7 +10,7 @@ use crate::document::RanOn;
 use crate::{Demand, Document, Tuned};
 
 /// One device's results, for one document.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Default)]
 pub(crate) struct Outcome<'a> {
     hardware: &'a str,
     applies: bool,
@@ -50,13 +50,11 @@ impl<'a> Outcome<'a> {
         let warnings = caveats.into_iter().filter(|&(count, _)| count > 0);
         let idle = Self {
             hardware,
-            applies: false,
-            headline: String::new(),
-            reason: String::new(),
+
             warnings: warnings.map(|(count, what)| format!("For {}, {what}.", problems(count))).collect(),
             is_complete: count(|result| result.served_us().is_some() || result.has_no_kernels())
                 == document.listed_problems().len(),
-            saved_us: BTreeMap::new(),
+            ..Self::default()
         };
         let elsewhere = match &document.ran_on {
             RanOn::Gpu(Some(name)) if !name.trim().eq_ignore_ascii_case(hardware.trim()) => Some(name.as_str()),

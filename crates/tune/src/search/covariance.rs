@@ -5,6 +5,7 @@ use super::point::Point;
 
 /// A squared-exponential kernel within each family, with a weight per feature, plus three linear terms: a level that all
 /// share, a level per family, and a correction to the slope of the cost model. The first term's variance is the unit.
+#[derive(Default)]
 pub struct Covariance {
     weights: Vec<Vec<f32>>,
     expected_weights: Vec<Vec<f32>>,

@@ -24,6 +24,7 @@ pub struct Projection {
 
 /// The model. It predicts a *loss*: 0 for the best time so far, rising to 1 for the slowest quarter and for failures.
 /// How slow the worst configurations are says nothing about where the optimum lies.
+#[derive(Default)]
 pub struct Surrogate {
     covariance: Covariance,
     /// The tried points that the factor covers, by index.
@@ -89,16 +90,7 @@ impl Scale {
 
 impl Surrogate {
     pub fn new(covariance: Covariance) -> Self {
-        Self {
-            covariance,
-            members: Vec::new(),
-            factor: Factor::default(),
-            considered: 0,
-            epoch: 0,
-            scale: Scale::default(),
-            whitened: Vec::new(),
-            variance: 0.0,
-        }
+        Self { covariance, ..Self::default() }
     }
 
     /// Takes in what was proposed or observed since the last call.
