@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 
 use kernsmith_engine::programs::Program;
-use kernsmith_program::features::{self, COUNT, Features, Function, ck};
+use kernsmith_program::features::{self, COUNT, Function, ck};
 use kernsmith_tune::store::Store;
 use serde::Serialize;
 use serde_json::json;
@@ -136,29 +136,15 @@ fn extracted(args: &Args, globals: &Globals) -> Result<(Vec<Program>, Status), E
 #[derive(Serialize)]
 struct Listed<'a> {
     program: &'a str,
-    name: &'a str,
-    symbol: Option<&'a str>,
-    extractor: &'static str,
     tags: &'a [String],
-    features: &'a Features,
-}
-
-impl<'a> Listed<'a> {
-    fn new(program: &'a Program, function: &'a Function) -> Self {
-        Self {
-            program: &program.name,
-            name: &function.name,
-            symbol: function.symbol.as_deref(),
-            extractor: function.extractor.name(),
-            tags: &program.tags,
-            features: &function.features,
-        }
-    }
+    #[serde(flatten)]
+    function: &'a Function,
 }
 
 fn print(programs: &[Program], format: Format) -> Result<(), Error> {
     let pairs = || Program::functions_of(programs);
-    let listed: Vec<_> = pairs().map(|(program, function)| Listed::new(program, function)).collect();
+    let listed: Vec<_> =
+        pairs().map(|(program, function)| Listed { program: &program.name, tags: &program.tags, function }).collect();
     match format {
         Format::Json => output::print_json(&HashMap::from([("functions", &listed)]))?,
         Format::Ck => {
@@ -168,9 +154,13 @@ fn print(programs: &[Program], format: Format) -> Result<(), Error> {
         Format::Csv => {
             let headings = ["program", "function", "extractor"].map(String::from).into_iter();
             let row = |one: &Listed| {
-                let values =
-                    (1..=COUNT).map(|number| one.features.get(number).map(|it| it.to_string()).unwrap_or_default());
-                [one.program, one.name, one.extractor].map(String::from).into_iter().chain(values).collect()
+                let values = (1..=COUNT)
+                    .map(|number| one.function.features.get(number).map(|it| it.to_string()).unwrap_or_default());
+                [one.program, &one.function.name, one.function.extractor.name()]
+                    .map(String::from)
+                    .into_iter()
+                    .chain(values)
+                    .collect()
             };
             print_csv(
                 headings.chain((1..=COUNT).map(|number| format!("ft{number}"))).collect(),
@@ -191,13 +181,13 @@ pub(super) fn value(value: Option<f64>) -> String {
 
 fn print_table(functions: &[Listed], name_programs: bool) -> io::Result<()> {
     let heading = |one: &Listed| match name_programs {
-        true => output::harmless(&format!(">{}:{}", one.program, one.name)),
-        false => output::harmless(&format!(">{}", one.name)),
+        true => output::harmless(&format!(">{}:{}", one.program, one.function.name)),
+        false => output::harmless(&format!(">{}", one.function.name)),
     };
     let names: Vec<_> = functions.iter().map(heading).collect();
     let headings: Vec<_> = [">ft", "meaning"].into_iter().chain(names.iter().map(String::as_str)).collect();
     let row = |feature: &features::Meaning| {
-        let values = functions.iter().map(|one| value(one.features.get(feature.number)));
+        let values = functions.iter().map(|one| value(one.function.features.get(feature.number)));
         [feature.number.to_string(), feature.meaning.clone()].into_iter().chain(values).collect()
     };
     output::print_table(&headings, features::meanings().iter().map(row))?;

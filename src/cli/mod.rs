@@ -105,7 +105,8 @@ enum Command {
     /// Writes a GPU kernel as source, with a launch function and a program that checks and times it
     Export(export::Args),
     /// Looks after the stored results
-    Store(store::Args),
+    #[command(subcommand)]
+    Store(store::Command),
     /// Checks the kernels on random problems and configurations
     Selftest(selftest::Args),
     /// Runs the search on a recorded space

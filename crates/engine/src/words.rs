@@ -1,6 +1,7 @@
 //! Times, counts and devices, as every message and page words them.
 
 use kernsmith_core::Problem;
+pub use kernsmith_workload::counted;
 
 /// A time with three or four digits and its unit.
 pub fn time(microseconds: f64) -> String {
@@ -16,11 +17,6 @@ pub fn time(microseconds: f64) -> String {
 /// One of a problem's times, which for a job that minimises size hold bytes.
 pub fn cost(problem: &Problem, cost: f64) -> String {
     if problem.is_of_size() { format!("{cost} B") } else { time(cost) }
-}
-
-/// A count with its noun, which must form its plural with an s.
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// A device's model, with its threads if it is a processor.

@@ -169,7 +169,7 @@ impl Document {
         let mut problems: Vec<_> = distinct.into_values().collect();
         let lesser_problems = problems.split_off(problems.len().min(MAX_PROBLEMS));
         let advice = Advice {
-            headline: format!("{} to tune", counted((problems.len() + lesser_problems.len()) as u64, "problem")),
+            headline: format!("{} to tune", counted(problems.len() + lesser_problems.len(), "problem")),
             reason: "The gain is unknown until these are tuned and raced against a vendor.".to_owned(),
             tune: !problems.is_empty(),
             ..Advice::default()

@@ -41,7 +41,7 @@ impl<'a> Outcome<'a> {
     fn of(document: &Document, hardware: &'a str, results: &[(&Demand, &Tuned)]) -> Self {
         let total = document.problems().count();
         let count = |wanted: fn(&Tuned) -> bool| results.iter().filter(|(_, result)| wanted(result)).count();
-        let problems = |count: usize| counted(count as u64, "problem");
+        let problems = |count: usize| counted(count, "problem");
         let caveats = [
             (count(|result| result.is_unsteady), "the times were unsteady, as on a busy machine"),
             (count(Tuned::has_no_kernels), "this device has no kernels"),

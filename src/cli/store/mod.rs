@@ -18,14 +18,8 @@ use kernsmith_tune::store::Store;
 use super::inputs::Dims;
 use super::{Error, Globals, Status, output};
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
-
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// Lists the winners and the PyTorch changes, or every measurement
     List(list::Args),
     /// Verifies and races the winners again, and retires those that no longer win
@@ -38,8 +32,8 @@ enum Command {
     Remove(remove::Args),
 }
 
-pub fn run(args: Args, globals: &Globals) -> Result<Status, Error> {
-    match args.command {
+pub fn run(command: Command, globals: &Globals) -> Result<Status, Error> {
+    match command {
         Command::List(args) => list::run(&args, globals),
         Command::Check(filter) => check::run(&filter, globals),
         Command::Merge(args) => merge::run(&args, globals),
@@ -59,7 +53,7 @@ fn open_existing(globals: &Globals) -> Result<Store, Error> {
 
 /// The arguments that pick a part of the store.
 #[derive(clap::Args)]
-struct Filter {
+pub struct Filter {
     /// Only these problems, given as to `tune` [default: all]
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,

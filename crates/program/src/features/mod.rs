@@ -48,7 +48,8 @@ impl Features {
 }
 
 /// What counted the features. Two extractors see different instructions in one program, so their counts differ.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, IntoStaticStr, Serialize)]
+#[serde(into = "&str")]
 pub enum Extractor {
     /// Ours, from LLVM IR.
     #[strum(serialize = "llvm-1")]
@@ -66,7 +67,7 @@ impl Extractor {
 }
 
 /// A function and its features.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Function {
     /// Its name, demangled, and unique within its file.
     pub name: String,

@@ -120,7 +120,7 @@ impl Adviser<'_> {
             let least = ranks.iter().map(|rank| rank.own_ns).fold(f64::INFINITY, f64::min);
             format!(
                 "Of the {}, rank {} is the slowest: it takes {} a step outside collectives, and the fastest {}.",
-                counted(ranks.len() as u64, "rank"),
+                counted(ranks.len(), "rank"),
                 slowest.rank,
                 duration(slowest.own_ns),
                 duration(least)

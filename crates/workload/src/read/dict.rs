@@ -62,7 +62,7 @@ pub(super) fn read(source: impl Read) -> Result<Profile, Error> {
     link_backward(&mut records);
     let mut profile = Profile::new(Format::PyProf, costed(records));
     if let Some(first) = dropped.first() {
-        let lines = counted(dropped.len() as u64, "line");
+        let lines = counted(dropped.len(), "line");
         profile
             .warnings
             .push(format!("dropped {lines} that could not be read as a kernel's record, the first at line {first}"));

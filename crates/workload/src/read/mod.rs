@@ -249,7 +249,7 @@ fn with_advice(mut profile: Profile) -> Profile {
     let assumed = profile.rows.iter().filter(|row| row.work.as_ref().is_some_and(|work| work.layout_assumed));
     let assumed: HashSet<_> = assumed.flat_map(Row::problems).collect();
     if !assumed.is_empty() {
-        let problems = counted(assumed.len() as u64, "problem");
+        let problems = counted(assumed.len(), "problem");
         profile.warnings.push(format!(
             "the file does not say how the operands of {problems} are stored; assumed contiguous and untransposed"
         ));

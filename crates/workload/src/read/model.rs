@@ -153,7 +153,7 @@ impl Builder {
                     .then(|| format!("there is no formula for {}", joined(unknown_ops.iter().take(8), ", "))),
             ];
             let cause = joined(causes.iter().flatten(), "; ");
-            let nodes = counted(unknown().count() as u64, "node");
+            let nodes = counted(unknown().count(), "node");
             warnings.push(format!("the cost of {nodes} of {} is unknown: {}", self.rows.len(), printable(&cause)));
         }
         Profile { graph: Some(self.graph), warnings, ..Profile::new(format, self.rows) }

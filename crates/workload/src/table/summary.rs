@@ -66,15 +66,11 @@ fn write_facts(profile: &Profile, summary: &Summary, out: &mut dyn Write) -> io:
             format!(", {}={}{}", printable(&dim.name), dim.value, if dim.assumed { " (assumed)" } else { "" })
         });
         let weights = amount(totals.initializer_elements, "");
-        fact("Model", format!("{}, {weights} weights{}", counted(graph.nodes.len() as u64, "node"), joined(dims, "")))?;
+        fact("Model", format!("{}, {weights} weights{}", counted(graph.nodes.len(), "node"), joined(dims, "")))?;
     } else {
         let what = match totals.kernels.zip(totals.kernel_time_ns) {
             Some((kernels @ 1.., time)) => format!("{} in {}", counted(kernels, "kernel"), duration(time as f64)),
-            _ => format!(
-                "{} in {}",
-                counted(profile.rows.len() as u64, "op"),
-                duration(totals.time_ns.unwrap_or(0) as f64)
-            ),
+            _ => format!("{} in {}", counted(profile.rows.len(), "op"), duration(totals.time_ns.unwrap_or(0) as f64)),
         };
         let ranks = profile.groups(By::Rank).len();
         let ranks = if ranks > 1 { format!(" in all on {ranks} ranks") } else { String::new() };

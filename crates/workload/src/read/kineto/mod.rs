@@ -62,7 +62,7 @@ pub(super) fn read(source: impl Read) -> Result<Profile, Error> {
         profile.warnings.insert(0, format!("{verb} {} {why}", counted(count, "event")));
     }
     if let Some(partial) = outcome.truncated {
-        let (read, dropped) = (counted(reader.events.into(), "event"), counted(partial, "partial event"));
+        let (read, dropped) = (counted(reader.events, "event"), counted(partial, "partial event"));
         let warning = format!("the trace is truncated: read {read}, dropped {dropped} and all that followed");
         profile.warnings.insert(0, warning);
     }

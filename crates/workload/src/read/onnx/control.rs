@@ -32,7 +32,7 @@ impl Assumption {
             }
             Self::CutShort => ("loop", "there are too many trips to follow, so counted only the first".to_owned()),
         };
-        format!("in {}, such as `{}`, {what}", counted(nodes.len() as u64, kind), printable(nodes[0]))
+        format!("in {}, such as `{}`, {what}", counted(nodes.len(), kind), printable(nodes[0]))
     }
 }
 

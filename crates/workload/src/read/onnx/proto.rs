@@ -286,9 +286,7 @@ impl Attr {
                     Operand::new(fact.shape.clone().unwrap_or_default(), fact.element)
                 )),
             },
-            Self::Graph(graph) => {
-                AttributeValue::Text(format!("graph of {}", counted(graph.nodes.len() as u64, "node")))
-            }
+            Self::Graph(graph) => AttributeValue::Text(format!("graph of {}", counted(graph.nodes.len(), "node"))),
             Self::Reference(name) => AttributeValue::Text(format!("@{name}")),
         }
     }

@@ -113,7 +113,7 @@ impl Database {
 
     fn unread(&self, table: &str) -> Option<String> {
         let rows = self.connection.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get::<_, u32>(0));
-        let rows = counted(rows.ok().filter(|&rows| rows > 0)?.into(), "event");
+        let rows = counted(rows.ok().filter(|&rows| rows > 0)?, "event");
         Some(format!("left out what kernsmith does not read: {rows} of `{table}`"))
     }
 
