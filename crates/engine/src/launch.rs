@@ -4,6 +4,7 @@ use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
 use kernsmith_core::libraries;
 use kernsmith_core::plan::{PLAN_VARIABLE, STORE_VARIABLE};
@@ -21,6 +22,8 @@ const OPENBLAS_SPIN: (&str, &str) = ("OPENBLAS_THREAD_TIMEOUT", "22");
 /// The drop-in libraries of this machine.
 pub struct Libraries {
     found: Vec<PathBuf>,
+    /// The [`operator_library`], which is looked for at most once.
+    pub(crate) operators: LazyLock<Option<PathBuf>>,
     /// What to tell the user, if one of the two is missing.
     pub warning: Option<String>,
 }
@@ -56,7 +59,8 @@ impl Libraries {
         if missing.len() == LIBRARIES.len() {
             return Err(TuningError::Failed(complaint));
         }
-        Ok(Self { warning: (!missing.is_empty()).then_some(complaint), found: found.into_iter().flatten().collect() })
+        let (warning, operators) = ((!missing.is_empty()).then_some(complaint), LazyLock::new(operator_library as _));
+        Ok(Self { found: found.into_iter().flatten().collect(), operators, warning })
     }
 
     /// The command of a program and its arguments, with these libraries in it. `store` is in place of the usual one.

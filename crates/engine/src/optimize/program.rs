@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 use super::process::Process;
 use super::timeline::Timeline;
 use super::{Request, no_room};
-use crate::launch::operator_library;
+
 use crate::tuning::TuningError;
 
 const POLL: Duration = Duration::from_millis(2);
@@ -117,8 +117,8 @@ impl Program<'_> {
         watch: &mut dyn FnMut(&Path),
     ) -> Result<Run, TuningError> {
         let folder = self.work.join(name);
-        let settings =
-            Settings { operators: operator_library().filter(|_| !matches!(libraries, Libraries::None)), ..settings };
+        let operators = self.request.libraries.operators.clone().filter(|_| !matches!(libraries, Libraries::None));
+        let settings = Settings { operators, ..settings };
         let mut command = self.command(libraries)?;
         self.prepare(&mut command, &folder, settings).map_err(no_room)?;
         let start = Instant::now();
