@@ -1,11 +1,12 @@
 //! The main cause of a program's time, and the next step, in words. The terminal and the pages show the same ones.
 
 use kernsmith_core::Problem;
-use kernsmith_core::problem::conv::Pass;
+
 use serde::Serialize;
 
 use super::summary::WORTHWHILE_SHARE;
 use super::totals::{share, time_of};
+use crate::op::{needs_gpu, needs_hopper};
 use crate::tensor::joined;
 use crate::text::{counted, duration, percent};
 use crate::{
@@ -146,18 +147,16 @@ impl Adviser<'_> {
         self.profile.device.as_ref().is_some_and(|name| name.contains("AMD"))
     }
 
-    /// Quantised and grouped products have kernels only for Hopper.
     fn needs_another_gpu(&self, problem: &Problem) -> bool {
         let is_hopper = |name: &String| ["H100", "H20", "H800"].iter().any(|model| name.contains(model));
-        matches!(problem, Problem::Quantized(_) | Problem::Grouped(_))
-            && !self.profile.device.as_ref().is_some_and(is_hopper)
+        needs_hopper(problem) && !self.profile.device.as_ref().is_some_and(is_hopper)
     }
 
     /// Whether tuning a family's ops where they ran could gain enough to matter, as far as the file tells.
     fn has_room(&self, family: Family) -> bool {
         let room = |candidate: &Candidate| match &candidate.problem {
             _ if self.profile.rows[candidate.row].family != family => 0.0,
-            Problem::Conv(conv) if conv.pass != Pass::Forward && !self.on_gpu() => 0.0,
+            problem if needs_gpu(problem) && !self.on_gpu() => 0.0,
             problem if self.needs_another_gpu(problem) => 0.0,
             _ => (candidate.gain_ns.zip(candidate.time_ns))
                 .map_or(candidate.share, |(gain, time)| candidate.share * share(gain, time as f64)),

@@ -218,3 +218,8 @@ impl Conv {
 fn planar(axes: &[u64], neutral: u64) -> Vec<u64> {
     if let [width] = axes { vec![neutral, *width] } else { axes.to_vec() }
 }
+
+/// Whether a problem is a convolution's gradient, for which a CPU has no kernels.
+pub(crate) fn needs_gpu(problem: &Problem) -> bool {
+    matches!(problem, Problem::Conv(conv) if conv.pass != Pass::Forward)
+}

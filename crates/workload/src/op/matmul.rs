@@ -273,3 +273,8 @@ impl MatMul {
         })
     }
 }
+
+/// Whether a problem is a quantised or grouped product, which has kernels only for Hopper.
+pub(crate) fn needs_hopper(problem: &Problem) -> bool {
+    matches!(problem, Problem::Quantized(_) | Problem::Grouped(_))
+}

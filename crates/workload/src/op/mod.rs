@@ -14,8 +14,8 @@ use serde::Serialize;
 use strum::{IntoStaticStr, VariantNames};
 
 pub(crate) use attention::Attention;
-pub(crate) use conv::{Conv, Window};
-pub(crate) use matmul::{Addend, MatMul, Naming, Storage};
+pub(crate) use conv::{Conv, Window, needs_gpu};
+pub(crate) use matmul::{Addend, MatMul, Naming, Storage, needs_hopper};
 pub(crate) use streaming::{Arithmetic, Loss, Norm, Optimizer, Reduction, Streaming};
 
 use crate::{Cost, Element, Work};
