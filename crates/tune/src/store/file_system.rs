@@ -6,19 +6,10 @@ use std::path::Path;
 /// local count, and every unknown one is taken to be a network's.
 #[cfg(target_os = "linux")]
 pub(super) fn is_local(path: &Path) -> bool {
-    use std::ffi::CString;
-    use std::mem::MaybeUninit;
-    use std::os::unix::ffi::OsStrExt;
-
     // The magic numbers of ext2 to ext4, XFS, Btrfs, F2FS, ZFS, tmpfs and overlayfs.
     const LOCAL: [u32; 7] = [0xEF53, 0x5846_5342, 0x9123_683E, 0xF2F5_2010, 0x2FC1_2FC1, 0x0102_1994, 0x794C_7630];
 
-    let Ok(path) = CString::new(path.as_os_str().as_bytes()) else { return false };
-    let mut facts = MaybeUninit::<libc::statfs>::uninit();
-    // SAFETY: the path ends in a zero, and `statfs` has filled the struct if it returns 0.
-    unsafe {
-        libc::statfs(path.as_ptr(), facts.as_mut_ptr()) == 0 && LOCAL.contains(&(facts.assume_init().f_type as u32))
-    }
+    rustix::fs::statfs(path).is_ok_and(|facts| LOCAL.contains(&(facts.f_type as u32)))
 }
 
 #[cfg(not(target_os = "linux"))]
