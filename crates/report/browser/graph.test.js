@@ -6,14 +6,14 @@ import { boxes, canvas, details, find, inModules, selection } from "./graph.js";
 import {
   assertFits,
   CORPUS,
+  corpusReport,
   NARROW,
   NEEDS_CORPUS,
   openTab,
   press,
-  report,
+  reportOf,
   rowsOf,
   save,
-  scratch,
   visit,
   WIDE,
 } from "./harness.js";
@@ -24,7 +24,7 @@ test("every model of the corpus can be searched, clicked and unfolded", NEEDS_CO
   assert(models.length >= 5);
   for (const name of models) {
     await context.test(name, () =>
-      visit(report(join(CORPUS, "models", name)), async (page) => {
+      visit(corpusReport("models", name), async (page) => {
         assert.match(await page.getByRole("heading", { level: 1 }).innerText(), /FLOPs/);
         await openTab(page, "Ops");
         const heaviest = rowsOf(page, "Ops").first();
@@ -52,13 +52,13 @@ test("every model of the corpus can be searched, clicked and unfolded", NEEDS_CO
 });
 
 test("a first block that holds what all blocks share still counts as one of them", NEEDS_CORPUS, () =>
-  visit(`${report(join(CORPUS, "models/llama-135m.onnx"))}#graph`, async (page) =>
+  visit(`${corpusReport("models/llama-135m.onnx")}#graph`, async (page) =>
     assert.match(readFileSync(await save(page, "Save SVG"), "utf8"), />×30</),
   ),
 );
 
 test("long layers and problems are shown to their ends", NEEDS_CORPUS, () =>
-  visit(`${report(join(CORPUS, "models/mobilenet-v2.onnx"))}#ops`, async (page) => {
+  visit(`${corpusReport("models/mobilenet-v2.onnx")}#ops`, async (page) => {
     for (const viewport of [WIDE, NARROW]) {
       await page.setViewportSize(viewport);
       await assertFits(page);
@@ -72,7 +72,7 @@ test("long layers and problems are shown to their ends", NEEDS_CORPUS, () =>
 );
 
 test("equal blocks show once, and fold and unfold by mouse and by keyboard", () =>
-  visit(`${report(scratch("tower.onnx", onnx(inModules(5))))}#graph`, async (page) => {
+  visit(`${reportOf("tower.onnx", onnx(inModules(5)))}#graph`, async (page) => {
     const [ends, block] = [2, 11];
     assert.equal(await boxes(page), ends + block);
     assert.match(readFileSync(await save(page, "Save SVG"), "utf8"), /^<svg.*>×5<.*>Softmax<.*>64×64</s);
@@ -96,7 +96,7 @@ test("equal blocks show once, and fold and unfold by mouse and by keyboard", () 
   }));
 
 test("the tables open on the largest, and the map of a long graph leads along it", () =>
-  visit(`${report(scratch("long.onnx", onnx(tower(30, (block, part) => `${part}${block}`))))}#ops`, async (page) => {
+  visit(`${reportOf("long.onnx", onnx(tower(30, (block, part) => `${part}${block}`)))}#ops`, async (page) => {
     assert.match(await rowsOf(page, "Ops").first().innerText(), /^q0\s+1\s+MatMul/);
     await press(page, "FLOPs");
     assert.doesNotMatch(await rowsOf(page, "Ops").first().innerText(), /MatMul/);
@@ -111,32 +111,29 @@ test("the tables open on the largest, and the map of a long graph leads along it
   }));
 
 test("ten thousand ops without modules are laid out downwards, and no two overlap", () =>
-  visit(
-    `${report(scratch("flat.onnx", onnx(tower(1000, (block, part) => `${part}${block}`))))}#graph`,
-    async (page) => {
-      assert.equal(await boxes(page), 10_002);
-      await find(page, "soft999");
-      assert.equal(await selection(page), "Softmax");
-      const faults = await page.evaluate(async () => {
-        const [{ Hierarchy }, { buildScene }] = [
-          await import("#web/graph/hierarchy.js"),
-          await import("#web/graph/scene.js"),
-        ];
-        const { model } = JSON.parse(document.getElementById("data")?.textContent ?? "").documents[0];
-        const sorted = buildScene(new Hierarchy(model)).boxes.sort((a, b) => a.y - b.y || a.x - b.x);
-        const overlaps = sorted.filter((a, at) =>
-          sorted.slice(at + 1, at + 9).some((b) => b.y < a.y + a.height && b.x < a.x + a.width && a.x < b.x + b.width),
-        );
-        const upwards = sorted.filter((box) => [...box.readers].some((reader) => !(reader.y > box.y + box.height)));
-        return [...overlaps, ...upwards].map((box) => box.item.name);
-      });
-      assert.deepEqual(faults, []);
-    },
-  ));
+  visit(`${reportOf("flat.onnx", onnx(tower(1000, (block, part) => `${part}${block}`)))}#graph`, async (page) => {
+    assert.equal(await boxes(page), 10_002);
+    await find(page, "soft999");
+    assert.equal(await selection(page), "Softmax");
+    const faults = await page.evaluate(async () => {
+      const [{ Hierarchy }, { buildScene }] = [
+        await import("#web/graph/hierarchy.js"),
+        await import("#web/graph/scene.js"),
+      ];
+      const { model } = JSON.parse(document.getElementById("data")?.textContent ?? "").documents[0];
+      const sorted = buildScene(new Hierarchy(model)).boxes.sort((a, b) => a.y - b.y || a.x - b.x);
+      const overlaps = sorted.filter((a, at) =>
+        sorted.slice(at + 1, at + 9).some((b) => b.y < a.y + a.height && b.x < a.x + a.width && a.x < b.x + b.width),
+      );
+      const upwards = sorted.filter((box) => [...box.readers].some((reader) => !(reader.y > box.y + box.height)));
+      return [...overlaps, ...upwards].map((box) => box.item.name);
+    });
+    assert.deepEqual(faults, []);
+  }));
 
 test("an op without a module does not cut its layer in pieces", () => {
   const ops = tower(4, (block, part) => (part === "masked" ? `node_${block}` : `/layer.${block}/${part}/${part}`));
-  return visit(`${report(scratch("orphans.onnx", onnx(ops)))}#graph`, async (page) => {
+  return visit(`${reportOf("orphans.onnx", onnx(ops))}#graph`, async (page) => {
     await find(page, "layer.2");
     assert.match(await details(page).innerText(), /Block 3 of 4.*FLOPs\s+2.8\sMFLOP/s);
   });
@@ -147,7 +144,7 @@ test("a layer of one op is found by any spelling, and so is a problem", () => {
     ...tower(2, (block, part) => `/layer.${block}/${part}_proj/op${block}${part}`),
     { name: "/lm_head/last", op: "Sigmoid", inputs: ["/layer.1/out_proj/op1out"] },
   ];
-  return visit(`${report(scratch("layers.onnx", onnx(ops)))}#graph`, async (page) => {
+  return visit(`${reportOf("layers.onnx", onnx(ops))}#graph`, async (page) => {
     for (const [words, type] of Object.entries({
       lm_head: "Sigmoid",
       "layer.1:act_proj": "Relu",
@@ -165,7 +162,7 @@ test("a layer of one op is found by any spelling, and so is a problem", () => {
 });
 
 test("colour counts every block of a stack, and the saved picture has its key", () =>
-  visit(`${report(scratch("five.onnx", onnx(inModules(5))))}#graph`, async (page) => {
+  visit(`${reportOf("five.onnx", onnx(inModules(5)))}#graph`, async (page) => {
     assert.match(readFileSync(await save(page, "Save SVG"), "utf8"), />Matrix products</);
     await page.getByLabel("Colour by").selectOption("FLOPs");
     // One product is 524 kFLOP.
@@ -178,7 +175,7 @@ test("the rows of weights and identities select just those", () => {
     { name: "alias", op: "Identity", inputs: ["shared"] },
     { name: "y", op: "MatMul", inputs: ["x", "alias"] },
   ];
-  return visit(report(scratch("weights.onnx", onnx(ops, 64, ["shared", "unused"]))), async (page) => {
+  return visit(reportOf("weights.onnx", onnx(ops, 64, ["shared", "unused"])), async (page) => {
     for (const [tab, name, expected] of /** @type {const} */ ([
       ["Tensors", "unused", /^×\s+unused\s+No op reads it/],
       ["Tensors", "alias", /^×\s+alias\s+Weight.*weight\s.*from\s+Identity.*to\s+MatMul/s],
@@ -195,7 +192,7 @@ test("the rows of weights and identities select just those", () => {
 });
 
 test("the arrows lead through every block of a stack, and Unfold all keeps Show all", () =>
-  visit(`${report(scratch("three.onnx", onnx(inModules(3))))}#graph`, async (page) => {
+  visit(`${reportOf("three.onnx", onnx(inModules(3)))}#graph`, async (page) => {
     await find(page, "layer.0/out/out");
     await page.keyboard.press("ArrowDown");
     assert.match(await details(page).innerText(), /\/layer.1\/q/);

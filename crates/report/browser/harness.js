@@ -57,6 +57,16 @@ export function report(...inputs) {
 }
 
 /**
+ * The report of a file that a test has made.
+ * @param {string} name
+ * @param {string | Uint8Array} content
+ */
+export const reportOf = (name, content) => report(scratch(name, content));
+
+/** @param {...string} path Of a file within the corpus. */
+export const corpusReport = (...path) => report(join(CORPUS, ...path));
+
+/**
  * Starts the app, which the end of the test stops.
  * @param {TestContext} test
  */

@@ -6,14 +6,14 @@ import { fileURLToPath } from "node:url";
 import {
   assertFits,
   assertTouchable,
-  CORPUS,
+  corpusReport,
   NARROW,
   NEEDS_CORPUS,
   openTab,
   press,
   report,
+  reportOf,
   rowsOf,
-  scratch,
   seen,
   visit,
 } from "./harness.js";
@@ -21,16 +21,14 @@ import { trace } from "./inputs.js";
 
 /** Products of three shapes, so alike that their dots cover each other. */
 const alike = () =>
-  report(
-    scratch(
-      "alike.json",
-      trace(60, (launch) => ({ kernel: `sgemm_${"tile_".repeat(12)}${launch}`, rows: 640 + (launch % 3) }), "H100"),
-    ),
+  reportOf(
+    "alike.json",
+    trace(60, (launch) => ({ kernel: `sgemm_${"tile_".repeat(12)}${launch}`, rows: 640 + (launch % 3) }), "H100"),
   );
 
 for (const name of ["recorded/gpt2-train-bf16.json.gz", "public/h100_bert_small.json.gz"]) {
   test(`the views of ${name} are linked`, NEEDS_CORPUS, () =>
-    visit(report(join(CORPUS, "traces", name)), async (page) => {
+    visit(corpusReport("traces", name), async (page) => {
       const problem = await rowsOf(page, "What to tune").first().locator(".code").innerText();
       await rowsOf(page, "What to tune").first().click();
       const summary = page.locator(".selection");
@@ -57,11 +55,9 @@ for (const name of ["recorded/gpt2-train-bf16.json.gz", "public/h100_bert_small.
 
 test("a long trace is summed into a small page, and its time stays whole", () => {
   const launches = 21_000;
-  const address = report(
-    scratch(
-      "long.json",
-      trace(launches, (launch) => ({ kernel: `sgemm_${launch % 7}`, rows: 64 })),
-    ),
+  const address = reportOf(
+    "long.json",
+    trace(launches, (launch) => ({ kernel: `sgemm_${launch % 7}`, rows: 64 })),
   );
   assert(statSync(fileURLToPath(address)).size < 500_000);
   return visit(`${address}#profile`, async (page) => {
@@ -74,7 +70,7 @@ test(
   "a problem picked in the Overview is shown with the focus, and does not stay as a hidden filter",
   NEEDS_CORPUS,
   () =>
-    visit(report(join(CORPUS, "traces/recorded/gpt2-train-bf16.json.gz")), async (page) => {
+    visit(corpusReport("traces/recorded/gpt2-train-bf16.json.gz"), async (page) => {
       await rowsOf(page, "What to tune").first().getByRole("button").press("Enter");
       await seen(page.locator(".selection"));
       assert(await page.locator(".selection").evaluate((panel) => panel.contains(document.activeElement)));
@@ -130,7 +126,7 @@ test("a trace opens grouped by its ranks, by its modules, or else by family", NE
     "recorded/resnet50-train-bf16.json.gz": "Family",
   };
   for (const [name, grouping] of Object.entries(groupings)) {
-    await visit(`${report(join(CORPUS, "traces", name))}#profile`, async (page) =>
+    await visit(`${corpusReport("traces", name)}#profile`, async (page) =>
       assert(await page.getByRole("radio", { name: grouping }).isChecked()),
     );
   }
