@@ -11,10 +11,10 @@ use kernsmith_core::{
 };
 
 use crate::device::Processor;
-use crate::limits;
 use crate::op::{self, Arguments, Kernels, Prepared};
 use crate::pytorch::PyTorch;
 use crate::vendor::Blas;
+use crate::{limits, system};
 
 /// The back end for this machine's processor, with a vendor's library loaded if one is given.
 pub fn backend(device: &Device, vendor: Option<&Vendor>) -> Result<Box<dyn Backend>, Failure> {
@@ -107,6 +107,11 @@ impl Backend for Cpu {
         if needed > memory {
             let detail = format!("verifying it takes {needed:.1} GB, and there are {memory:.1}");
             return Err(FailureKind::TooBig.because(detail));
+        }
+        // Faulting fresh pages in for every trial takes a quarter of a short run. PyTorch allocates in the calls that
+        // are timed, and so keeps the allocator that a program has.
+        if self.pytorch.is_none() {
+            system::keep_freed_memory(needed < memory / 16.0);
         }
         self.open = Some(Open { op, operands: Operands::new(problem)?, loaded: None });
         Ok(())

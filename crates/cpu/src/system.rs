@@ -193,6 +193,21 @@ pub(crate) fn after_fork(handler: extern "C" fn()) {
     let _ = handler;
 }
 
+/// Has the allocator keep the memory that this process frees, or else give large blocks back as it usually does.
+pub(crate) fn keep_freed_memory(is_wanted: bool) {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: these only set how the allocator gets and returns memory.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_MAX, if is_wanted { 0 } else { 1 << 16 });
+        libc::mallopt(libc::M_TRIM_THRESHOLD, if is_wanted { 1 << 30 } else { 1 << 20 });
+        if !is_wanted {
+            libc::malloc_trim(0);
+        }
+    }
+    #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+    let _ = is_wanted;
+}
+
 /// Does some work with every signal blocked but the faults of the thread's own instructions. A thread that it starts
 /// inherits that mask, and so takes none of the signals that a program waits for or handles on threads of its own.
 pub(crate) fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> T {

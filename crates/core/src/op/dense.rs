@@ -5,6 +5,7 @@
 
 use fastrand::Rng;
 
+use super::product::{self, Factor};
 use super::{Fill, Layout, Operand, ProblemError};
 use crate::host::round;
 use crate::trial::{Data, Tolerance};
@@ -126,7 +127,16 @@ impl Matrix {
     }
 
     pub fn transposed(&self) -> Self {
-        Self::from_fn(self.columns, self.rows, |row, column| self.at(column, row))
+        // A few rows at a time, so that each cache line is read and written once.
+        const BAND: usize = 16;
+        let mut values = vec![0.0; self.values.len()];
+        for top in (0..if self.columns == 0 { 0 } else { self.rows }).step_by(BAND) {
+            for column in 0..self.columns {
+                (top..self.rows.min(top + BAND))
+                    .for_each(|row| values[column * self.rows + row] = self.at(row, column));
+            }
+        }
+        Self { rows: self.columns, columns: self.rows, values }
     }
 
     pub fn transposed_if(self, is_wanted: bool) -> Self {
@@ -140,14 +150,19 @@ impl Matrix {
 
     pub fn times(&self, other: &Self) -> Self {
         assert_eq!(self.columns, other.rows);
-        let (m, k, n) = (self.rows, self.columns, other.columns);
-        let mut values = vec![0.0; m * n];
-        // SAFETY: each of the three holds its rows one after another.
-        unsafe {
-            let (a, b, c) = (self.values.as_ptr(), other.values.as_ptr(), values.as_mut_ptr());
-            matrixmultiply::dgemm(m, k, n, 1.0, a, k as isize, 1, b, n as isize, 1, 0.0, c, n as isize, 1);
-        }
-        Self { rows: m, columns: n, values }
+        self.times_factor(Factor { values: &other.values, steps: [other.columns, 1] }, other.columns)
+    }
+
+    pub fn times_transpose_of(&self, other: &Self) -> Self {
+        assert_eq!(self.columns, other.columns);
+        self.times_factor(Factor { values: &other.values, steps: [1, other.columns] }, other.rows)
+    }
+
+    fn times_factor(&self, other: Factor, columns: usize) -> Self {
+        let (own, mut values) =
+            (Factor { values: &self.values, steps: [self.columns, 1] }, vec![0.0; self.rows * columns]);
+        product::multiply([own, other], [columns, self.columns], 1.0, &mut values);
+        Self { rows: self.rows, columns, values }
     }
 }
 

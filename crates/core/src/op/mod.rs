@@ -16,6 +16,7 @@ pub mod lapack;
 pub(crate) mod layout;
 pub mod level3;
 pub(crate) mod operand;
+mod product;
 pub mod quantized;
 pub(crate) mod sums;
 

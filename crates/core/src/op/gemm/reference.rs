@@ -2,6 +2,7 @@
 
 use super::{Gemm, Layout, Operation, Order, Trans};
 use crate::Trial;
+use crate::op::product::{self, Factor};
 use crate::op::sums::Sums;
 use crate::trial::Tolerance;
 
@@ -49,15 +50,8 @@ impl Gemm {
 
 /// One matrix of a row-major batch.
 fn multiply(gemm: &Gemm, index: usize, [a, b]: [&[f64]; 2], alpha: f64, product: &mut [f64]) {
-    let steps =
-        |layout: Layout, trans| if trans == Trans::N { (layout.ld as isize, 1) } else { (1, layout.ld as isize) };
-    let a = &a[..gemm.a().span()][index * gemm.stride_a..];
-    let b = &b[..gemm.b().span()][index * gemm.stride_b..];
-    let ((a_row, a_column), (b_row, b_column)) = (steps(gemm.a(), gemm.trans_a), steps(gemm.b(), gemm.trans_b));
-    let (Gemm { m, n, k, .. }, c) = (*gemm, product.as_mut_ptr());
-    // SAFETY: `a` and `b` were just cut to the spans of their layouts, and `product` holds m rows of n.
-    unsafe {
-        let (a, b) = (a.as_ptr(), b.as_ptr());
-        matrixmultiply::dgemm(m, k, n, alpha, a, a_row, a_column, b, b_row, b_column, 0.0, c, n as isize, 1);
-    }
+    let steps = |layout: Layout, trans| if trans == Trans::N { [layout.ld, 1] } else { [1, layout.ld] };
+    let a = Factor { values: &a[index * gemm.stride_a..], steps: steps(gemm.a(), gemm.trans_a) };
+    let b = Factor { values: &b[index * gemm.stride_b..], steps: steps(gemm.b(), gemm.trans_b) };
+    product::multiply([a, b], [gemm.n, gemm.k], alpha, product);
 }

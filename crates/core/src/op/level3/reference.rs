@@ -68,10 +68,10 @@ impl Level3 {
         match self.routine {
             Routine::Syrk => {
                 let a = self.factor(draw, 0);
-                a.times(&a.transposed())
+                a.times_transpose_of(&a)
             }
             Routine::Syr2k => {
-                let half = self.factor(draw, 0).times(&self.factor(draw, 1).transposed());
+                let half = self.factor(draw, 0).times_transpose_of(&self.factor(draw, 1));
                 half.map(|row, column, value| value + half.at(column, row))
             }
             _ => {
