@@ -143,10 +143,11 @@ impl Depthwise {
                         std::array::from_fn(|lane| weight(channel + lane.min(channels - 1)))
                     };
                 }
-                for (index, plane) in self.planes.iter().enumerate() {
-                    let [tap, down, _] = plane.corner;
-                    let from_z = (z * depth.stride + tap * depth.dilation).wrapping_sub(depth.pad[0]);
-                    for row in 0..self.lines {
+                // A line of every plane in turn, so that the input is read in its own order.
+                for row in 0..self.lines {
+                    for (index, plane) in self.planes.iter().enumerate() {
+                        let [tap, down, _] = plane.corner;
+                        let from_z = (z * depth.stride + tap * depth.dilation).wrapping_sub(depth.pad[0]);
                         let to = &mut planes[(index * self.lines + row) * line..][..line];
                         let from_y = ((top + row) * height.stride + down).wrapping_sub(height.pad[0]);
                         if from_z < depth.size && from_y < height.size {

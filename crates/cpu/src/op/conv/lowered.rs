@@ -9,7 +9,10 @@ use kernsmith_core::{Conv, Device, Epilogue, Gemm, Rules, Trans};
 
 use super::Tasks;
 use super::lines::copy_line;
-use crate::op::gemm::family;
+use crate::device::Processor;
+use crate::op::gemm::family::blocking::Weights;
+use crate::op::gemm::family::schedule::{Schedule, Tile};
+use crate::op::gemm::family::{self, starts};
 use crate::op::gemm::plan::{Call, Plan};
 
 /// The most places in a block, and the parts into which a group's filters are cut.
@@ -17,6 +20,8 @@ pub const PLACES: [usize; 10] = [24, 48, 96, 144, 192, 384, 768, 1536, 4608, 1 <
 pub const PARTS: [usize; 8] = [1, 2, 3, 4, 6, 8, 12, 16];
 /// A block of more bytes than this has left the cache before it is multiplied. The smallest block is legal at any size.
 const MOST_BYTES: usize = 4 << 20;
+/// Fewer places than this leave too many lanes empty.
+const LEAST_IN_PLACE: usize = 32;
 
 pub struct Lowered {
     conv: Conv,
@@ -40,6 +45,7 @@ impl Lowered {
             return None;
         }
         let device = Device { threads: 1, ..device.clone() };
+        let processor = Processor::of(&device)?;
         let product = |is_last: [bool; 2]| {
             let [filters, places] =
                 [0, 1].map(|side| if is_last[side] { (whole[side] - 1) % shape[side] + 1 } else { shape[side] });
@@ -57,16 +63,19 @@ impl Lowered {
                 }
                 // GEMM's bias runs the other way, so the results start as the bias, and an activation gets one of zeros.
                 false => Gemm {
-                    ldb: if is_copied { places } else { whole[1] },
+                    ldb: if is_copied { pitch(shape[1]) } else { whole[1] },
                     ldc: whole[1],
                     beta_zero: !conv.epilogue.has_bias(),
                     epilogue: if conv.epilogue == Epilogue::Bias { Epilogue::None } else { conv.epilogue },
                     ..Gemm::new(filters, places, depth, conv.dtype)
                 },
             };
-            let rules = family::rules(&gemm, &device)?;
-            let config = rules.sound_default()?;
-            Some((Plan::new(&gemm, &config, &device).ok()?, rules.estimate(&config)?.time_us))
+            // In NCHW the places lie along the vectors already, and a block that was just copied is not worth packing.
+            let ranked = starts::ranked(&gemm, &processor, Weights::AsStored);
+            let suits = |it: &&Schedule| it.tile == Tile::Outer && !it.swap && !(is_copied && it.pack_b);
+            let suited = ranked.iter().find(suits).filter(|_| !conv.channels_last && places >= LEAST_IN_PLACE);
+            let config = suited.or(ranked.first())?.to_config();
+            Some((Plan::new(&gemm, &config, &device).ok()?, family::rules(&gemm, &device)?.estimate(&config)?.time_us))
         };
         let (usual, product_us) = product([false; 2])?;
         let other =
@@ -92,7 +101,8 @@ impl Lowered {
 
     fn block_bytes(&self) -> usize {
         let is_copied = !self.conv.axes.iter().all(Axis::is_pointwise);
-        if is_copied { (self.depth() * self.shape[1] * self.conv.dtype.bytes()).next_multiple_of(64) } else { 0 }
+        let places = if self.conv.channels_last { self.shape[1] } else { pitch(self.shape[1]) };
+        if is_copied { (self.depth() * places * self.conv.dtype.bytes()).next_multiple_of(64) } else { 0 }
     }
 
     fn zero_bytes(&self) -> usize {
@@ -101,11 +111,20 @@ impl Lowered {
 
     /// Copies the windows of some places of one image and group, whose first element is at `from`.
     unsafe fn copy_windows<T: Copy + Default>(&self, from: *const T, places: Range<usize>, to: *mut T) {
-        let (conv, channels, count) = (&self.conv, self.conv.group_shape()[0], places.len());
+        let (conv, channels, count) = (&self.conv, self.conv.group_shape()[0], pitch(self.shape[1]));
         let ([depth, height, width], taps, plane) = (conv.axes, conv.taps(), conv.input_places());
         let source = |axis: &Axis, at: usize, tap: usize| {
             Some((at * axis.stride + tap * axis.dilation).wrapping_sub(axis.pad[0])).filter(|&at| at < axis.size)
         };
+        if !conv.channels_last
+            && depth.is_pointwise()
+            && depth.size == 1
+            && [height.stride, width.stride] == [1; 2]
+            && width.output() == width.size
+        {
+            // SAFETY: the caller's contract.
+            return unsafe { self.copy_shifted(from, places, to) };
+        }
         let mut first = places.start;
         // A piece is some places of one line of the output.
         while first < places.end {
@@ -146,6 +165,37 @@ impl Lowered {
                 }
             }
             first += length;
+        }
+    }
+
+    /// The same in NCHW, where a line of the output is as long as one of the input and follows it. Each tap then reads
+    /// the plane itself, a fixed number of places further on, but for the ends of its lines.
+    unsafe fn copy_shifted<T: Copy + Default>(&self, from: *const T, places: Range<usize>, to: *mut T) {
+        let (conv, [_, height, width]) = (&self.conv, self.conv.axes);
+        let (taps, plane, pitch, length) = (conv.taps(), conv.input_places(), pitch(self.shape[1]), places.len());
+        let reach = |axis: Axis, tap: usize| (tap * axis.dilation) as isize - axis.pad[0] as isize;
+        for tap in 0..taps {
+            let across = reach(width, tap % width.window);
+            let start = places.start as isize + reach(height, tap / width.window) * width.size as isize + across;
+            let [first, end] = [0, plane as isize].map(|end| (end - start).clamp(0, length as isize) as usize);
+            // The columns that would wrap around to another line, counted from that of the first place.
+            let wrapped = across.unsigned_abs().min(width.size);
+            let left = if across < 0 { 0 } else { width.size - wrapped } + width.size - places.start % width.size;
+            for channel in 0..conv.group_shape()[0] {
+                // SAFETY: the places from `first` to `end` lie in the plane, and the block has a row for each channel's tap.
+                unsafe {
+                    let from = from.wrapping_add(channel * plane).wrapping_offset(start + first as isize);
+                    let to = to.add((channel * taps + tap) * pitch);
+                    copy_lines((from, 0, 1), (to, 0), 1, length, first..end);
+                    for column in left..left + wrapped {
+                        let mut at = if column < width.size { column } else { column - width.size };
+                        while at < length {
+                            to.add(at).write_volatile(T::default());
+                            at += width.size;
+                        }
+                    }
+                }
+            }
         }
     }
 
@@ -208,8 +258,14 @@ impl Lowered {
     }
 }
 
+/// From one row of a copied block to the next in NCHW: whole cache lines, and in f32 an odd number, to use all the sets.
+fn pitch(places: usize) -> usize {
+    (places.div_ceil(16) | 1) * 16
+}
+
 /// Writes lines of a length, whose elements `inside` come from every `step`-th of another line and the others are zero.
 /// Each pointer comes with the distance between its lines.
+#[inline(always)]
 unsafe fn copy_lines<T: Copy + Default>(
     (from, from_pitch, step): (*const T, usize, usize),
     (to, to_pitch): (*mut T, usize),
