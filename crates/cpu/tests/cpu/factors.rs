@@ -3,7 +3,7 @@
 use kernsmith_core::host::Operands;
 use kernsmith_core::trial::Data;
 use kernsmith_core::{FailureKind, Problem, Trial};
-use kernsmith_cpu::{Arguments, LapackCall, LapackPlan};
+use kernsmith_cpu::{Arguments, LapackCall, LapackPlan, Pivots};
 
 use crate::device;
 
@@ -39,6 +39,38 @@ fn info_names_the_first_column_that_fails_and_b_is_left_alone() {
                 let before = *b;
                 assert_eq!((plan.run(&call), *b), (column + 1, before), "{text}");
             }
+        }
+    }
+}
+
+#[test]
+fn a_singular_matrix_of_any_size_is_given_back_but_a_badly_scaled_one_is_not() {
+    // The copies are on the stack, in the scratch, and in memory of their own.
+    for (routine, side) in [("getrf", 20), ("potrf", 20), ("getrf", SIDE), ("potrf", SIDE), ("getrf", 1 << 20)] {
+        let (is_lu, columns) = (routine == "getrf", if side > SIDE { 5 } else { side });
+        let sizes = if is_lu { format!("{side}x{columns}") } else { side.to_string() };
+        let (problem, device): (Problem, _) = (format!("{routine}:{sizes},dtype=f64").parse().unwrap(), device(1));
+        let Problem::Lapack(lapack) = problem else { unreachable!() };
+        let plan = LapackPlan::new(&lapack, kernsmith_cpu::space(&problem, &device).default_config().unwrap(), &device)
+            .unwrap();
+        for is_singular in [true, false].into_iter().take(if side > SIDE { 1 } else { 2 }) {
+            // The last row and column are a tenth of the first, or else are their own at a far smaller scale.
+            let scaled = |at: usize| match at == columns - 1 {
+                true if is_singular => (0, 0.1),
+                true => (at, 1e-30),
+                false => (at, 1.0),
+            };
+            let element = |at: usize| {
+                let [(row, down), (column, across)] = [at % side, at / side].map(scaled);
+                down * across * (1.0 / (3 + row + column) as f64 + f64::from(row == column))
+            };
+            let before: Vec<_> = (0..side * columns).map(element).collect();
+            let (mut a, mut pivots) = (before.clone(), vec![0u64; columns]);
+            let pivots = Pivots { first: pivots.as_mut_ptr().cast(), is_wide: true };
+            // SAFETY: these are the plan's operands, and it takes no B.
+            let info =
+                unsafe { plan.try_run(&LapackCall { a: a.as_mut_ptr().cast(), b: std::ptr::null_mut(), pivots }) };
+            assert_eq!((info, a == before), if is_singular { (None, true) } else { (Some(0), false) }, "{problem}");
         }
     }
 }

@@ -10,14 +10,17 @@ use kernsmith_core::{Config, ConfigError, DType, Device, Trans};
 use super::{BLOCKS, FAMILY, Pivots, cholesky, lu};
 use crate::matrix::{Action, Real, Scratch, Tiling, Triangle, View, Worker, share};
 use crate::op::gemm::family::tasks::Cut;
+use crate::op::gemm::plan::scratch::Memory;
 
 /// A matrix with no more rows and columns than this is factored element by element, with no scratch.
 pub(super) const PLAIN_SIDE: usize = 12;
 /// Fewer elements than this are looked through sooner than another thread could begin.
 const SHARED_ELEMENTS: usize = 1 << 16;
 
-/// A matrix of at most this many elements is copied, so that it can be given back if it proves singular.
-const KEPT_ELEMENTS: usize = 32 * 32;
+/// A matrix is copied, so that it can be given back if it proves singular: to the stack if it has at most this many
+/// elements, to the scratch that a thread keeps if it has at most this many bytes, and otherwise to memory of its own.
+const STACKED_ELEMENTS: usize = 32 * 32;
+const KEPT_BYTES: usize = 32 << 20;
 
 /// The arguments of one call.
 #[derive(Clone, Copy, Debug)]
@@ -38,6 +41,8 @@ pub struct LapackPlan {
     /// The columns that are factored at once, which are whole panels.
     block: usize,
     pub(super) scratch: Scratch,
+    /// Where the copy starts among the scratch's shared elements, if it is there.
+    copy_at: Option<usize>,
 }
 
 impl LapackPlan {
@@ -56,16 +61,20 @@ impl LapackPlan {
         if tiling.threads > 1 && updated.max(nrhs) / tiling.kernels.lanes < tiling.threads {
             return Err(illegal("it leaves a thread without work"));
         }
+        let (elements, mut copy_at) = (if routine.factors() { m.saturating_mul(n) } else { 0 }, None);
         let scratch = if m.max(n) <= PLAIN_SIDE && Worker::<f32>::is_plain(n, nrhs) {
             Scratch::default()
         } else {
             let side = if routine.solves() { n } else { block.min(n) };
             // LU packs the next block while the last is still being read.
             let blocks = if updated == 0 { 0 } else { 2 - usize::from(routine.is_cholesky()) };
-            let shared = (blocks * block).saturating_mul(m.next_multiple_of(tiling.width));
+            let mut shared = (blocks * block).saturating_mul(m.next_multiple_of(tiling.width));
+            if (STACKED_ELEMENTS + 1..=KEPT_BYTES / call.dtype.bytes()).contains(&elements) {
+                (copy_at, shared) = (Some(shared), shared + elements);
+            }
             tiling.scratch([tiling.kc.max(block).min(n), side, m.max(n).max(nrhs)], 0, shared)
         };
-        Ok(Self { call: *call, tiling, block, scratch })
+        Ok(Self { call: *call, tiling, block, scratch, copy_at })
     }
 
     /// The threads that a call uses.
@@ -80,7 +89,9 @@ impl LapackPlan {
     /// As for [`Self::run`], but that the pivots may hold anything.
     pub unsafe fn is_regular(&self, call: &LapackCall) -> bool {
         // SAFETY: the caller's contract.
-        unsafe { if self.call.dtype == DType::F64 { self.check::<f64>(call) } else { self.check::<f32>(call) } }
+        unsafe {
+            if self.call.dtype == DType::F64 { self.check::<f64>(call, None) } else { self.check::<f32>(call, None) }
+        }
     }
 
     /// Computes the call, and returns LAPACK's `info`: 0, or the column from 1 whose pivot is zero or not positive.
@@ -94,7 +105,7 @@ impl LapackPlan {
     }
 
     /// The same, but `None` for a call on which libraries differ, with A and B as they were. That is one that is not
-    /// [regular](Self::is_regular), or a small matrix that is nearly singular: whether a pivot of such a one is exactly zero,
+    /// [regular](Self::is_regular), or a matrix that is nearly singular: whether a pivot of such a one is exactly zero,
     /// and so whether the program sees an error, depends on the order of the arithmetic.
     ///
     /// # Safety
@@ -111,10 +122,6 @@ impl LapackPlan {
         scratch: Option<*mut u8>,
         may_decline: bool,
     ) -> Option<usize> {
-        // SAFETY: the caller's contract.
-        if may_decline && unsafe { !self.is_regular(call) } {
-            return None;
-        }
         let (tiling, mut info) = (&self.tiling, None);
         // SAFETY: the caller's contract, and the scratch was sized for the call.
         unsafe {
@@ -133,7 +140,8 @@ impl LapackPlan {
         View::by_rows(call.a, self.call.n, self.call.m, self.call.lda)
     }
 
-    unsafe fn check<T: Real>(&self, call: &LapackCall) -> bool {
+    /// A matrix to be factored is copied on the way, if there is somewhere to copy it.
+    unsafe fn check<T: Real>(&self, call: &LapackCall, copy: Option<View<T>>) -> bool {
         let (Lapack { routine, m, n, .. }, lines) = (self.call, self.lines::<T>(call));
         // SAFETY: the caller's contract.
         unsafe {
@@ -146,7 +154,9 @@ impl LapackPlan {
             share(threads, threads.min(m), |_, part| {
                 let is_finite = |line| {
                     let columns = lines.columns_of(line, stored);
-                    is_finite(slice::from_raw_parts(lines.at(line, columns.start), columns.len()))
+                    let values = slice::from_raw_parts(lines.at(line, columns.start), columns.len());
+                    copy.inspect(|copy| copy.line(line, columns).copy_from_slice(values));
+                    is_finite(values)
                 };
                 is_regular.fetch_and((part..n).step_by(threads.min(m)).all(is_finite), Ordering::Relaxed);
             });
@@ -161,19 +171,25 @@ impl LapackPlan {
             Triangle::lower(lines.transposed_if(!routine.is_cholesky() || uplo == Uplo::Lower), !routine.is_cholesky());
         // SAFETY: the caller's contract, and each thread solves for its own columns of B.
         unsafe {
-            let mut room = MaybeUninit::<[T; KEPT_ELEMENTS]>::uninit();
-            let is_kept = may_decline && routine.factors() && (1..=KEPT_ELEMENTS).contains(&(m * n));
-            let (kept, stored) = (View::by_rows(room.as_mut_ptr().cast(), n, m, m), self.stored_lines());
-            if is_kept {
-                lines.copy_to(kept, stored);
+            let (mut stacked, mut own) = (MaybeUninit::<[T; STACKED_ELEMENTS]>::uninit(), None);
+            let copy = (may_decline && routine.factors()).then(|| {
+                let room = match self.copy_at {
+                    Some(start) => worker.shared().add(start).cast(),
+                    None if m * n <= STACKED_ELEMENTS => stacked.as_mut_ptr().cast(),
+                    None => own.insert(Memory::new(m * n * size_of::<T>())).as_mut_ptr(),
+                };
+                View::by_rows(room, n, m, m)
+            });
+            if may_decline && !self.check(call, copy) {
+                return None;
             }
             let failure = match routine.is_cholesky() {
                 _ if !routine.factors() || m == 0 || n == 0 => None,
                 true => cholesky::factor(worker, l.view, self.block).err(),
                 false => lu::factor(worker, lines, pivots, self.block),
             };
-            if is_kept && (failure.is_some() || self.has_lost_half_its_digits(lines)) {
-                kept.copy_to(lines, stored);
+            if let Some(copy) = copy.filter(|&copy| failure.is_some() || self.has_doubtful_pivot(copy, lines)) {
+                copy.copy_to(lines, self.stored_lines());
                 return None;
             }
             if failure.is_some() || nrhs == 0 || n == 0 {
@@ -200,17 +216,24 @@ impl LapackPlan {
         Some(0)
     }
 
-    /// Whether some pivot of these factors is that small beside another.
-    unsafe fn has_lost_half_its_digits<T: Real>(&self, factors: View<T>) -> bool {
-        let (mut least, mut greatest) = (f64::INFINITY, 0.0);
-        for step in 0..factors.rows.min(factors.columns) {
+    /// Whether some pivot has lost two thirds of its digits by cancellation. One that is small only because its row or its
+    /// column is has lost none. It compares exponents, and so raises no flag.
+    unsafe fn has_doubtful_pivot<T: Real>(&self, original: View<T>, factors: View<T>) -> bool {
+        let (bits, mut steps) = (if T::IS_DOUBLE { 35 } else { 15 }, 0..factors.rows.min(factors.columns));
+        let exponent = |matrix: View<T>, line: usize, place: usize| {
             // SAFETY: the caller's contract.
-            let size: f64 = unsafe { *factors.at(step, step) }.abs().into();
-            (least, greatest) = (least.min(size), size.max(greatest));
+            let value: f64 = unsafe { *matrix.at(line, place) }.into();
+            (value.to_bits() >> 52 & 0x7FF) as i32 - 1023
+        };
+        let pivot = |step| exponent(factors, step, step);
+        if self.call.routine.is_cholesky() {
+            return steps.any(|step| 2 * pivot(step) + bits <= exponent(original, step, step));
         }
-        // Cholesky's diagonal holds the roots of its pivots.
-        let bits = if T::IS_DOUBLE { 26 } else { 12 } >> u32::from(self.call.routine.is_cholesky());
-        least <= greatest / f64::from(1u32 << bits)
+        // Going through the terms of every pivot would take as long as a good part of the factorisation.
+        let greatest = steps.clone().map(pivot).max().unwrap_or(0);
+        steps.filter(|&step| pivot(step) + bits / 2 <= greatest).any(|step| {
+            (0..step).any(|term| pivot(step) + bits <= exponent(factors, term, step) + exponent(factors, step, term))
+        })
     }
 
     /// The triangle of A's transpose that is stored, unless all of it is.

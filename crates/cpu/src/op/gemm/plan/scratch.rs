@@ -12,7 +12,7 @@ const LARGE_BYTES: usize = 192 << 10;
 
 /// Aligned memory that is not initialised.
 #[derive(Default)]
-pub(super) struct Memory {
+pub(crate) struct Memory {
     storage: Box<[MaybeUninit<u8>]>,
     start: usize,
 }
