@@ -131,6 +131,8 @@ fn tune(
     let left = program.time_left();
     // A program with steps is raced in two runs, and one without needs more. Tuning gets a share in any case.
     let reserve = (survey.wall * if survey.timeline.is_some() { 2 } else { 4 } + tried.startup()).min(left / 2);
+    // Too little for one run would go unused.
+    let reserve = if reserve > survey.wall { reserve } else { Duration::ZERO };
     let least = TUNING + FOR_EACH_OPERATOR * rows.iter().filter(|row| row.problem.is_operator()).count() as u32;
     let wanted = program.request.budget.map_or(least, |budget| least.max(budget / 8));
     let budget = wanted.min(left - reserve);

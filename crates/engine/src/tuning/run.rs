@@ -23,7 +23,7 @@ type Found<'a> = (Finding, Origin, &'a Device);
 /// Searches, verifies and stores, then publishes the plan file.
 pub fn tune(rows: &[Row], target: &Target, effort: &Effort, observer: &Observer) -> Result<Results, TuningError> {
     let start = Instant::now();
-    let groups = place(rows, target, observer)?;
+    let mut groups = place(rows, target, observer)?;
     let store = stored::open_for_tuning(target)?;
 
     // Groups share the budget by their problems, and mostly by their recorded time if all have some.
@@ -31,6 +31,10 @@ pub fn tune(rows: &[Row], target: &Target, effort: &Effort, observer: &Observer)
     let (all_problems, all_us): (usize, f64) =
         (groups.iter().map(|group| group.problems.len()).sum(), groups.iter().map(recorded_us).sum());
     let is_timed = groups.iter().all(|group| recorded_us(group) > 0.0) && all_us.is_finite();
+    if is_timed {
+        // A large group can overrun its share by all of a small one's.
+        groups.sort_by_key(|group| group.problems.len());
+    }
     let claim = |group: &Group| {
         group.problems.len() as f64 / all_problems as f64
             + if is_timed { 4.0 * recorded_us(group) / all_us } else { 0.0 }

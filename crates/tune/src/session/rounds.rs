@@ -8,6 +8,7 @@ use super::race::Entrant;
 use super::task::Task;
 use super::workers::Side;
 use super::{Session, SessionError};
+use crate::store::STEADY_SPREAD;
 
 /// Fewer rounds than this give no spread. Rounds that are [`CHEAP_ROUND_US`] or shorter get two more, except
 /// under [`Care::Glance`].
@@ -100,8 +101,11 @@ impl Standings {
     fn are_open(&self) -> bool {
         let steady = |timing: Timing| Timing { spread: 0.0, ..timing };
         let is_held_back = |one: Timing, other: Timing| steady(one).beats(&steady(other)) && !one.beats(&other);
-        self.ours
-            .zip(self.theirs)
-            .is_some_and(|(ours, theirs)| is_held_back(ours, theirs) || is_held_back(theirs, ours))
+        // Two disturbed samples in five spoil a spread, and two in fifteen do not.
+        let is_unsteady =
+            |one: Timing, other: Timing| one.beats(&other) && one.spread.max(other.spread) > STEADY_SPREAD;
+        self.ours.zip(self.theirs).is_some_and(|(ours, theirs)| {
+            is_held_back(ours, theirs) || is_held_back(theirs, ours) || is_unsteady(ours, theirs)
+        })
     }
 }
