@@ -2,7 +2,8 @@
  *
  * Link with -lkernsmith_blas. A program that also needs <cblas.h> includes that instead, since the functions are the
  * same. The library has each routine's Fortran symbol too (dgemm_), and both with 64-bit integers (cblas_dgemm64_,
- * dgemm_64_). LAPACK's potrf, potrs, posv, getrf, getrs and gesv have only their Fortran symbols, as in <lapack.h>.
+ * dgemm_64_). LAPACK's potrf, potrs, posv, getrf, getrs, gesv and trtrs have only their Fortran symbols, as in
+ * <lapack.h>.
  *
  * A bad argument is reported to cblas_xerbla or xerbla_ if the program has one, else on stderr, and nothing is written.
  */

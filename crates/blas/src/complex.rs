@@ -6,29 +6,14 @@ use kernsmith_core::problem::complex::{Form, Routine};
 use kernsmith_core::problem::level3::Side;
 use kernsmith_core::problem::{Complex, Operation, Uplo};
 use kernsmith_core::{DeviceKind, Order, Problem};
-use kernsmith_cpu::{ComplexCall, ComplexPlan};
-use kernsmith_dispatch::{Cache, Reason};
-use kernsmith_dropin::system::{Next, contain};
+use kernsmith_cpu::{Level3Call, Level3Plan};
+use kernsmith_dispatch::Cache;
+use kernsmith_dropin::system::Next;
 
-use crate::flags::Effect;
+use crate::level3::{Work, compute};
 use crate::reader::{Position, Reader, require};
-use crate::screen::Size;
-use crate::serve::{CallKey, Decisions, serve};
+use crate::serve::{CallKey, Decisions};
 use crate::site::Site;
-
-/// Reads only the sizes, which need not be legal.
-///
-/// # Safety
-/// The reader must hold the arguments of this routine.
-#[inline(always)]
-pub unsafe fn size(mut next: Reader, routine: Routine) -> Size {
-    // SAFETY: the arguments are read in the routine's order.
-    unsafe {
-        next.skip_to_sizes(if routine == Routine::Trsm { 4 } else { 2 });
-        let area = next.size().wrapping_mul(next.size());
-        Size::of_volume(if routine == Routine::Gemm { area.wrapping_mul(next.size()) } else { area })
-    }
-}
 
 /// Serves, forwards or refuses one call.
 ///
@@ -41,30 +26,19 @@ pub unsafe fn handle(site: &'static Site, mut reader: Reader, routine: Routine) 
         Ok(read) => read,
         Err(position) => return site.refuse(position),
     };
-    let ([a, b, c], is_solve, is_empty) = (call.arrays, routine == Routine::Trsm, key.m == 0 || key.n == 0);
-    // Libraries differ in what they read when alpha is 0, and in what they make of a call in place.
-    let only_scales = call.alpha == [0.0; 2] || (!is_solve && key.k == 0);
-    let is_in_place = if is_solve { a == b } else { [a, b].contains(&c) };
-    if (is_empty || only_scales || is_in_place) && site.rival().is_some() {
-        return site.target;
-    }
-    if is_empty || (only_scales && call.beta == [1.0, 0.0]) {
-        return None;
-    }
-    let effect = if key.beta_zero && !is_solve { Effect::Overwrites } else { Effect::Updates };
-    // SAFETY: the caller's contract, and these are the operands of the problem.
-    let run = |plan: &ComplexPlan| unsafe {
-        if site.target.is_some() && !plan.is_regular(&call) {
-            return Err(Reason::NotFinite);
-        }
-        plan.run(&call);
-        Ok(())
+    let only_scales = call.alpha == [0.0; 2] || (routine != Routine::Trsm && key.k == 0);
+    let work = match routine {
+        _ if key.m == 0 || key.n == 0 || (only_scales && call.beta == [1.0, 0.0]) => Work::None,
+        _ if only_scales => Work::Scaling,
+        Routine::Trsm => Work::InB,
+        Routine::Gemm | Routine::Herk => Work::InC,
     };
-    contain(site.target, || serve(&DECISIONS, site, &key, effect, run))
+    // SAFETY: the caller's contract, and these are the operands of the problem.
+    unsafe { compute(&DECISIONS, site, &key, &call, work) }
 }
 
 /// The call in its row-major form.
-unsafe fn read(next: &mut Reader, routine: Routine) -> Result<(Complex, ComplexCall), Position> {
+unsafe fn read(next: &mut Reader, routine: Routine) -> Result<(Complex, Level3Call), Position> {
     let (is_product, is_solve, absent) = (routine == Routine::Gemm, routine == Routine::Trsm, (null_mut(), 1));
     // SAFETY: the arguments are read in the routine's order.
     unsafe {
@@ -76,7 +50,7 @@ unsafe fn read(next: &mut Reader, routine: Routine) -> Result<(Complex, ComplexC
             Routine::Herk => [next.form(2).and_then(|form| require(form != Form::T, 2).map(|()| form))?, Form::N],
             Routine::Trsm => [next.form(3)?, Form::N],
         };
-        let is_unit = is_solve && next.is_unit()?;
+        let is_unit = is_solve && next.is_unit(4)?;
         let sizes = [next.size(), next.size(), if is_product { next.size() } else { 0 }];
         let scalar = |next: &mut Reader| if routine == Routine::Herk { [next.real(), 0.0] } else { next.complex() };
         let (alpha, (a, lda)) = (scalar(next), next.matrix());
@@ -99,13 +73,13 @@ unsafe fn read(next: &mut Reader, routine: Routine) -> Result<(Complex, ComplexC
         for (index, position) in if is_exchanged { [1, 0, 2] } else { [0, 1, 2] }.into_iter().zip(positions) {
             require(layouts[index].ld >= layouts[index].length.max(1), position)?;
         }
-        Ok((key, ComplexCall { alpha, beta, arrays: if is_exchanged { [b, a, c] } else { [a, b, c] } }))
+        Ok((key, Level3Call { alpha, beta, arrays: if is_exchanged { [b, a, c] } else { [a, b, c] } }))
     }
 }
 
 impl CallKey for Complex {
-    type Plan = ComplexPlan;
-    const THREADS: fn(&ComplexPlan) -> usize = ComplexPlan::threads;
+    type Plan = Level3Plan;
+    const THREADS: fn(&Level3Plan) -> usize = Level3Plan::threads;
 
     fn problem(&self) -> Problem {
         self.canonical(DeviceKind::Cpu)

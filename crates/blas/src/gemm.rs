@@ -27,20 +27,13 @@ pub struct GemmKey {
     pub beta_zero: bool,
 }
 
-/// Reads only the sizes, which need not be legal.
-///
-/// # Safety
-/// The reader must hold the arguments of a GEMM.
+/// What its sizes say of a call. They need not be legal.
 #[inline(always)]
-pub unsafe fn size(mut next: Reader) -> Size {
-    // SAFETY: the arguments are read in the routine's order.
-    let [m, n, k] = unsafe {
-        next.skip_to_sizes(2);
-        [next.size() as u64, next.size() as u64, next.size() as u64]
-    };
+pub fn size(sizes: [i64; 3], dtype: DType) -> Size {
+    let [m, n, k] = sizes.map(|size| size as u64);
     match m.wrapping_mul(n).wrapping_mul(k) {
         0 => Size::Trivial,
-        _ if repays_prediction([m, n, k], next.dtype) => Size::Predictable,
+        _ if repays_prediction([m, n, k], dtype) => Size::Predictable,
         volume => Size::Unpredicted(volume),
     }
 }

@@ -11,27 +11,12 @@ use kernsmith_dropin::system::{Next, contain};
 
 use crate::flags::Effect;
 use crate::reader::{Position, Reader, require};
-use crate::screen::Size;
 use crate::serve::{CallKey, Decisions, serve};
 use crate::site::Site;
 
 /// Whether a letter comes before the sizes.
-const fn has_letter(routine: Routine) -> bool {
+pub const fn has_letter(routine: Routine) -> bool {
     !matches!(routine, Routine::Getrf | Routine::Gesv)
-}
-
-/// Reads only the sizes, which need not be legal.
-///
-/// # Safety
-/// The reader must hold the arguments of this routine.
-#[inline(always)]
-pub unsafe fn size(mut next: Reader, routine: Routine) -> Size {
-    // SAFETY: the arguments are read in the routine's order.
-    unsafe {
-        next.skip_to_sizes(has_letter(routine).into());
-        let m = next.size();
-        Size::of_volume(m.wrapping_mul(if routine == Routine::Getrf { next.size() } else { m }))
-    }
 }
 
 /// Serves, forwards or refuses one call.
@@ -43,13 +28,7 @@ pub unsafe fn handle(site: &'static Site, mut reader: Reader, routine: Routine) 
     // SAFETY: the caller's contract.
     let (read, info) = unsafe { (read(&mut reader, routine), reader.address()) };
     // SAFETY: `info` is an integer of the caller's width.
-    let set_info = |value: i64| unsafe {
-        if reader.is_wide {
-            info.cast::<i64>().write_unaligned(value)
-        } else {
-            info.cast::<i32>().write_unaligned(value as i32)
-        }
-    };
+    let set_info = |value: i64| unsafe { reader.set_info(info, value) };
     let (key, call) = match read {
         Ok(read) => read,
         Err(position) => {

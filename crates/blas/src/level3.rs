@@ -5,32 +5,20 @@ use std::ptr::null_mut;
 use kernsmith_core::problem::level3::{Routine, Side};
 use kernsmith_core::problem::{Level3, Operation};
 use kernsmith_core::{DeviceKind, Order, Problem, Trans};
-use kernsmith_cpu::{Call, Level3Plan};
+use kernsmith_cpu::{Level3Call, Level3Plan};
 use kernsmith_dispatch::{Cache, Reason};
 use kernsmith_dropin::system::{Next, contain};
 
 use crate::flags::Effect;
 use crate::reader::{Position, Reader, require};
-use crate::screen::Size;
 use crate::serve::{CallKey, Decisions, serve};
 use crate::site::Site;
 
-/// The arguments that come before the sizes.
-const fn letters(routine: Routine) -> usize {
-    if routine.is_triangular() { 4 } else { 2 }
-}
+pub static DECISIONS: Decisions<Level3> = Cache::new();
 
-/// Reads only the sizes, which need not be legal.
-///
-/// # Safety
-/// The reader must hold the arguments of this routine.
-#[inline(always)]
-pub unsafe fn size(mut next: Reader, routine: Routine) -> Size {
-    // SAFETY: the arguments are read in the routine's order.
-    unsafe {
-        next.skip_to_sizes(letters(routine));
-        Size::of_volume(next.size().wrapping_mul(next.size()))
-    }
+/// The arguments that come before the sizes.
+pub const fn letters(routine: Routine) -> usize {
+    if routine.is_triangular() { 4 } else { 2 }
 }
 
 /// Serves, forwards or refuses one call.
@@ -38,35 +26,69 @@ pub unsafe fn size(mut next: Reader, routine: Routine) -> Size {
 /// # Safety
 /// The reader must hold the arguments of this routine.
 pub unsafe fn handle(site: &'static Site, mut reader: Reader, routine: Routine) -> Next {
-    static DECISIONS: Decisions<Level3> = Cache::new();
     // SAFETY: the caller's contract.
     let (key, call) = match unsafe { read(&mut reader, routine) } {
         Ok(read) => read,
         Err(position) => return site.refuse(position),
     };
+    let work = match key {
+        Level3 { rows: 0, .. } => Work::None,
+        Level3 { columns: 0, .. } if !routine.is_rank_update() => Work::None,
+        Level3 { columns: 0, .. } => Work::Scaling,
+        _ if call.alpha == [0.0; 2] => Work::Scaling,
+        _ if routine.is_triangular() => Work::InB,
+        _ => Work::InC,
+    };
+    // SAFETY: the caller's contract, and these are the operands of the problem.
+    unsafe { compute(&DECISIONS, site, &key, &call, work) }
+}
+
+/// What a call has to do.
+#[derive(Clone, Copy)]
+pub enum Work {
+    None,
+    /// It only scales its result.
+    Scaling,
+    /// It solves or multiplies with a triangle, and the result replaces B.
+    InB,
+    InC,
+}
+
+/// Serves or forwards a real or a complex call that has been checked.
+///
+/// # Safety
+/// The call's operands must be those that the key describes.
+pub unsafe fn compute<K: CallKey<Plan = Level3Plan>>(
+    decisions: &Decisions<K>,
+    site: &Site,
+    key: &K,
+    call: &Level3Call,
+    work: Work,
+) -> Next {
+    let [a, b, c] = call.arrays;
     // Libraries differ in what they read when alpha is 0, and in what they make of a call in place.
-    let is_in_place =
-        if routine.is_triangular() { call.a == call.b } else { [call.a, call.b].contains(&call.c.cast_const()) };
-    if (key.rows == 0 || key.columns == 0 || call.alpha == 0.0 || is_in_place) && site.rival().is_some() {
+    let (is_for_the_host, effect) = match work {
+        Work::None => return site.rival().and(site.target),
+        Work::Scaling => (true, Effect::Updates),
+        Work::InB => (a == b, Effect::Updates),
+        Work::InC => ([a, b].contains(&c), if call.beta == [0.0; 2] { Effect::Overwrites } else { Effect::Updates }),
+    };
+    if is_for_the_host && site.rival().is_some() {
         return site.target;
     }
-    if key.rows == 0 || (key.columns == 0 && !routine.is_rank_update()) {
-        return None;
-    }
-    let effect = if key.beta_zero && !routine.is_triangular() { Effect::Overwrites } else { Effect::Updates };
-    // SAFETY: the caller's contract, and these are the operands of the problem.
+    // SAFETY: the caller's contract.
     let run = |plan: &Level3Plan| unsafe {
-        if site.target.is_some() && call.alpha != 0.0 && !plan.is_regular(&call) {
+        if site.target.is_some() && !plan.is_regular(call) {
             return Err(Reason::NotFinite);
         }
-        plan.run(&call);
+        plan.run(call);
         Ok(())
     };
-    contain(site.target, || serve(&DECISIONS, site, &key, effect, run))
+    contain(site.target, || serve(decisions, site, key, effect, run))
 }
 
 /// The call in its row-major form.
-unsafe fn read(next: &mut Reader, routine: Routine) -> Result<(Level3, Call), Position> {
+unsafe fn read(next: &mut Reader, routine: Routine) -> Result<(Level3, Level3Call), Position> {
     let absent = (null_mut(), 1);
     // SAFETY: the arguments are read in the routine's order.
     unsafe {
@@ -77,7 +99,7 @@ unsafe fn read(next: &mut Reader, routine: Routine) -> Result<(Level3, Call), Po
             Routine::Symm => Trans::N,
             _ => next.trans(if routine.is_rank_update() { 2 } else { 3 })?,
         };
-        let is_unit = routine.is_triangular() && next.is_unit()?;
+        let is_unit = routine.is_triangular() && next.is_unit(4)?;
         let (rows, columns, alpha, (a, lda)) = (next.size(), next.size(), next.real(), next.matrix());
         let (b, ldb) = if routine == Routine::Syrk { absent } else { next.matrix() };
         let (beta, (c, ldc)) = if routine.is_triangular() { (0.0, absent) } else { (next.real(), next.matrix()) };
@@ -103,7 +125,7 @@ unsafe fn read(next: &mut Reader, routine: Routine) -> Result<(Level3, Call), Po
             .iter()
             .zip(positions)
             .try_for_each(|(it, position)| require(it.ld >= it.length.max(1), position))?;
-        Ok((key, Call { alpha, beta, a, b, c, bias: std::ptr::null() }))
+        Ok((key, Level3Call { alpha: [alpha, 0.0], beta: [beta, 0.0], arrays: [a, b, c] }))
     }
 }
 

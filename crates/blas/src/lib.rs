@@ -4,9 +4,9 @@
 //!
 //! - `symbols` lists what is exported, `site` finds the BLAS that each caller meant, and `host` describes it.
 //! - `screen` forwards the short calls that have no plan, on their sizes alone, and `repeats` knows the short products that
-//!   have been decided.
-//! - `gemm`, `batch`, `level3`, `complex`, `lapack` and `vector` check a call that `reader` reads, `xerbla` reports a
-//!   bad one, and `serve` decides.
+//!   have been decided. `shortcut` forwards the shortest before either sees them.
+//! - `gemm`, `batch`, `level3`, `complex`, `lapack`, `triangular` and `vector` check a call that `reader` reads,
+//!   `xerbla` reports a bad one, and `serve` decides.
 //! - `flags` and `threads` keep a served call to the floating-point state and the threads that the host's would have.
 //! - `stopwatch` times the calls of a recording.
 
@@ -23,9 +23,11 @@ mod reader;
 mod repeats;
 mod screen;
 mod serve;
+mod shortcut;
 mod site;
 mod stopwatch;
 mod symbols;
 mod threads;
+mod triangular;
 mod vector;
 mod xerbla;

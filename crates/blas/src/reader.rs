@@ -1,5 +1,7 @@
 //! Reading arguments in the same way from Fortran's references and from CBLAS's values.
 
+use std::ops::Range;
+
 use kernsmith_core::problem::Uplo;
 use kernsmith_core::problem::complex::Form;
 use kernsmith_core::problem::level3::Side;
@@ -91,18 +93,31 @@ impl Reader<'_> {
         Ok(if unsafe { self.is_second(b"LR", 141, 1) }? { Side::Right } else { Side::Left })
     }
 
-    /// Whether a triangle's diagonal is all ones, which is always the fourth.
-    pub unsafe fn is_unit(&mut self) -> Result<bool, Position> {
+    /// Whether a triangle's diagonal is all ones.
+    pub unsafe fn is_unit(&mut self, position: Position) -> Result<bool, Position> {
         // SAFETY: the caller's contract.
-        unsafe { self.is_second(b"NU", 131, 4) }
+        unsafe { self.is_second(b"NU", 131, position) }
     }
 
-    /// Passes over CBLAS's order and this many letters.
+    /// The sizes that are the arguments in this range, and ones for those that it lacks.
     #[inline(always)]
-    pub unsafe fn skip_to_sizes(&mut self, letters: usize) {
-        for _ in 0..letters + usize::from(self.interface == Interface::Cblas) {
-            // SAFETY: the caller's contract.
-            unsafe { self.arguments.word() };
+    pub unsafe fn sizes(mut self, Range { start, end }: Range<usize>) -> [i64; 3] {
+        // SAFETY: the caller's contract.
+        unsafe {
+            (0..start).for_each(|_| _ = self.arguments.word());
+            let mut size = |place| if start + place < end { self.size() } else { 1 };
+            [size(0), size(1), size(2)]
+        }
+    }
+
+    /// Sets LAPACK's `info`, an integer of the caller's width.
+    pub unsafe fn set_info(&self, info: *mut u8, value: i64) {
+        // SAFETY: the caller's contract.
+        unsafe {
+            match self.is_wide {
+                true => info.cast::<i64>().write_unaligned(value),
+                false => info.cast::<i32>().write_unaligned(value as i32),
+            }
         }
     }
 

@@ -26,6 +26,8 @@ struct Repeat {
     words: Words,
     key: GemmKey,
     decision: &'static Decision<Plan>,
+    /// The decision's plan, and whether it is direct. Each pointer that is followed is a noticeable part of the call.
+    plan: Option<(&'static Plan, bool)>,
     next: OnceBox<Repeat>,
 }
 
@@ -68,19 +70,25 @@ impl Repeats {
     pub unsafe fn serve(&self, site: &Site, reader: Reader) -> Option<Next> {
         // SAFETY: the caller's contract.
         let (words, call) = unsafe { read(reader, site.thread_limit()) };
-        let Repeat { key, decision, .. } = self.find(&words).1.filter(|_| !GemmKey::has_odd_operands(&call))?;
-        let next = match decision.plan() {
+        let Repeat { key, decision, plan, .. } = self.find(&words).1.filter(|_| !GemmKey::has_odd_operands(&call))?;
+        let next = match *plan {
             None => site.target,
-            Some(plan) if plan.is_direct() => {
-                let kernel = || {
-                    // SAFETY: the same arguments were checked, and the plan is theirs.
-                    unsafe { plan.run(&key.canonical(call)) };
-                    Ok(())
-                };
-                flags::run(key.effect(), true, kernel).ok()?;
+            Some((plan, true)) => {
+                let call = key.canonical(call);
+                flags::run(
+                    key.effect(),
+                    true,
+                    #[inline(always)]
+                    || {
+                        // SAFETY: the same arguments were checked, and the plan is theirs.
+                        unsafe { plan.run(&call) };
+                        Ok(())
+                    },
+                )
+                .ok()?;
                 None
             }
-            Some(_) => return None,
+            Some((_, false)) => return None,
         };
         decision.count_short();
         Some(next)
@@ -94,8 +102,9 @@ impl Repeats {
         // SAFETY: the caller's contract.
         let (words, _) = unsafe { read(reader, limit) };
         let all = site.repeats.get_or_init(|| unnoticed(|| Box::new(Self([const { OnceBox::new() }; CHAINS]))));
+        let plan = decision.plan().map(|plan| (plan, plan.is_direct()));
         all.find(&words)
             .0
-            .get_or_init(|| unnoticed(|| Box::new(Repeat { words, key, decision, next: OnceBox::new() })));
+            .get_or_init(|| unnoticed(|| Box::new(Repeat { words, key, decision, plan, next: OnceBox::new() })));
     }
 }

@@ -29,6 +29,16 @@ impl Size {
     }
 }
 
+/// What becomes of a call.
+pub enum Screened {
+    /// It needs the full decision.
+    Undecided,
+    /// It is the library's to compute, as the full decision would say too, and it has been counted.
+    Counted,
+    /// The same, but such calls are not counted, or not any longer.
+    Uncounted,
+}
+
 /// What is needed to screen one library's calls.
 pub struct Screen {
     /// `None` if no call is served.
@@ -37,20 +47,19 @@ pub struct Screen {
 }
 
 impl Screen {
-    /// Whether a call is the library's to compute, in which case it has been counted. The full decision would be the same.
     #[inline(always)]
-    pub fn forwards(library: &Library, size: Size) -> bool {
+    pub fn apply(library: &Library, size: Size) -> Screened {
         let volume = match size {
-            Size::Trivial => return true,
+            Size::Trivial => return Screened::Uncounted,
             Size::Unpredicted(volume) => volume,
-            Size::Predictable => return false,
+            Size::Predictable => return Screened::Undecided,
         };
         let screen = library.screen.get().unwrap_or_else(|| Self::make(library));
-        let may_be_tuned = screen.tuned.as_ref().is_some_and(|tuned| tuned.may_contain(volume));
-        if !may_be_tuned {
-            screen.forwarded.add_up_to_limit();
+        match () {
+            () if screen.tuned.as_ref().is_some_and(|tuned| tuned.may_contain(volume)) => Screened::Undecided,
+            () if screen.forwarded.add_up_to_limit() => Screened::Counted,
+            () => Screened::Uncounted,
         }
-        !may_be_tuned
     }
 
     #[cold]

@@ -1,7 +1,9 @@
 //! The exported functions. Each routine of BLAS has a Fortran and a CBLAS symbol, in four spellings: plain, with the `64_` of
 //! builds whose integers have 64 bits, and both again behind the `scipy_` of the NumPy and SciPy wheels.
 
-use kernsmith_core::DType::{Bf16, F16, F32, F64};
+use std::ops::Range;
+
+use kernsmith_core::DType::{self, Bf16, F16, F32, F64};
 use kernsmith_core::problem::lapack::Routine::{Gesv, Getrf, Getrs, Posv, Potrf, Potrs};
 use kernsmith_core::problem::level3::Routine::{Symm, Syr2k, Syrk, Trmm, Trsm};
 use kernsmith_core::problem::{self, Routine};
@@ -9,13 +11,14 @@ use kernsmith_dropin::export;
 use kernsmith_dropin::system::{Frame, Next};
 
 use crate::reader::Reader;
-use crate::screen::{Screen, Size};
+use crate::screen::{Screen, Screened, Size};
+use crate::shortcut::{self, Shortcuts};
 use crate::site::{Interface, Site, Symbol};
-use crate::{batch, complex, gemm, lapack, level3, stopwatch, vector};
+use crate::{batch, complex, gemm, lapack, level3, stopwatch, triangular, vector};
 
 macro_rules! symbol {
-    ($interface:ident, $prefix:literal, $middle:expr, $suffix:literal, $routine:literal, $handler:ident) => {
-        export!(concat!($prefix, $middle, $suffix), |frame| {
+    ($interface:ident, $prefix:literal, $middle:expr, $suffix:literal, $routine:literal, $handler:ident $(, $kind:expr)?) => {
+        const _: () = {
             static SYMBOL: Symbol = Symbol {
                 name: concat!($prefix, $middle, $suffix),
                 routine: $routine,
@@ -23,23 +26,46 @@ macro_rules! symbol {
                 suffix: $suffix,
                 interface: Interface::$interface,
             };
-            $handler(Site::of(&SYMBOL, frame.caller), Interface::$interface, frame)
-        });
+            entry!(concat!($prefix, $middle, $suffix), Interface::$interface, $handler $(, $kind)?);
+        };
+    };
+}
+
+/// The code of `SYMBOL`. That of a kind of routine starts with its [shortcuts](crate::shortcut).
+macro_rules! entry {
+    ($name:expr, $interface:expr, $handler:ident) => {
+        export!($name, |frame| $handler(Site::of(&SYMBOL, frame.caller), frame));
+    };
+    ($name:expr, $interface:expr, $handler:ident, $kind:expr) => {
+        static SHORTCUTS: Shortcuts = Shortcuts::new();
+        const SIZES: Range<usize> = $kind.sizes($interface);
+        export!(
+            $name,
+            |frame| $handler(Site::of(&SYMBOL, frame.caller), $interface, &SHORTCUTS, frame),
+            shortcut::instructions!(),
+            shortcuts = sym SHORTCUTS,
+            products = const shortcut::PRODUCTS,
+            sizes = const (1 << SIZES.end) - (1 << SIZES.start),
+            by_reference = const matches!($interface, Interface::Fortran) as u8,
+        );
     };
 }
 
 /// Exports a routine's symbols in every spelling. LAPACK's C interface calls its Fortran one, and is left alone.
 macro_rules! routine {
-    ($library:ident, $routine:literal, $handler:ident) => {
-        routine!($library, $routine, $handler, "" "", "" "64_", "scipy_" "", "scipy_" "64_");
+    ($library:ident, $routine:literal, $($handler:tt)+) => {
+        routine!(in $library, "" "", $routine, $($handler)+);
+        routine!(in $library, "" "64_", $routine, $($handler)+);
+        routine!(in $library, "scipy_" "", $routine, $($handler)+);
+        routine!(in $library, "scipy_" "64_", $routine, $($handler)+);
     };
-    (lapack, $routine:literal, $handler:ident, $($prefix:literal $suffix:literal),*) => {$(
-        symbol!(Fortran, $prefix, concat!($routine, "_"), $suffix, $routine, $handler);
-    )*};
-    (blas, $routine:literal, $handler:ident, $($prefix:literal $suffix:literal),*) => {$(
-        routine!(lapack, $routine, $handler, $prefix $suffix);
-        symbol!(Cblas, $prefix, concat!("cblas_", $routine), $suffix, $routine, $handler);
-    )*};
+    (in lapack, $prefix:literal $suffix:literal, $routine:literal, $($handler:tt)+) => {
+        symbol!(Fortran, $prefix, concat!($routine, "_"), $suffix, $routine, $($handler)+);
+    };
+    (in blas, $prefix:literal $suffix:literal, $routine:literal, $($handler:tt)+) => {
+        routine!(in lapack, $prefix $suffix, $routine, $($handler)+);
+        symbol!(Cblas, $prefix, concat!("cblas_", $routine), $suffix, $routine, $($handler)+);
+    };
 }
 
 /// A routine, by the module that reads it.
@@ -50,26 +76,41 @@ enum Kind {
     Level3(problem::level3::Routine),
     Complex(problem::complex::Routine),
     Lapack(problem::lapack::Routine),
+    Trtrs,
 }
 
-/// Both methods need the reader to hold the arguments of the routine.
 impl Kind {
-    /// Reads the sizes of a call.
+    /// The places of a call's sizes among its arguments.
+    const fn sizes(self, interface: Interface) -> Range<usize> {
+        let (letters, sizes) = match self {
+            Self::Gemm | Self::Complex(problem::complex::Routine::Gemm) => (2, 3),
+            Self::Vector(Routine::Gemv) => (1, 2),
+            Self::Vector(Routine::Ger) => (0, 2),
+            // CBLAS has no order for a vector.
+            Self::Vector(_) => return 0..1,
+            Self::Level3(routine) => (level3::letters(routine), 2),
+            Self::Complex(problem::complex::Routine::Herk) => (2, 2),
+            Self::Complex(problem::complex::Routine::Trsm) => (4, 2),
+            Self::Lapack(Getrf) => (0, 2),
+            Self::Lapack(routine) => (lapack::has_letter(routine) as usize, 1),
+            Self::Trtrs => (3, 2),
+        };
+        let first = letters + matches!(interface, Interface::Cblas) as usize;
+        first..first + sizes
+    }
+
+    /// What those say of a call.
     #[inline(always)]
-    unsafe fn size(self, reader: Reader) -> Size {
-        // SAFETY: the caller's contract.
-        unsafe {
-            match self {
-                Self::Gemm => gemm::size(reader),
-                Self::Vector(routine) => vector::size(reader, routine),
-                Self::Level3(routine) => level3::size(reader, routine),
-                Self::Complex(routine) => complex::size(reader, routine),
-                Self::Lapack(routine) => lapack::size(reader, routine),
-            }
+    fn size(self, [m, n, k]: [i64; 3], dtype: DType) -> Size {
+        match self {
+            Self::Gemm => gemm::size([m, n, k], dtype),
+            Self::Vector(_) => vector::size(m.wrapping_mul(n)),
+            Self::Lapack(routine) if routine != Getrf => Size::of_volume(m.wrapping_mul(m)),
+            _ => Size::of_volume(m.wrapping_mul(n).wrapping_mul(k)),
         }
     }
 
-    /// Serves, forwards or refuses a call.
+    /// Serves, forwards or refuses a call. The reader must hold the arguments of the routine.
     #[inline(always)]
     unsafe fn handle(self, site: &'static Site, frame: &Frame, reader: Reader) -> Next {
         // SAFETY: the caller's contract.
@@ -80,6 +121,7 @@ impl Kind {
                 Self::Level3(routine) => level3::handle(site, reader, routine),
                 Self::Complex(routine) => complex::handle(site, reader, routine),
                 Self::Lapack(routine) => lapack::handle(site, reader, routine),
+                Self::Trtrs => triangular::handle(site, reader),
             }
         }
     }
@@ -100,7 +142,7 @@ macro_rules! served {
     ($library:ident, $kind:expr, $routine:literal, $dtype:expr) => {
         const _: () = {
             #[cfg_attr(not(debug_assertions), inline(always))]
-            fn screen(site: &'static Site, interface: Interface, frame: &Frame) -> Next {
+            fn screen(site: &'static Site, interface: Interface, shortcuts: &Shortcuts, frame: &Frame) -> Next {
                 let Some((library, reader)) = site.screened(interface, frame, $dtype) else {
                     return unscreened(site, frame, handle);
                 };
@@ -112,7 +154,13 @@ macro_rules! served {
                     return next;
                 }
                 // SAFETY: as above.
-                if Screen::forwards(library, unsafe { $kind.size(reader) }) { site.target } else { handle(site, frame) }
+                let sizes = unsafe { reader.sizes($kind.sizes(interface)) };
+                match (Screen::apply(library, $kind.size(sizes, $dtype)), site.target) {
+                    (Screened::Undecided, _) => return handle(site, frame),
+                    (Screened::Uncounted, Some(target)) => shortcuts.open(frame.caller, sizes, target),
+                    _ => {}
+                }
+                site.target
             }
 
             #[inline(never)]
@@ -120,7 +168,7 @@ macro_rules! served {
                 // SAFETY: as above.
                 site.enter(frame, $dtype, |reader| unsafe { $kind.handle(site, frame, reader) })
             }
-            routine!($library, $routine, screen);
+            routine!($library, $routine, screen, $kind);
         };
     };
 }
@@ -129,7 +177,7 @@ macro_rules! served {
 macro_rules! counted {
     ($($why:literal: $($routine:literal)*;)*) => {$(
         const _: () = {
-            fn count(site: &'static Site, _: Interface, frame: &Frame) -> Next {
+            fn count(site: &'static Site, frame: &Frame) -> Next {
                 unscreened(site, frame, |site, _| site.unsupported($why))
             }
             $(routine!(blas, $routine, count);)*
@@ -141,7 +189,7 @@ macro_rules! counted {
 macro_rules! extensions {
     ($($routine:literal: $dtype:expr => $handle:path;)*) => {$(
         const _: () = {
-            fn enter(site: &'static Site, _: Interface, frame: &Frame) -> Next {
+            fn enter(site: &'static Site, frame: &Frame) -> Next {
                 // SAFETY: the symbol is that of this routine and type.
                 unscreened(site, frame, |site, frame| site.enter(frame, $dtype, |reader| unsafe { $handle(site, reader) }))
             }
@@ -188,6 +236,7 @@ served! {
     Kind::Lapack(Getrf) => "sgetrf" "dgetrf";
     Kind::Lapack(Getrs) => "sgetrs" "dgetrs";
     Kind::Lapack(Gesv) => "sgesv" "dgesv";
+    Kind::Trtrs => "strtrs" "dtrtrs";
 }
 
 counted! {

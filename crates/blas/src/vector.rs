@@ -29,21 +29,9 @@ struct Call {
     scalars: [f64; 2],
 }
 
-/// Reads only the sizes, which need not be legal.
-///
-/// # Safety
-/// The reader must hold the arguments of this routine.
+/// What the product of its sizes says of a call. They need not be legal.
 #[inline(always)]
-pub unsafe fn size(mut next: Reader, routine: Routine) -> Size {
-    // SAFETY: the arguments are read in the routine's order.
-    let volume = unsafe {
-        if routine.has_matrix() {
-            next.skip_to_sizes(usize::from(routine == Routine::Gemv));
-            next.size().wrapping_mul(next.size())
-        } else {
-            next.size()
-        }
-    };
+pub fn size(volume: i64) -> Size {
     if volume <= TRIVIAL_ELEMENTS as i64 { Size::Trivial } else { Size::Unpredicted(volume as u64) }
 }
 

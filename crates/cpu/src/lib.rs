@@ -24,13 +24,12 @@ mod vendor;
 
 pub use backend::backend;
 pub use device::{Threads, devices, instruction_sets};
-pub use op::complex::{ComplexCall, ComplexPlan};
 pub use op::conv::Plan as ConvPlan;
 pub use op::formula::{FORMULA_VERSION, FormulaPlan};
 pub use op::gemm::family::{FAMILY_VERSION, default_config, source};
 pub use op::gemm::plan::{Call, PackedPlan, Plan};
 pub use op::lapack::{LapackCall, LapackPlan, Pivots};
-pub use op::level3::Level3Plan;
+pub use op::level3::{Level3Call, Level3Plan};
 pub use op::{Arguments, family_version, space};
 pub use servable::Servable;
 pub use team::Team;

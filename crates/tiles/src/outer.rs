@@ -58,8 +58,19 @@ pub struct Grid {
     pub ahead: Offsets,
     /// Whether a prefetching or a partial tile asks for all the rows of A under its own, which must be contiguous.
     pub streams_a: bool,
+    /// The address of memory that will be needed after this run, or 0. Prefetching tiles of over four rows, if those are
+    /// adjacent in A, ask for [`Grid::far_bytes`] of it, a line at a time so that the arithmetic never waits.
+    pub far: usize,
     /// The lanes in a partial vector.
     pub last_lanes: usize,
+}
+
+impl Grid {
+    /// How much each tile asks for from [`Grid::far`] on.
+    #[inline(always)]
+    pub fn far_bytes(&self) -> usize {
+        self.depth / UNROLL * CACHE_LINE
+    }
 }
 
 /// The first elements of one tile's operands.
@@ -135,6 +146,13 @@ impl<V: Vector, const R: usize, const W: usize, const PARTIAL: bool, const AHEAD
     /// Adds the product of the next row of B and the column of A that lies `skip` elements on.
     #[inline(always)]
     unsafe fn step(&mut self, skip: usize) {
+        // SAFETY: the caller's contract.
+        unsafe { self.step_with::<false>(skip) }
+    }
+
+    /// The same. If A's rows are `ADJACENT`, one pointer reaches them all.
+    #[inline(always)]
+    unsafe fn step_with<const ADJACENT: bool>(&mut self, skip: usize) {
         // SAFETY: the caller takes no more steps than the grid's depth.
         unsafe {
             let mut b_row = [V::zero(); W];
@@ -145,7 +163,7 @@ impl<V: Vector, const R: usize, const W: usize, const PARTIAL: bool, const AHEAD
                 Self::prefetch_row(self.b.wrapping_byte_add(self.b_ahead));
             }
             for row in 0..R {
-                let factor = V::splat(*self.a_row(row).add(skip));
+                let factor = V::splat(*if ADJACENT { self.upper.add(row) } else { self.a_row(row).add(skip) });
                 for column in 0..W {
                     self.sums[row][column] = factor.mul_add(b_row[column], self.sums[row][column]);
                 }
@@ -162,7 +180,7 @@ impl<V: Vector, const R: usize, const W: usize, const PARTIAL: bool, const AHEAD
         }
     }
 
-    /// The sums of the tile at this corner. `turn` differs from one tile of a run to the next.
+    /// The sums of the tile at this corner. `turn` counts the tiles of a run down to 1.
     #[inline(always)]
     unsafe fn accumulate(
         grid: &Grid,
@@ -209,6 +227,22 @@ impl<V: Vector, const R: usize, const W: usize, const PARTIAL: bool, const AHEAD
                     tile.advance_a(UNROLL * size_of::<V::Element>());
                     steps -= UNROLL;
                 }
+            } else if AHEAD && R > HALF && row.a == size_of::<V::Element>() {
+                let (mut far, far_step) = match grid.far {
+                    0 => (a, 0),
+                    first => (a.with_addr(first.wrapping_add((grid.tiles - turn) * grid.far_bytes())), CACHE_LINE),
+                };
+                while steps >= UNROLL {
+                    prefetch_far(far);
+                    far = far.wrapping_byte_add(far_step);
+                    for _ in 0..UNROLL {
+                        prefetch(tile.upper.wrapping_byte_add(ahead.a));
+                        tile.step_with::<true>(0);
+                        tile.upper = opaque(tile.upper.wrapping_byte_add(a_step));
+                    }
+                    steps -= UNROLL;
+                }
+                tile.lower = tile.upper.wrapping_add(HALF);
             }
             while steps > 0 {
                 if AHEAD {

@@ -2,6 +2,10 @@
 
 use std::path::PathBuf;
 
+use kernsmith_core::Problem;
+use kernsmith_core::plan::Plan;
+
+use super::winners;
 use crate::user::{Ran, User, skip};
 
 /// The folder of Debian's reference build of this library, if it has this file.
@@ -81,14 +85,14 @@ fn lapacks_tests_of_its_linear_solvers_pass() {
     };
     let (user, blas, lapack) = (User::new(), blas.display(), lapack.display());
     for (p, capital) in [("s", "S"), ("d", "D")] {
-        user.write("input", format!("{SOLVER_TESTS}{capital}GE 11\n{capital}PO 9\n"));
+        user.write("input", format!("{SOLVER_TESTS}{capital}GE 11\n{capital}PO 9\n{capital}TR 18\n"));
         let run = |command| {
             user.shell(&format!("LD_LIBRARY_PATH={blas}:{lapack} kernsmith {command} -- {lapack}/xlintst{p} <input"))
         };
         let ran = run("run --always").expect(0);
         let passed = ["passed the threshold", "passed the tests of the error exits"]
             .map(|text| ran.stdout.matches(text).count());
-        assert!(passed == [4, 4] && !ran.stdout.contains("***") && !ran.stdout.contains("failed"), "{}", ran.stdout);
+        assert!(passed == [5, 5] && !ran.stdout.contains("***") && !ran.stdout.contains("failed"), "{}", ran.stdout);
         assert!(served(&ran) > 1000 && !ran.stderr.contains("unsupported"), "{}", ran.stderr);
         // Those very calls come through our symbols.
         run("record").expect(0);
@@ -164,6 +168,26 @@ fn a_fortran_program_gets_the_same_answers_from_lapack() {
             answers.len() == 300 && answers.iter().zip(&expected).all(|(ours, theirs)| (ours - theirs).abs() < 1e-13)
         );
     }
+}
+
+#[test]
+fn a_place_whose_calls_take_the_shortcut_is_still_served_at_a_tuned_size() {
+    let Some(blas) = reference("blas", "libblas.so.3") else { return skip("Debian's libblas3 is not installed") };
+    let (user, blas, device) = (User::new(), blas.display(), kernsmith_cpu::devices(Some(1)).unwrap().remove(0));
+    let winner = |text: &str| {
+        let problem: Problem = format!("{text},dtype=f64").parse().unwrap();
+        let config = kernsmith_cpu::space(&problem, &device).default_config().unwrap().clone();
+        (problem, config.clone(), kernsmith_cpu::family_version(config.family()).unwrap())
+    };
+    let tuned = ["dot:24", "trsm:2x24,diag=U", "gemm:24x2x2"].map(winner);
+    user.publish(&Plan { devices: vec![winners(&device, ("BLAS", "unknown"), tuned.into())], ..Plan::default() });
+    user.shell(&format!("cc -pthread -o shortcuts $PROGRAMS/shortcuts.c {blas}/libblas.so.3")).expect(0);
+    let run = |before| user.shell(&format!("LD_LIBRARY_PATH={blas} {before} ./shortcuts")).expect(0);
+    let ran = run("kernsmith run --").says("3 calls served, at least ");
+    assert_eq!(ran.stdout, run("").stdout);
+    // The second thread's calls never came as far as being counted.
+    let counted: u64 = ran.stderr.split_once("at least ").unwrap().1.split(' ').next().unwrap().parse().unwrap();
+    assert!(counted.is_multiple_of(65536), "{}", ran.stderr);
 }
 
 #[test]

@@ -107,7 +107,54 @@ impl<T: Real> Worker<'_, T> {
         }
     }
 
-    /// The same for the whole of a C that is in panels too.
+    /// One triangle of C = alpha·A·Aᵀ + beta·C, for a C that is by rows. Each block of A is packed once.
+    pub unsafe fn multiply_by_transpose(self, [a, c]: [View<T>; 2], [alpha, mut beta]: [f64; 2], uplo: Uplo) {
+        // SAFETY: the caller's contract. Each block is at most `kc` by `nc`.
+        unsafe {
+            if a.is_by_rows() || c.rows > self.tiling.nc || c.rows <= 2 * self.tiling.height {
+                return self.multiply([a, a.transposed(), c], [alpha, beta], Some(Diagonal::seen_from(uplo, 0, 0)));
+            }
+            // A long A comes from memory, which packing would otherwise wait for.
+            let (depth, is_dense) = (even_block(a.columns, self.tiling.kc, 1), a.column <= 2 * a.rows);
+            for terms in blocks(0..a.columns, depth) {
+                let next_end = if is_dense { a.columns.min(terms.end + depth) } else { terms.end };
+                let (next, block) = (a.at(0, terms.end)..a.at(0, next_end), a.with_columns(terms));
+                let (panels, all) = (self.pack_own(block.transposed()), [0..c.rows, 0..c.rows]);
+                self.prefetching(next, |it| it.sweep_square([block, c], panels, all, [alpha, beta], uplo));
+                beta = 1.0;
+            }
+        }
+    }
+
+    /// Those rows and columns of such a triangle, for one block of terms whose transpose is in panels. The rows must start
+    /// at a strip, and the columns at a panel.
+    pub unsafe fn sweep_square(
+        self,
+        [a, c]: [View<T>; 2],
+        b: Panels<T>,
+        [rows, columns]: [Range<usize>; 2],
+        scalars: [f64; 2],
+        uplo: Uplo,
+    ) {
+        let tiling = self.tiling;
+        // SAFETY: the caller's contract.
+        unsafe {
+            // The panels serve for A too, if each strip lies within one.
+            if a.is_by_rows() || !tiling.width.is_multiple_of(tiling.height) {
+                let (edge, b) = (Diagonal::seen_from(uplo, rows.start, columns.start), b.from(0, columns.start));
+                return self.sweep(a.with_rows(rows.clone()), b, c.part(rows, columns), scalars, Some(edge));
+            }
+            for columns in blocks(columns, tiling.nc) {
+                for strip in blocks(rows.clone(), tiling.height) {
+                    let edge = Diagonal::seen_from(uplo, strip.start, columns.start);
+                    let (a, c) = (b.transposed_part(a.columns, strip.clone()), c.part(strip, columns.clone()));
+                    self.strip_to(edge, a, b.from(0, columns.start), c, scalars);
+                }
+            }
+        }
+    }
+
+    /// The same as [`Self::sweep`] for the whole of a C that is in panels too.
     pub(super) unsafe fn sweep_panels(self, a: View<T>, b: Panels<T>, c: Panels<T>, columns: usize, scalars: [f64; 2]) {
         for rows in blocks(0..if a.columns == 0 { 0 } else { a.rows }, self.tiling.mc()) {
             // SAFETY: the caller's contract.
@@ -150,17 +197,22 @@ impl<T: Real> Worker<'_, T> {
                 0 => tile.plain,
                 _ => tile.partial,
             };
+            let far = self.far.map_or(0, |far| {
+                let [first, end] = far.get();
+                far.set([first + tiles * grid.far_bytes(), end]);
+                if first < end { first } else { 0 }
+            });
             // SAFETY: the grid covers these panels of the strip, and no more.
             unsafe {
                 let (b, c) = (b.first.add(skipped * b.panel), c.first.add(skipped * c.panel));
-                kernel(&Grid { tiles, last_lanes, ..grid }, a.at(0, 0).cast(), b.cast(), c.cast(), alpha, beta);
+                kernel(&Grid { tiles, far, last_lanes, ..grid }, a.at(0, 0).cast(), b.cast(), c.cast(), alpha, beta);
             }
         }
     }
 
     /// A strip on one side of a diagonal. The tiles that it crosses are summed apart, since C beyond it is not ours.
     unsafe fn strip_to(self, diagonal: Diagonal, a: View<T>, b: Panels<T>, c: View<T>, [alpha, beta]: [f64; 2]) {
-        let (width, end) = (self.tiling.width, c.columns);
+        let (width, lanes, end) = (self.tiling.width, self.tiling.kernels.lanes, c.columns);
         let [top, bottom] = [0, c.rows - 1].map(|row| diagonal.columns_of(row, 0..end));
         let (whole, ragged) = match diagonal.uplo {
             Uplo::Lower if top.end == end => (0..end, 0..0),
@@ -168,7 +220,9 @@ impl<T: Real> Worker<'_, T> {
             Uplo::Upper if top.is_empty() => return,
             Uplo::Upper => {
                 let first_whole = bottom.start.next_multiple_of(width).min(end);
-                (first_whole..end, top.start - top.start % width..first_whole)
+                // Within one panel, a narrower tile leaves out the vectors that lie before the diagonal.
+                let grain = if top.start / width == first_whole.saturating_sub(1) / width { lanes } else { width };
+                (first_whole..end, top.start - top.start % grain..first_whole)
             }
         };
         // SAFETY: the caller's contract. The ragged tiles fit their room, and are read only where they were written.
@@ -183,7 +237,9 @@ impl<T: Real> Worker<'_, T> {
             assert!(c.rows <= RAGGED_ROWS && ragged.len() <= RAGGED_COLUMNS);
             let mut room = MaybeUninit::<[[T; RAGGED_COLUMNS]; RAGGED_ROWS]>::uninit();
             let sums = View::<T>::by_rows(room.as_mut_ptr().cast(), c.rows, ragged.len(), RAGGED_COLUMNS);
-            self.strip(a, b.from(0, ragged.start), Panels::in_place(sums, width), ragged.len(), [alpha, 0.0]);
+            let panel = b.from(0, ragged.start - ragged.start % width);
+            let b = Panels { first: panel.first.add(ragged.start % width), ..panel };
+            self.strip(a, b, Panels::in_place(sums, width), ragged.len(), [alpha, 0.0]);
             for row in 0..c.rows {
                 let Range { start, end } = diagonal.columns_of(row, ragged.clone());
                 let (to, from) = (c.line(row, start..end), sums.line(row, start - ragged.start..end - ragged.start));

@@ -1,6 +1,8 @@
 //! The parameters that level 3 and the factorisations share, and the scratch memory that follows from them.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use kernsmith_core::{Config, ConfigError, DType, Device, Param};
 use kernsmith_tiles::{Isa, Kernels, Precision};
@@ -134,7 +136,7 @@ impl Scratch {
 
     /// Gives `work` the first thread's worker, in the memory that is given or else in the calling thread's.
     pub fn lend<T: Real>(&self, tiling: &Tiling, given: Option<*mut u8>, work: impl FnOnce(Worker<T>)) {
-        let work = |memory| work(Worker { tiling, scratch: self, memory, thread: 0, element: PhantomData });
+        let work = |memory| work(Worker { tiling, scratch: self, memory, thread: 0, far: None, element: PhantomData });
         match given {
             Some(memory) => work(memory),
             None if self.threads == 0 => work(std::ptr::null_mut()),
@@ -150,6 +152,8 @@ pub(crate) struct Worker<'a, T> {
     scratch: &'a Scratch,
     memory: *mut u8,
     thread: usize,
+    /// The addresses that its tiles have yet to prefetch, from the first to the second.
+    pub(super) far: Option<&'a Cell<[usize; 2]>>,
     element: PhantomData<T>,
 }
 
@@ -158,7 +162,13 @@ unsafe impl<T> Sync for Worker<'_, T> {}
 
 impl<T: Real> Worker<'_, T> {
     pub fn on(self, thread: usize) -> Self {
-        Self { thread, ..self }
+        Self { thread, far: None, ..self }
+    }
+
+    /// Does some work, whose tiles prefetch as much of this memory as they can in passing.
+    pub(super) fn prefetching(self, memory: Range<*mut T>, work: impl FnOnce(Worker<T>)) {
+        let far = Cell::new([memory.start.addr(), memory.end.addr()]);
+        work(Worker { far: Some(&far), ..self });
     }
 
     pub fn shared(&self) -> *mut T {

@@ -134,6 +134,13 @@ impl<T: Real> Panels<T> {
         Self { first: self.first.wrapping_add(row * self.row + column / self.width * self.panel), ..self }
     }
 
+    /// The transpose of some rows from the first on, and of some columns of one panel.
+    pub fn transposed_part(self, rows: usize, columns: Range<usize>) -> View<T> {
+        let within = columns.start % self.width;
+        let first = self.from(0, columns.start - within).first.wrapping_add(within);
+        View::by_rows(first.cast(), rows, columns.len(), self.row).transposed()
+    }
+
     /// Changes each element of a row.
     pub unsafe fn change_row(self, row: usize, columns: usize, change: impl Fn(T) -> T) {
         let mut first = self.first.wrapping_add(row * self.row);

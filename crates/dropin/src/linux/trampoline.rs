@@ -171,10 +171,14 @@ pub unsafe extern "C" fn trampoline() {
     naked_asm!(include_str!("trampoline_aarch64.s"));
 }
 
-/// Exports a C symbol. `$handler` is an expression of type [`Next`](crate::system::Next) that may use `$frame`.
+/// Exports a C symbol. `$handler` is an expression of type [`Next`](crate::system::Next) that may use `$frame`. The
+/// symbol may start with some assembly of its own, given with its named operands, which must keep the arguments.
 #[macro_export]
 macro_rules! export {
     ($name:expr, |$frame:ident| $handler:expr) => {
+        $crate::export!($name, |$frame| $handler, "");
+    };
+    ($name:expr, |$frame:ident| $handler:expr, $first:expr $(, $($operands:tt)+)?) => {
         const _: () = {
             // A host's `xerbla` may throw an exception through the handler.
             unsafe extern "C-unwind" fn handler($frame: &$crate::system::Frame) -> $crate::system::Next {
@@ -185,10 +189,14 @@ macro_rules! export {
             #[unsafe(export_name = $name)]
             unsafe extern "C" fn symbol() {
                 #[cfg(target_arch = "x86_64")]
-        ::std::arch::naked_asm!("lea r11, [rip + {}]", "jmp {}", sym handler, sym $crate::system::trampoline);
+                ::std::arch::naked_asm!(
+                    $first, "lea r11, [rip + {}]", "jmp {}", sym handler, sym $crate::system::trampoline,
+                    $($($operands)+)?
+                );
                 #[cfg(target_arch = "aarch64")]
                 ::std::arch::naked_asm!(
-                    "adrp x9, {0}", "add x9, x9, :lo12:{0}", "b {1}", sym handler, sym $crate::system::trampoline
+                    $first, "adrp x9, {0}", "add x9, x9, :lo12:{0}", "b {1}", sym handler, sym $crate::system::trampoline,
+                    $($($operands)+)?
                 );
             }
         };

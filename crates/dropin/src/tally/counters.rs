@@ -50,12 +50,11 @@ impl Counter {
         }
     }
 
-    /// Counts a call that may be so short that an atomic addition would slow it, unless many have been counted.
+    /// Counts a call that may be so short that an atomic addition would slow it, unless many have been counted. Returns
+    /// whether it did.
     #[inline]
-    pub fn add_up_to_limit(&self) {
-        if let Some(word) = self.lane().filter(|word| word.load(Relaxed) < Self::LIMIT) {
-            word.fetch_add(1, Relaxed);
-        }
+    pub fn add_up_to_limit(&self) -> bool {
+        self.lane().filter(|word| word.load(Relaxed) < Self::LIMIT).map(|word| word.fetch_add(1, Relaxed)).is_some()
     }
 
     /// Adds the time of a call that has been counted.

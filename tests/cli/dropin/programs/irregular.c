@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 
-void dpotrf_(), dgetrf_(), dgetrs_(), dgesv_(), dtrsm_();
+void dpotrf_(), dgetrf_(), dgetrs_(), dgesv_(), dtrsm_(), dtrtrs_();
 
 int main(void) {
     const int two = 2, one = 1;
@@ -25,6 +25,9 @@ int main(void) {
     dgetrs_("N", &two, &one, singular, &two, pivots, b, &two, &info, 1L);
     dtrsm_("L", "U", "N", "N", &two, &one, &alpha, singular, &two, c, &two, 1L, 1L, 1L, 1L);
     printf("%g %g\n", b[1], c[1]);
+    double untouched[] = {1, 2, 3, 4};
+    dtrtrs_("U", "N", "N", &two, &two, singular, &two, untouched, &two, &info, 1L, 1L, 1L);
+    printf("%d %g\n", info, untouched[3]);
 
     /* These are singular, but whether a pivot is exactly zero depends on the order of the arithmetic. */
     const int three = 3;

@@ -2,38 +2,32 @@
 
 use std::fmt;
 
-use super::{Complex, Form, Routine, Side};
+use super::{Complex, Form, Routine};
 use crate::DType;
-use crate::op::dense::{Uplo, is_unit};
-use crate::op::keys::{number, order, write_keys};
-use crate::op::{Fields, Operation, Order, ProblemError, parse_count};
+use crate::op::level3::keys::{Keys, Taken, take_leading_dimensions};
+use crate::op::{Fields, Operation, Order, ProblemError};
 
 pub(super) fn parse((routine, dtype): (Routine, DType), fields: &mut Fields) -> Result<Complex, ProblemError> {
     let n = fields.size("n")?;
     let m = if routine == Routine::Herk { n } else { fields.size("m")? };
     let k = if routine == Routine::Trsm { 0 } else { fields.size("k")? };
     let mut call = Complex::new(routine, [m, n, k], dtype);
-    fields.take("alpha", number)?;
     call.forms = fields.take("trans", |text| forms(routine, text))?.unwrap_or(call.forms);
-    if routine != Routine::Gemm {
-        call.uplo = fields.take("uplo", Uplo::parse)?.unwrap_or(call.uplo);
+    let (is_product, is_solve) = (routine == Routine::Gemm, routine == Routine::Trsm);
+    let taken = Taken { side: is_solve, uplo: !is_product, diag: is_solve };
+    let (Keys { side, uplo, is_unit, beta_zero }, order) = call.keys().take(fields, taken)?;
+    call = Complex { side, uplo, is_unit, beta_zero, ..call };
+    call = if order == Order::Col { call.of_column_major() } else { call }.tight();
+    let [first, second] = if order == Order::Col && is_product { ["ldb", "lda"] } else { ["lda", "ldb"] };
+    let lds = [Some(first), (routine != Routine::Herk).then_some(second), (!is_solve).then_some("ldc")];
+    take_leading_dimensions(fields, lds, &mut call.lds)?;
+    call.validate().map(|()| call)
+}
+
+impl Complex {
+    fn keys(&self) -> Keys {
+        Keys { side: self.side, uplo: self.uplo, is_unit: self.is_unit, beta_zero: self.beta_zero }
     }
-    if routine == Routine::Trsm {
-        call.side = fields.take("side", Side::parse)?.unwrap_or(call.side);
-        call.is_unit = fields.take("diag", is_unit)?.unwrap_or(false);
-    } else {
-        call.beta_zero = fields.take("beta", number)?.is_none_or(|beta| beta == 0.0);
-    }
-    let is_by_columns = fields.take("order", order)? == Some(Order::Col);
-    call = if is_by_columns { call.of_column_major() } else { call }.tight();
-    let keys = if is_by_columns && routine == Routine::Gemm { ["ldb", "lda", "ldc"] } else { ["lda", "ldb", "ldc"] };
-    let is_taken = [true, routine != Routine::Herk, routine != Routine::Trsm];
-    for (index, key) in keys.into_iter().enumerate().filter(|&(index, _)| is_taken[index]) {
-        call.lds[index] = fields.take(key, parse_count)?.unwrap_or(call.lds[index]);
-    }
-    fields.drop_defaults();
-    call.validate()?;
-    Ok(call)
 }
 
 fn forms(routine: Routine, text: &str) -> Result<[Form; 2], &'static str> {
@@ -50,7 +44,7 @@ fn forms(routine: Routine, text: &str) -> Result<[Form; 2], &'static str> {
 
 impl fmt::Display for Complex {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self { m, n, k, lds: [lda, ldb, ldc], .. }, tight) = (*self, self.tight().lds);
+        let Self { m, n, k, .. } = *self;
         match self.routine {
             Routine::Gemm => write!(f, "{}:{m}x{n}x{k}", self.op()),
             Routine::Herk => write!(f, "{}:{n}x{k}", self.op()),
@@ -58,16 +52,6 @@ impl fmt::Display for Complex {
         }?;
         let forms = self.forms.iter().take(if self.routine == Routine::Gemm { 2 } else { 1 });
         let letters: String = forms.map(|form| char::from(form.letter())).collect();
-        let keys: [(&str, &dyn fmt::Display, bool); 8] = [
-            ("side", &"R", self.side == Side::Right),
-            ("uplo", &"U", self.uplo == Uplo::Upper),
-            ("trans", &letters, self.forms != [Form::N; 2]),
-            ("diag", &"U", self.is_unit),
-            ("lda", &lda, lda != tight[0]),
-            ("ldb", &ldb, ldb != tight[1]),
-            ("ldc", &ldc, ldc != tight[2]),
-            ("beta", &1, !self.beta_zero),
-        ];
-        write_keys(f, &keys)
+        self.keys().write(f, &letters, self.lds, self.tight().lds)
     }
 }

@@ -1,6 +1,7 @@
 //! The routines of BLAS level 3 that have a symmetric or a triangular matrix.
 
 mod edge_cases;
+pub(super) mod keys;
 mod reference;
 mod text;
 

@@ -1,17 +1,15 @@
 //! The complex routines of level 3. Their one family, `paired`, is put together from [`crate::matrix`].
 
-mod plan;
+mod driver;
 mod vendor;
-
-use std::hint::black_box;
 
 use kernsmith_core::problem::complex::Routine;
 use kernsmith_core::problem::{Complex, Operation};
-use kernsmith_core::{Config, ConfigError, Device, Param, Problem, Space, Trial};
+use kernsmith_core::{Config, ConfigError, Device, Param, Space, Trial};
 
-pub use self::plan::{ComplexCall, ComplexPlan};
-use super::{Arguments, Kernels, Prepared};
-use crate::Servable;
+use self::driver::ComplexDriver;
+use super::level3::Level3Plan;
+use super::{Kernels, Prepared};
 use crate::matrix::Family;
 use crate::vendor::Blas;
 
@@ -24,15 +22,15 @@ pub fn family_version(name: &str) -> Option<u32> {
 
 impl Kernels for Complex {
     fn space(&self, device: &Device) -> Space {
-        let (call, splits) = (*self, plan::splits(self));
+        let (call, splits) = (*self, driver::splits(self));
         let own = Param::choices("split", splits);
         let family = Family { name: FAMILY, version: VERSION, dtype: self.dtype, flops: self.flops(), own };
         let with_splits = |start: &Config| splits.iter().map(|&split| start.clone().with("split", split)).collect();
-        family.space(device, with_splits, move |config, tiling| ComplexPlan::of(&call, config, tiling).is_ok())
+        family.space(device, with_splits, move |config, tiling| ComplexDriver::new(&call, config, tiling).is_ok())
     }
 
     fn prepare(&self, config: &Config, device: &Device) -> Result<Box<dyn Prepared>, ConfigError> {
-        Ok(Box::new(ComplexPlan::new(self, config, device)?))
+        Ok(Box::new(plan(self, config, device)?))
     }
 
     fn blas_calls(&self, library: &Blas, _: &Device) -> Vec<(&'static str, Box<dyn Prepared>)> {
@@ -48,37 +46,6 @@ impl Kernels for Complex {
     }
 }
 
-impl Servable for ComplexPlan {
-    fn prepare(problem: &Problem, config: &Config, device: &Device) -> Option<Self> {
-        let Problem::Complex(call) = problem else { return None };
-        Self::new(call, config, device).ok()
-    }
-}
-
-impl ComplexCall {
-    /// The call of a problem's operands.
-    fn of(problem: &Complex, Arguments { arrays, scalars }: &Arguments) -> Self {
-        let [alpha, beta] = problem.widened([scalars[0], scalars[1]]);
-        Self { alpha, beta, arrays: [arrays[0], arrays[1], arrays[2]] }
-    }
-}
-
-impl Prepared for ComplexPlan {
-    unsafe fn repeat(&self, arguments: &Arguments, calls: usize) {
-        let call = ComplexCall::of(&self.call, arguments);
-        // SAFETY: the caller's contract. The check is part of what a program pays for.
-        (0..calls).for_each(|_| unsafe {
-            black_box(self.is_regular(&call));
-            self.run(black_box(&call));
-        });
-    }
-
-    fn scratch_bytes(&self) -> usize {
-        self.scratch.bytes()
-    }
-
-    unsafe fn run_with_scratch(&self, arguments: &Arguments, scratch: *mut u8) {
-        // SAFETY: the caller's contract.
-        unsafe { self.run_in(&ComplexCall::of(&self.call, arguments), Some(scratch)) }
-    }
+pub(super) fn plan(call: &Complex, config: &Config, device: &Device) -> Result<Level3Plan, ConfigError> {
+    Level3Plan::new(config, device, call.dtype, |tiling| ComplexDriver::new(call, config, tiling))
 }

@@ -4,7 +4,6 @@ use kernsmith_core::problem::complex::Routine;
 use kernsmith_core::problem::level3::Side;
 use kernsmith_core::problem::{Complex, Operation, Uplo};
 
-use super::ComplexCall;
 use crate::fortran::Argument::{self, Array, Scalar};
 use crate::fortran::Fortran;
 use crate::op::{Arguments, Prepared};
@@ -33,8 +32,8 @@ pub(super) fn bind(library: &Blas, call: &Complex) -> Option<VendorCall> {
 
 impl Prepared for VendorCall {
     unsafe fn repeat(&self, arguments: &Arguments, calls: usize) {
-        let ComplexCall { alpha, beta, .. } = ComplexCall::of(&self.call, arguments);
+        let scalars = self.call.widened([arguments.scalars[0], arguments.scalars[1]]);
         // SAFETY: the caller's contract.
-        unsafe { self.routine.repeat(&Arguments { scalars: [alpha, beta].as_flattened(), ..*arguments }, calls) };
+        unsafe { self.routine.repeat(&Arguments { scalars: scalars.as_flattened(), ..*arguments }, calls) };
     }
 }

@@ -55,9 +55,8 @@ pub(super) unsafe fn factor<T: Real>(worker: Worker<T>, l: View<T>, block: usize
                         (top..rest.min(top + height), next.max(top - top % tiling.width)..rest)
                     }
                 };
-                let (worker, edge) = (worker.on(thread), Some(Diagonal::seen_from(uplo, rows.start, columns.start)));
-                let (a, b) = (under.with_rows(rows.clone()), panels.from(0, columns.start));
-                worker.sweep(a, b, c.part(rows, columns), [-1.0, 1.0], edge);
+                let worker = worker.on(thread);
+                worker.sweep_square([under, c], panels, [rows, columns], [-1.0, 1.0], uplo);
                 if task == 0
                     && let Err(column) = recurse(worker, trailing.part(0..next, 0..next))
                 {

@@ -1,89 +1,61 @@
-//! A call of level 3 and a configuration, prepared. Each thread has one part of the result, or of every sum.
+//! A prepared call of level 3, real or complex. Its [`Driver`] does the arithmetic.
 
-use std::ops::Range;
+use std::hint::black_box;
 
-use kernsmith_core::problem::level3::{Routine, Side};
-use kernsmith_core::problem::{Level3, Uplo};
-use kernsmith_core::{Config, ConfigError, DType, Device, Trans};
+use kernsmith_core::{Config, ConfigError, DType, Device, Problem};
 
-use crate::Call;
-use crate::matrix::{Action, Diagonal, Real, Scratch, Tiling, Triangle, View, Worker, band_of_triangle, blocks, share};
-use crate::op::gemm::family::tasks::Cut;
+use crate::Servable;
+use crate::matrix::{Real, Scratch, Tiling, Worker};
+use crate::op::{Arguments, Prepared, complex};
 
-/// The most scratch for the parts of split sums.
-const MAX_PARTS_BYTES: usize = 64 << 20;
-
-/// What the threads share out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Split {
-    /// The side of the square matrix.
-    Square,
-    /// The other dimension: a rank update's terms, or the vectors of B.
-    Other,
+/// The arguments of one call.
+#[derive(Clone, Copy, Debug)]
+pub struct Level3Call {
+    /// Alpha's real and imaginary parts. If it is zero, A is not read.
+    pub alpha: [f64; 2],
+    /// Beta's. If it is zero, C is not read.
+    pub beta: [f64; 2],
+    /// A, B and C. One that the routine does not take is not read. A triangular routine's result replaces B.
+    pub arrays: [*mut u8; 3],
 }
 
-impl Split {
-    pub fn name(self) -> &'static str {
-        if self == Self::Square { "square" } else { "other" }
-    }
+/// A routine's arithmetic in one type. Both methods need the operands of its problem.
+pub(crate) trait Compute<T: Real> {
+    unsafe fn is_regular(&self, call: &Level3Call) -> bool;
 
-    /// Those that a call may have, the likelier first. Substitution cannot be split along its triangle.
-    pub fn offered(call: &Level3) -> &'static [Self] {
-        match call.routine {
-            Routine::Trmm | Routine::Trsm => &[Self::Other],
-            _ if other_size(call) >= 2 * call.order() => &[Self::Other, Self::Square],
-            _ => &[Self::Square, Self::Other],
-        }
-    }
+    /// The worker's scratch must have the size that the driver asked for.
+    unsafe fn compute(&self, worker: Worker<T>, call: &Level3Call);
 }
 
-fn other_size(call: &Level3) -> usize {
-    if call.side == Side::Left { call.columns } else { call.rows }
+/// A problem, and how its threads share it.
+pub(crate) trait Driver: Compute<f32> + Compute<f64> + Send + Sync {
+    fn scratch(&self) -> Scratch;
+
+    /// A trial's alpha and beta as complex numbers.
+    fn widened(&self, [alpha, beta]: [f64; 2]) -> [[f64; 2]; 2] {
+        [[alpha, 0.0], [beta, 0.0]]
+    }
 }
 
 /// A prepared routine of level 3. Any number of threads may run one at once.
-#[derive(Clone, Debug)]
 pub struct Level3Plan {
-    call: Level3,
+    driver: Box<dyn Driver>,
+    is_double: bool,
     tiling: Tiling,
-    split: Split,
-    pub(super) scratch: Scratch,
+    scratch: Scratch,
 }
 
 impl Level3Plan {
-    /// Fails if the configuration is not legal for the call here.
-    pub fn new(call: &Level3, config: &Config, device: &Device) -> Result<Self, ConfigError> {
-        call.validate().map_err(|error| ConfigError(error.to_string()))?;
-        Self::of(call, config, Tiling::for_device(config, device, call.dtype)?)
-    }
-
-    pub(super) fn of(call: &Level3, config: &Config, tiling: Tiling) -> Result<Self, ConfigError> {
-        let illegal = |why: &str| ConfigError(format!("{config} cannot compute {call}: {why}"));
-        let (offered, side, other) = (Split::offered(call), call.order(), other_size(call));
-        let named =
-            offered.iter().find(|split| config.family() == super::FAMILY && config.text("split") == Some(split.name()));
-        let split = *named.ok_or_else(|| illegal("it has no such split"))?;
-        // One thread has one spelling, so that a search does not time the same kernel under two names.
-        let parts = if split == Split::Square { side / tiling.height } else { other / tiling.kernels.lanes };
-        if if tiling.threads == 1 { split != offered[0] } else { parts < tiling.threads } {
-            return Err(illegal("it leaves a thread without work, or splits the work of one"));
-        }
-        let depth = |terms: usize| terms.min(tiling.kc);
-        let scratch = match call.routine {
-            Routine::Syrk | Routine::Syr2k => {
-                let has_parts = split == Split::Other && tiling.threads > 1;
-                let part = if has_parts { side.saturating_mul(tiling.padded(side)) } else { 0 };
-                if part > MAX_PARTS_BYTES / tiling.threads / call.dtype.bytes() {
-                    return Err(illegal("the parts of its sums need too much scratch memory"));
-                }
-                tiling.scratch([depth(other), 0, side], part, 0)
-            }
-            Routine::Symm => {
-                tiling.scratch([depth(side), 0, call.columns], depth(side) * tiling.padded(depth(side)), 0)
-            }
-            Routine::Trmm | Routine::Trsm => tiling.scratch([depth(side), side, other], 0, 0),
-        };
-        Ok(Self { call: *call, tiling, split, scratch })
+    /// Fails if the configuration is not legal here, or the driver is not to be had with its tiling.
+    pub(crate) fn new<D: Driver + 'static>(
+        config: &Config,
+        device: &Device,
+        dtype: DType,
+        driver: impl FnOnce(Tiling) -> Result<D, ConfigError>,
+    ) -> Result<Self, ConfigError> {
+        let tiling = Tiling::for_device(config, device, dtype)?;
+        let driver = Box::new(driver(tiling)?);
+        Ok(Self { scratch: driver.scratch(), driver, is_double: dtype == DType::F64, tiling })
     }
 
     /// The threads that a call uses.
@@ -95,162 +67,72 @@ impl Level3Plan {
     ///
     /// # Safety
     /// As for [`Self::run`].
-    pub unsafe fn is_regular(&self, call: &Call) -> bool {
-        // SAFETY: the caller's contract.
+    pub unsafe fn is_regular(&self, call: &Level3Call) -> bool {
+        // SAFETY: the caller's contract, and A is read only if there is an alpha.
         unsafe {
-            match self.call.dtype {
-                _ if !self.call.routine.is_triangular() => true,
-                DType::F64 => self.triangle(self.views::<f64>(call)[0]).is_regular(),
-                _ => self.triangle(self.views::<f32>(call)[0]).is_regular(),
+            match self.is_double {
+                _ if call.alpha == [0.0; 2] => true,
+                true => Compute::<f64>::is_regular(&*self.driver, call),
+                false => Compute::<f32>::is_regular(&*self.driver, call),
             }
         }
     }
 
-    /// Computes the call. The result of a triangular routine is written through `b`.
+    /// Computes the call.
     ///
     /// # Safety
     /// The pointers must be valid for the call's layouts and type. Nothing else may write an input or use the result
     /// meanwhile, and the result must overlap no input.
-    pub unsafe fn run(&self, call: &Call) {
+    pub unsafe fn run(&self, call: &Level3Call) {
         // SAFETY: the caller's contract.
         unsafe { self.run_in(call, None) }
     }
 
     /// The same in the scratch, if one is given.
-    pub(super) unsafe fn run_in(&self, call: &Call, scratch: Option<*mut u8>) {
+    unsafe fn run_in(&self, call: &Level3Call, scratch: Option<*mut u8>) {
         // SAFETY: the caller's contract, and the scratch was sized for the call.
         unsafe {
-            match self.call.dtype {
-                DType::F64 => self.scratch.lend::<f64>(&self.tiling, scratch, |worker| self.compute(worker, call)),
-                _ => self.scratch.lend::<f32>(&self.tiling, scratch, |worker| self.compute(worker, call)),
-            }
-        }
-    }
-
-    fn views<T: Real>(&self, call: &Call) -> [View<T>; 3] {
-        let (firsts, layouts) = ([call.a.cast_mut(), call.b.cast_mut(), call.c], self.call.layouts());
-        std::array::from_fn(|at| View::by_rows(firsts[at], layouts[at].lines, layouts[at].length, layouts[at].ld))
-    }
-
-    /// The triangle that stands on the left once a call for the right has been transposed.
-    fn triangle<T: Real>(&self, a: View<T>) -> Triangle<T> {
-        let Level3 { side, uplo, trans, is_unit, .. } = self.call;
-        let stored = Triangle { view: a, uplo, is_unit };
-        if (trans == Trans::T) != (side == Side::Right) { stored.transposed() } else { stored }
-    }
-
-    unsafe fn compute<T: Real>(&self, worker: Worker<T>, call: &Call) {
-        let (Level3 { routine, rows, columns, side, uplo, trans, .. }, [a, b, c]) = (self.call, self.views::<T>(call));
-        let (scalars, threads, is_right) = ([call.alpha, call.beta], self.threads(), side == Side::Right);
-        let others = Cut::whole(other_size(&self.call), self.tiling.kernels.lanes).into_parts(threads);
-        // SAFETY: the caller's contract, and the threads' parts are disjoint.
-        unsafe {
-            match routine {
-                Routine::Trmm | Routine::Trsm if call.alpha == 0.0 => b.scale(0.0, None),
-                Routine::Trmm | Routine::Trsm => {
-                    let action = if routine == Routine::Trsm { Action::Solve } else { Action::Multiply };
-                    let (triangle, b, alpha) = (self.triangle(a), b.transposed_if(is_right), call.alpha);
-                    share(threads, threads, |thread, part| {
-                        worker.on(thread).apply(action, &[triangle], b.with_columns(others.range(part)), alpha);
-                    });
-                }
-                _ if call.alpha == 0.0 || rows == 0 || columns == 0 => {
-                    c.scale(call.beta, routine.is_rank_update().then_some(uplo));
-                }
-                Routine::Symm => {
-                    let (lower, [b, c]) =
-                        (a.transposed_if(uplo == Uplo::Upper), [b, c].map(|it| it.transposed_if(is_right)));
-                    let squares = Cut::whole(c.rows, self.tiling.height).into_parts(threads);
-                    share(threads, threads, |thread, part| {
-                        let (rows, columns) = match self.split {
-                            Split::Square => (squares.range(part), 0..c.columns),
-                            Split::Other => (0..c.rows, others.range(part)),
-                        };
-                        let [b, c] = [b, c].map(|it| it.with_columns(columns.clone()));
-                        symmetric_product(worker.on(thread), [lower, b, c], rows, scalars);
-                    });
-                }
-                Routine::Syrk | Routine::Syr2k => {
-                    let [a, b] =
-                        [a, if routine == Routine::Syrk { a } else { b }].map(|it| it.transposed_if(trans == Trans::T));
-                    self.rank_update(worker, [a, b, c], others, scalars);
+            match self.is_double {
+                true => self.scratch.lend::<f64>(&self.tiling, scratch, |it| Compute::compute(&*self.driver, it, call)),
+                false => {
+                    self.scratch.lend::<f32>(&self.tiling, scratch, |it| Compute::compute(&*self.driver, it, call))
                 }
             }
         }
     }
 
-    unsafe fn rank_update<T: Real>(
-        &self,
-        worker: Worker<T>,
-        [a, b, c]: [View<T>; 3],
-        terms: Cut,
-        [alpha, beta]: [f64; 2],
-    ) {
-        let (Level3 { routine, rows: side, uplo, .. }, threads) = (self.call, self.threads());
-        let update = |worker: Worker<T>, rows: Range<usize>, terms: Range<usize>, c: View<T>, beta: f64| {
-            let (diagonal, c) = (Some(Diagonal::seen_from(uplo, rows.start, 0)), c.with_rows(rows.clone()));
-            for (left, right, beta) in
-                [(a, b, beta), (b, a, 1.0)].into_iter().take(if routine == Routine::Syrk { 1 } else { 2 })
-            {
-                let (left, right) = (left.part(rows.clone(), terms.clone()), right.with_columns(terms.clone()));
-                // SAFETY: the caller's contract, and no two threads have the same rows of the same C.
-                unsafe { worker.multiply([left, right.transposed(), c], [alpha, beta], diagonal) };
-            }
-        };
-        if self.split == Split::Square || threads == 1 {
-            return share(threads, threads, |thread, part| {
-                update(worker.on(thread), self.band(part), 0..a.columns, c, beta)
-            });
-        }
-        let sums = |part| View::<T>::by_rows(worker.on(part).own().cast(), side, side, self.tiling.padded(side));
-        share(threads, threads, |thread, part| update(worker.on(thread), 0..side, terms.range(part), sums(part), 0.0));
-        // The parts are added in order, so the bits repeat. A few are added sooner than another thread could begin.
-        share(if side * side * threads < 20_000 { 1 } else { threads }, threads, |_, band| {
-            for row in self.band(band) {
-                let columns = c.columns_of(row, Some(uplo));
-                // SAFETY: the bands are disjoint, and every part has been written.
-                unsafe {
-                    c.part(row..row + 1, columns.clone()).scale(beta, None);
-                    for part in 0..threads {
-                        let pairs = c.line(row, columns.clone()).iter_mut().zip(sums(part).line(row, columns.clone()));
-                        pairs.for_each(|(value, sum)| *value = *value + *sum);
-                    }
-                }
-            }
-        });
-    }
-
-    /// The rows of C's triangle that make one thread's equal share of it.
-    fn band(&self, part: usize) -> Range<usize> {
-        band_of_triangle(self.call.rows, self.call.uplo, self.tiling.height, part, self.threads())
+    fn call_of(&self, Arguments { arrays, scalars }: &Arguments) -> Level3Call {
+        let [alpha, beta] = self.driver.widened([scalars[0], scalars[1]]);
+        Level3Call { alpha, beta, arrays: [arrays[0], arrays[1], arrays[2]] }
     }
 }
 
-/// These rows of C = alpha·A·B + beta·C, given the lower triangle of a symmetric A.
-unsafe fn symmetric_product<T: Real>(
-    worker: Worker<T>,
-    [lower, b, c]: [View<T>; 3],
-    rows: Range<usize>,
-    scalars: [f64; 2],
-) {
-    let within = |start: usize, end: usize| start.clamp(rows.start, rows.end)..end.clamp(rows.start, rows.end);
-    for terms in blocks(0..lower.rows, worker.tiling.kc) {
-        let (above, across, below) =
-            (within(0, terms.start), within(terms.start, terms.end), within(terms.end, lower.rows));
-        // Only the block that the diagonal crosses is neither stored nor the transpose of what is.
-        let crossed =
-            View::<T>::by_rows(worker.own().cast(), across.len(), terms.len(), worker.tiling.padded(terms.len()));
-        // SAFETY: the caller's contract, and the worker has room of its own for that block.
-        unsafe {
-            for (line, row) in across.clone().enumerate() {
-                let pairs = crossed.line(line, 0..terms.len()).iter_mut().zip(terms.clone());
-                pairs.for_each(|(value, term)| *value = *lower.at(row.max(term), row.min(term)));
-            }
-            let mirrored = lower.transposed().part(above.clone(), terms.clone());
-            for (a, rows) in [(mirrored, above), (crossed, across), (lower.part(below.clone(), terms.clone()), below)] {
-                let scalars = [scalars[0], if terms.start == 0 { scalars[1] } else { 1.0 }];
-                worker.multiply([a, b.with_rows(terms.clone()), c.with_rows(rows)], scalars, None);
-            }
+impl Servable for Level3Plan {
+    fn prepare(problem: &Problem, config: &Config, device: &Device) -> Option<Self> {
+        match problem {
+            Problem::Level3(call) => super::plan(call, config, device).ok(),
+            Problem::Complex(call) => complex::plan(call, config, device).ok(),
+            _ => None,
         }
+    }
+}
+
+impl Prepared for Level3Plan {
+    unsafe fn repeat(&self, arguments: &Arguments, calls: usize) {
+        let call = self.call_of(arguments);
+        // SAFETY: the caller's contract. The check is part of what a program pays for.
+        (0..calls).for_each(|_| unsafe {
+            black_box(self.is_regular(&call));
+            self.run(black_box(&call));
+        });
+    }
+
+    fn scratch_bytes(&self) -> usize {
+        self.scratch.bytes()
+    }
+
+    unsafe fn run_with_scratch(&self, arguments: &Arguments, scratch: *mut u8) {
+        // SAFETY: the caller's contract.
+        unsafe { self.run_in(&self.call_of(arguments), Some(scratch)) }
     }
 }

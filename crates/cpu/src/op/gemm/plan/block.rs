@@ -181,6 +181,7 @@ fn patches(blocking: &Blocking, extent: Extent, a: Strides, c_row: usize) -> [Op
                     next_run,
                     ahead,
                     streams_a: schedule.prefetch == Prefetch::Down && panel == 0,
+                    far: 0,
                     last_lanes,
                 },
                 corner: bytes([top * a.row, panel * b_panel, top * c_row + panel * width]),

@@ -1,23 +1,13 @@
-//! A complex call and a configuration, prepared. Each thread has one part of the result.
+//! Computing a complex call. Each thread has one part of the result.
 
 use kernsmith_core::problem::Complex;
 use kernsmith_core::problem::complex::{Form, Routine};
 use kernsmith_core::problem::level3::Side;
-use kernsmith_core::{Config, ConfigError, DType, Device};
+use kernsmith_core::{Config, ConfigError};
 
 use crate::matrix::{Diagonal, Factor, Real, Scratch, Tiling, View, Worker, band_of_triangle, share};
 use crate::op::gemm::family::tasks::Cut;
-
-/// The arguments of one call.
-#[derive(Clone, Copy, Debug)]
-pub struct ComplexCall {
-    /// Alpha's real and imaginary parts. If it is zero, A is not read.
-    pub alpha: [f64; 2],
-    /// Beta's. If it is zero, C is not read.
-    pub beta: [f64; 2],
-    /// A, B and C. One that the routine does not take is not read.
-    pub arrays: [*mut u8; 3],
-}
+use crate::op::level3::plan::{Compute, Driver, Level3Call};
 
 /// What the threads share out of the result, the likelier first.
 pub(super) fn splits(call: &Complex) -> &'static [&'static str] {
@@ -29,25 +19,19 @@ pub(super) fn splits(call: &Complex) -> &'static [&'static str] {
     }
 }
 
-/// A prepared complex routine. Any number of threads may run one at once.
-#[derive(Clone, Debug)]
-pub struct ComplexPlan {
-    pub(super) call: Complex,
+pub(super) struct ComplexDriver {
+    call: Complex,
     tiling: Tiling,
     splits_rows: bool,
     /// The rows or columns of each thread.
     parts: Cut,
-    pub(super) scratch: Scratch,
+    scratch: Scratch,
 }
 
-impl ComplexPlan {
-    /// Fails if the configuration is not legal for the call here.
-    pub fn new(call: &Complex, config: &Config, device: &Device) -> Result<Self, ConfigError> {
+impl ComplexDriver {
+    /// Fails if the configuration is not legal for the call.
+    pub fn new(call: &Complex, config: &Config, tiling: Tiling) -> Result<Self, ConfigError> {
         call.validate().map_err(|error| ConfigError(error.to_string()))?;
-        Self::of(call, config, Tiling::for_device(config, device, call.dtype)?)
-    }
-
-    pub(super) fn of(call: &Complex, config: &Config, tiling: Tiling) -> Result<Self, ConfigError> {
         let illegal = |why: &str| ConfigError(format!("{config} cannot compute {call}: {why}"));
         let split =
             config.text("split").filter(|split| config.family() == super::FAMILY && splits(call).contains(split));
@@ -65,63 +49,40 @@ impl ComplexPlan {
         Ok(Self { call: *call, tiling, splits_rows, parts, scratch })
     }
 
-    /// The threads that a call uses.
-    pub fn threads(&self) -> usize {
-        self.tiling.threads
-    }
-
-    /// Whether a call has no zero, infinity or NaN on the diagonal of a triangle. Libraries differ in what they make of those.
-    ///
-    /// # Safety
-    /// As for [`Self::run`].
-    pub unsafe fn is_regular(&self, call: &ComplexCall) -> bool {
-        // SAFETY: the caller's contract.
-        unsafe {
-            match self.call.dtype {
-                _ if self.call.routine != Routine::Trsm || self.call.is_unit || call.alpha == [0.0; 2] => true,
-                DType::F64 => self.factor::<f64>(call, 0).has_regular_diagonal(),
-                _ => self.factor::<f32>(call, 0).has_regular_diagonal(),
-            }
-        }
-    }
-
-    /// Computes the call.
-    ///
-    /// # Safety
-    /// The pointers must be valid for the call's layouts and type. Nothing else may write an input or use the result
-    /// meanwhile, and the result must overlap no input.
-    pub unsafe fn run(&self, call: &ComplexCall) {
-        // SAFETY: the caller's contract.
-        unsafe { self.run_in(call, None) }
-    }
-
-    /// The same in the scratch, if one is given.
-    pub(super) unsafe fn run_in(&self, call: &ComplexCall, scratch: Option<*mut u8>) {
-        // SAFETY: the caller's contract, and the scratch was sized for the call.
-        unsafe {
-            match self.call.dtype {
-                DType::F64 => self.scratch.lend::<f64>(&self.tiling, scratch, |worker| self.compute(worker, call)),
-                _ => self.scratch.lend::<f32>(&self.tiling, scratch, |worker| self.compute(worker, call)),
-            }
-        }
-    }
-
-    fn view<T: Real>(&self, call: &ComplexCall, index: usize) -> View<[T; 2]> {
+    fn view<T: Real>(&self, call: &Level3Call, index: usize) -> View<[T; 2]> {
         let layout = self.call.layouts()[index];
         View::by_rows(call.arrays[index], layout.lines, layout.length, layout.ld)
     }
 
     /// op(A) or op(B).
-    fn factor<T: Real>(&self, call: &ComplexCall, index: usize) -> Factor<T> {
+    fn factor<T: Real>(&self, call: &Level3Call, index: usize) -> Factor<T> {
         let form = self.call.forms[index];
         Factor { view: self.view(call, index).transposed_if(form != Form::N), is_conjugate: form == Form::C }
     }
+}
 
-    unsafe fn compute<T: Real>(&self, worker: Worker<T>, call: &ComplexCall) {
-        let (Complex { routine, m, n, k, side, uplo, is_unit, .. }, ComplexCall { alpha, beta, .. }) =
+impl Driver for ComplexDriver {
+    fn scratch(&self) -> Scratch {
+        self.scratch
+    }
+
+    fn widened(&self, scalars: [f64; 2]) -> [[f64; 2]; 2] {
+        self.call.widened(scalars)
+    }
+}
+
+impl<T: Real> Compute<T> for ComplexDriver {
+    unsafe fn is_regular(&self, call: &Level3Call) -> bool {
+        let has_diagonal = self.call.routine == Routine::Trsm && !self.call.is_unit;
+        // SAFETY: the caller's contract.
+        !has_diagonal || unsafe { self.factor::<T>(call, 0).has_regular_diagonal() }
+    }
+
+    unsafe fn compute(&self, worker: Worker<T>, call: &Level3Call) {
+        let (Complex { routine, m, n, k, side, uplo, is_unit, .. }, Level3Call { alpha, beta, .. }) =
             (self.call, *call);
         let ([a, b], c) = ([0, 1].map(|index| self.factor::<T>(call, index)), self.view::<T>(call, 2));
-        let (threads, has_product) = (self.threads(), alpha != [0.0; 2] && k > 0);
+        let (threads, has_product) = (self.tiling.threads, alpha != [0.0; 2] && k > 0);
         // SAFETY: the caller's contract, and the threads' parts are disjoint.
         share(threads, if m == 0 || n == 0 { 0 } else { threads }, |thread, part| unsafe {
             let (worker, own) = (worker.on(thread), self.parts.range(part));
