@@ -3,6 +3,7 @@
 use std::hash::Hash;
 use std::ptr;
 
+use kernsmith_core::plan::Entry;
 use kernsmith_core::{Device, Problem};
 use kernsmith_cpu::{Servable, Threads};
 use kernsmith_dispatch::{Cache, Reason, Table, cpu, unnoticed, warn_once, with_stack};
@@ -16,9 +17,6 @@ use crate::site::Site;
 
 /// A call of fewer operations and bytes than this would notice an atomic addition, which waits for all its stores.
 const SHORT_FLOPS: f64 = 1e5;
-/// What a race leaves out of a call that is served as a [repeat](crate::repeats), and of any other.
-const DIRECT_OVERHEAD_US: f64 = 0.015;
-const OVERHEAD_US: f64 = 0.08;
 
 /// The arguments of a routine that decide who computes a call. Alignment is not one, since the CPU's kernels take any.
 pub trait CallKey: Copy + Eq + Hash {
@@ -121,8 +119,8 @@ fn decide<S: CallKey>(site: &Site, shape: &S, limit: u32) -> Decision<S::Plan> {
     let loses_lead = |plan: &S::Plan| {
         let overhead_us = match site.team().filter(|_| S::THREADS(plan) > 1) {
             Some(team) => team.handover_us(limit as usize),
-            None if S::IS_DIRECT(plan) => DIRECT_OVERHEAD_US,
-            None => OVERHEAD_US,
+            None if S::IS_DIRECT(plan) => Entry::DIRECT_OVERHEAD_US,
+            None => Entry::OVERHEAD_US,
         };
         let lead_us = host.and_then(|host| plans_beside(Some(host)).ok()?.lead_us(&problem, &device, host));
         lead_us.is_some_and(|lead_us| lead_us < overhead_us)

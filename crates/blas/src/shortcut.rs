@@ -1,4 +1,4 @@
-//! Forwarding a short call before the trampoline, in under twenty instructions.
+//! Forwarding a short call before the trampoline, in about fifteen instructions.
 //!
 //! NumPy solves a stack of 4x4 systems with five calls for each, of about 10 ns apiece. Saving the registers and finding the
 //! site would take half as long again. So a symbol first looks whether the [screen](crate::screen) has let through a call
@@ -6,7 +6,7 @@
 
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicPtr, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 use kernsmith_dispatch::unnoticed;
 use kernsmith_dropin::system::Function;
@@ -24,8 +24,8 @@ pub struct Shortcuts([AtomicPtr<Shortcut>; 256]);
 struct Shortcut {
     caller: usize,
     target: usize,
-    /// A bit for each product that is forwarded.
-    products: [AtomicU64; PRODUCTS / 64],
+    /// Whether each product is forwarded. Testing a bit in its place would take three more instructions.
+    products: [AtomicBool; PRODUCTS],
 }
 
 /// The instructions with which a symbol starts. They take `shortcuts`, `products`, a bit in `sizes` for each argument that is
@@ -65,7 +65,7 @@ impl Shortcuts {
             let make = || Shortcut {
                 caller,
                 target: target.address().addr().get(),
-                products: [const { AtomicU64::new(0) }; _],
+                products: [const { AtomicBool::new(false) }; _],
             };
             let new = unnoticed(|| Box::into_raw(Box::new(make())));
             // The loser of a race is leaked, as the winner is.
@@ -74,7 +74,7 @@ impl Shortcuts {
         // SAFETY: the slot holds a box that is never freed.
         let shortcut = unsafe { &*slot.load(Acquire) };
         if shortcut.caller == caller {
-            shortcut.products[product / 64].fetch_or(1 << (product % 64), Relaxed);
+            shortcut.products[product].store(true, Relaxed);
         }
     }
 }

@@ -22,9 +22,7 @@
 
     cmp x10, #{products}
     b.hs 2f
-    lsr x11, x10, #6
-    ldr x11, [x9, x11, lsl #3]
-    lsr x11, x11, x10
-    tbz x11, #0, 2f
+    ldrb w11, [x9, x10]
+    cbz w11, 2f
     br x16
 2:

@@ -8,10 +8,11 @@
     cmp rax, [r11]
     jne 2f
 
-    mov eax, 1
-.set .Lsizes, {sizes}
-.irp argument, rdi, rsi, rdx, rcx, r8, r9, [rsp+8]
-.if .Lsizes & 1
+// The last size goes to eax, and any others multiply it.
+.set .Lsizes, {sizes} << 1
+.irp argument, [rsp+8], r9, r8, rcx, rdx, rsi, rdi
+.if .Lsizes & 0x80
+.if .Lsizes >> 8
     mov r10, \argument
 .if {by_reference}
     mov r10d, [r10]
@@ -19,16 +20,21 @@
     mov r10d, r10d
 .endif
     imul rax, r10
+.else
+    mov rax, \argument
+.if {by_reference}
+    mov eax, [rax]
+.else
+    mov eax, eax
 .endif
-.set .Lsizes, .Lsizes >> 1
+.endif
+.endif
+.set .Lsizes, .Lsizes << 1
 .endr
 
     cmp rax, {products}
     jae 2f
-    mov r10, rax
-    shr r10, 6
-    mov r10, [r11 + 8 * r10 + 16]
-    bt r10, rax
-    jnc 2f
+    cmp byte ptr [r11 + rax + 16], 0
+    je 2f
     jmp qword ptr [r11 + 8]
 2:

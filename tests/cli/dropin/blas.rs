@@ -198,7 +198,9 @@ fn a_short_call_that_lost_its_race_is_forwarded_on_its_size() {
     let user = User::new();
     let (device, problem) = (kernsmith_cpu::devices(Some(1)).unwrap().remove(0), "copy:24".parse::<Problem>().unwrap());
     let config = kernsmith_cpu::space(&problem, &device).default_config().unwrap().clone();
-    for (beaten, default_us, is_looked_up) in [(true, 1.5, true), (false, 30.0, true), (false, 0.5, false)] {
+    for (beaten, default_us, is_looked_up) in
+        [(true, 1.5, true), (true, 1.05, false), (false, 30.0, true), (false, 0.5, false)]
+    {
         let section = winners(&device, ("OpenBLAS", "1.0"), vec![(problem.clone(), config.clone(), 1)]);
         user.publish(&Plan { devices: vec![section], ..Plan::default() });
         user.alter_plan(|entry| (entry.rivals[0].beaten, entry.rivals[0].default_us) = (beaten, default_us));

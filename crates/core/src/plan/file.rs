@@ -194,10 +194,13 @@ impl From<&Plan> for PlanFile {
     }
 }
 
-/// Finding that a short call lost its race takes longer than the call.
-fn repays_look_up(entry: &Entry) -> bool {
+/// Finding that a short call lost its race, or leads by less than serving it costs, takes longer than the call.
+fn repays_look_up(problem: &Problem, entry: &Entry) -> bool {
     const SHORT_US: f64 = 2.0;
-    let is_short_loss = |rival: &super::Rival| !rival.beaten && rival.default_us < SHORT_US;
+    let overhead_us = if problem.as_gemm().is_some() { Entry::DIRECT_OVERHEAD_US } else { Entry::OVERHEAD_US };
+    let is_short_loss = |rival: &super::Rival| {
+        rival.default_us < SHORT_US && !(rival.beaten && rival.default_us - entry.time_us >= overhead_us)
+    };
     entry.rivals.is_empty() || !entry.rivals.iter().all(is_short_loss)
 }
 
@@ -232,7 +235,8 @@ impl Plan {
         let sections = self.devices.iter().map(section).collect();
         let binaries = records.add_index(self.binaries.iter().map(|(key, code)| (key.clone(), code)));
         let entries = self.devices.iter().flat_map(|it| &it.entries);
-        let volumes: Vec<_> = entries.filter(|(_, entry)| repays_look_up(entry)).map(|it| it.0.volume()).collect();
+        let volumes: Vec<_> =
+            entries.filter(|(problem, entry)| repays_look_up(problem, entry)).map(|it| it.0.volume()).collect();
         let volumes = records.add_bytes(&Volumes::of(&volumes).0);
         let changes = records.add(&self.changes.iter().map(|it| (&it.key, &it.record)).collect::<Vec<_>>());
         let code = records.add_index(self.changes.iter().map(|change| (change.key.clone(), &change.code)));

@@ -100,6 +100,11 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// What a race leaves out of a call on the CPU, and so the least lead for which it is served.
+    pub const OVERHEAD_US: f64 = 0.08;
+    /// The same for a small product whose arguments are recognised when they come again.
+    pub const DIRECT_OVERHEAD_US: f64 = 0.015;
+
     /// How the race against the library of this name went, if it took part.
     pub fn rival(&self, vendor: &str) -> Option<&Rival> {
         self.rivals.iter().find(|rival| rival.name.eq_ignore_ascii_case(vendor))

@@ -4,8 +4,9 @@ mod driver;
 pub(super) mod plan;
 mod vendor;
 
+use kernsmith_core::problem::level3::Routine;
 use kernsmith_core::problem::{Level3, Operation};
-use kernsmith_core::{Config, ConfigError, Device, Param, Space, Trial};
+use kernsmith_core::{Config, ConfigError, Device, Param, Space, Trans, Trial};
 
 use self::driver::{RealDriver, Split};
 pub use self::plan::{Level3Call, Level3Plan};
@@ -25,7 +26,13 @@ impl Kernels for Level3 {
         let (call, splits) = (*self, Vec::from_iter(Split::offered(self).iter().map(|split| split.name())));
         let own = Param::choices("split", &splits);
         let family = Family { name: FAMILY, version: VERSION, dtype: self.dtype, flops: self.flops(), own };
-        let with_splits = |start: &Config| splits.iter().map(|&split| start.clone().with("split", split)).collect();
+        // A long A whose next block is prefetched needs room in the cache for two.
+        let is_streamed = self.routine == Routine::Syrk && self.trans == Trans::T && self.columns > 4 * self.rows;
+        let with_splits = |start: &Config| {
+            let is_halved = is_streamed && start.size("nc").is_some_and(|nc| (nc / 2 + 1..=nc).contains(&call.rows));
+            let start = if is_halved { start.clone().with("kc", 128) } else { start.clone() };
+            splits.iter().map(|&split| start.clone().with("split", split)).collect()
+        };
         family.space(device, with_splits, move |config, tiling| RealDriver::new(&call, config, tiling).is_ok())
     }
 
