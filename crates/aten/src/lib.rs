@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 pub use conv::{Window, can_convolve};
 pub use functions::{Aten, Kernel};
 use kernsmith_core::{DeviceKind, Vendor, libraries};
-pub use products::{Products, View, can_multiply};
+pub use products::{Int8Product, Products, View, can_multiply};
 pub use tensor::{Handle, Memory, Place, Tensor, Type, dense_strides};
 
 /// What the races call it.

@@ -1,4 +1,4 @@
-//! PyTorch's quantised and grouped products, which only its CUDA library has.
+//! PyTorch's quantised and grouped products, which are its CUDA library's but for `_int_mm`.
 
 use kernsmith_core::problem::grouped::Form;
 use kernsmith_core::problem::quantized::{BLOCK, Factors, Fp8, Scaling};
@@ -17,11 +17,28 @@ pub struct Products {
     aten: &'static Aten,
     scaled: unsafe extern "C-unwind" fn(Handle, Handle, Handle, Handle, Lent, Lent, Optional<i8>, bool) -> Returned,
     scaled_into: unsafe extern "C-unwind" fn(Handle, Handle, Handle, Handle, Lent, Lent, Optional<i8>, bool, Handle),
-    int8_into: unsafe extern "C-unwind" fn(Handle, Handle, Handle),
-    int8: unsafe extern "C-unwind" fn(Handle, Handle) -> Returned,
     int8_weights: unsafe extern "C-unwind" fn(Handle, Handle, Handle) -> Returned,
     int4_weights: unsafe extern "C-unwind" fn(Handle, Handle, i64, Handle) -> Returned,
     grouped: unsafe extern "C-unwind" fn(Handle, Handle, Lent, Lent, Optional<i8>) -> Returned,
+}
+
+/// The same for `aten::_int_mm`, on one kind of device.
+#[derive(Clone, Copy)]
+pub struct Int8Product {
+    aten: &'static Aten,
+    fresh: unsafe extern "C-unwind" fn(Handle, Handle) -> Returned,
+    into: unsafe extern "C-unwind" fn(Handle, Handle, Handle),
+}
+
+impl Int8Product {
+    /// With a tensor to put the result in. Its exceptions pass through.
+    pub fn call(&self, a: &Tensor, b: &Tensor, c: Option<&Tensor>) -> Tensor {
+        // SAFETY: the tensors are live, and PyTorch checks the rest.
+        unsafe {
+            let fresh = || self.aten.adopt((self.fresh)(a.handle, b.handle).0[0]);
+            c.inspect(|c| (self.into)(a.handle, b.handle, c.handle)).cloned().unwrap_or_else(fresh)
+        }
+    }
 }
 
 fn lent(tensor: Option<&Tensor>) -> Optional<usize> {
@@ -48,15 +65,6 @@ impl Products {
             let into = |c: &&Tensor| (self.scaled_into)(a, b, of_a, of_b, &bias, &of_c, code(out), is_fast, c.handle);
             let fresh = || self.aten.adopt((self.scaled)(a, b, of_a, of_b, &bias, &of_c, code(out), is_fast).0[0]);
             others[2].inspect(into).cloned().unwrap_or_else(fresh)
-        }
-    }
-
-    /// `aten::_int_mm`, with a tensor to put the result in.
-    pub fn int8(&self, a: &Tensor, b: &Tensor, c: Option<&Tensor>) -> Tensor {
-        // SAFETY: as above.
-        unsafe {
-            let fresh = || self.aten.adopt((self.int8)(a.handle, b.handle).0[0]);
-            c.inspect(|c| (self.int8_into)(a.handle, b.handle, c.handle)).cloned().unwrap_or_else(fresh)
         }
     }
 
@@ -159,7 +167,7 @@ impl View {
     }
 }
 
-/// Whether PyTorch is known to accept a problem. Its exceptions would end a tuner's worker.
+/// Whether PyTorch is known to accept a problem on a GPU. Its exceptions would end a tuner's worker.
 pub fn can_multiply(problem: &Problem) -> bool {
     match *problem {
         Problem::Quantized(Quantized { m, n, k, factors, dtype }) => match factors {
@@ -191,8 +199,6 @@ impl Aten {
                     "_ZN2at4cuda10_scaled_mmERKNS_6TensorES3_S3_S3_RKSt8optionalIS1_ES7_S4_IN3c1010ScalarTypeEEb",
                 )?,
                 scaled_into: self.function("_ZN2at4cuda15_scaled_mm_outfERKNS_6TensorES3_S3_S3_RKSt8optionalIS1_ES7_S4_IN3c1010ScalarTypeEEbRS1_")?,
-                int8_into: self.function("_ZN2at4cuda12_int_mm_outfERKNS_6TensorES3_RS1_")?,
-                int8: self.function("_ZN2at4cuda7_int_mmERKNS_6TensorES3_")?,
                 int8_weights: self.function("_ZN2at4cuda19_weight_int8pack_mmERKNS_6TensorES3_S3_")?,
                 int4_weights: self.function("_ZN2at4cuda19_weight_int4pack_mmERKNS_6TensorES3_lS3_")?,
                 grouped: self.function(
@@ -200,6 +206,16 @@ impl Aten {
                 )?,
             })
         }
+    }
+
+    /// `None` in a build that lacks it.
+    pub fn int8_product(&'static self, is_cuda: bool) -> Option<Int8Product> {
+        let [fresh, into] = match is_cuda {
+            true => ["_ZN2at4cuda7_int_mmERKNS_6TensorES3_", "_ZN2at4cuda12_int_mm_outfERKNS_6TensorES3_RS1_"],
+            false => ["_ZN2at3cpu7_int_mmERKNS_6TensorES3_", "_ZN2at3cpu12_int_mm_outfERKNS_6TensorES3_RS1_"],
+        };
+        // SAFETY: each name spells out the signature of its field.
+        unsafe { Some(Int8Product { aten: self, fresh: self.function(fresh)?, into: self.function(into)? }) }
     }
 
     /// Computes a quantised or grouped product as a program would. `None` if PyTorch refuses the memory.
@@ -211,17 +227,20 @@ impl Aten {
             |(view, &address): (View, _)| self.view(address, [&view.sizes, &view.strides], view.of, memory.place);
         let all: Vec<_> =
             View::of_operands(problem).into_iter().zip(memory.operands).map(view).collect::<Option<_>>()?;
-        let (products, [a, b, c, ..]) = (self.products()?, &all[..]) else { return None };
+        let (products, [a, b, c, ..]) = (|| self.products(), &all[..]) else { return None };
         let result = match problem {
             Problem::Quantized(product) => match product.factors {
-                Factors::Fp8 { is_fast, .. } => {
-                    products.scaled([a, b, &all[4], &all[3]], [all.get(5), None, None], Some(c.element_type()), is_fast)
-                }
-                Factors::Int8 => products.int8(a, b, None),
-                Factors::Int8Weights => products.int8_weights([a, b, &all[3]]),
-                Factors::Int4Weights { group, .. } => products.int4_weights([a, b, &all[3]], group as i64),
+                Factors::Fp8 { is_fast, .. } => products()?.scaled(
+                    [a, b, &all[4], &all[3]],
+                    [all.get(5), None, None],
+                    Some(c.element_type()),
+                    is_fast,
+                ),
+                Factors::Int8 => self.int8_product(memory.place.is_cuda())?.call(a, b, None),
+                Factors::Int8Weights => products()?.int8_weights([a, b, &all[3]]),
+                Factors::Int4Weights { group, .. } => products()?.int4_weights([a, b, &all[3]], group as i64),
             },
-            _ => products.grouped([a, b], [all.get(3), None], None),
+            _ => products()?.grouped([a, b], [all.get(3), None], None),
         };
         memory.wants_result.then(|| c.copy_from(&result));
         Some(())

@@ -30,6 +30,7 @@ pub use op::gemm::family::{FAMILY_VERSION, default_config, source};
 pub use op::gemm::plan::{Call, PackedPlan, Plan};
 pub use op::lapack::{LapackCall, LapackPlan, Pivots};
 pub use op::level3::{Level3Call, Level3Plan};
+pub use op::quantized::Plan as Int8Plan;
 pub use op::{Arguments, family_version, space};
 pub use servable::Servable;
 pub use team::Team;

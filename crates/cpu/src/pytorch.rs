@@ -1,10 +1,10 @@
 //! PyTorch's operators as a rival. They run oneDNN with its changes of layout, or a kernel of PyTorch's own.
 
-use kernsmith_aten::Aten;
+use kernsmith_aten::{Aten, Memory, Place};
 use kernsmith_core::{Config, DeviceKind, Failure, FailureKind, Vendor};
 
 use crate::device::Processor;
-use crate::op::{Kernels, Prepared};
+use crate::op::{Arguments, Kernels, Prepared};
 
 pub(crate) struct PyTorch {
     aten: &'static Aten,
@@ -30,5 +30,25 @@ impl PyTorch {
     pub fn select(&self, op: &dyn Kernels, config: &Config) -> Option<Box<dyn Prepared>> {
         self.aten.set_threads(config.size("threads")?);
         op.pytorch_call(self.aten)
+    }
+}
+
+/// A call of one operator. A refusal leaves the result unwritten, which fails its check.
+pub(crate) struct Operator<F>(pub F);
+
+impl<F: Fn(Memory) -> Option<()>> Operator<F> {
+    fn call(&self, arguments: &Arguments, wants_result: bool) {
+        let operands: Vec<_> = arguments.arrays.iter().map(|array| array.expose_provenance()).collect();
+        self.0(Memory { operands: &operands, place: Place::CPU, wants_result });
+    }
+}
+
+impl<F: Fn(Memory) -> Option<()>> Prepared for Operator<F> {
+    unsafe fn repeat(&self, arguments: &Arguments, calls: usize) {
+        (0..calls).for_each(|_| self.call(arguments, false));
+    }
+
+    unsafe fn run_with_scratch(&self, arguments: &Arguments, _: *mut u8) {
+        self.call(arguments, true);
     }
 }

@@ -2,8 +2,8 @@
 
 use std::ptr;
 
-use kernsmith_core::{Device, FloatState, Problem};
-use kernsmith_cpu::{Arguments, ConvPlan, Team, Threads};
+use kernsmith_core::{Config, Device, FloatState, Problem};
+use kernsmith_cpu::{Arguments, ConvPlan, Int8Plan, Servable, Team, Threads};
 use kernsmith_dispatch::{Host, Origin, Reason, cpu, own_bits, warn_once, with_stack};
 use kernsmith_dropin::{Mode, plans_beside};
 
@@ -15,8 +15,39 @@ pub fn threads(setting: usize) -> Threads {
     Threads::beside(setting).map_err(warn_once).unwrap_or(Threads { theirs: setting, ours: 1 })
 }
 
+enum Plan {
+    Conv(ConvPlan),
+    Int8(Int8Plan),
+}
+
+impl Servable for Plan {
+    fn prepare(problem: &Problem, config: &Config, device: &Device) -> Option<Self> {
+        let conv = ConvPlan::prepare(problem, config, device).map(Self::Conv);
+        conv.or_else(|| Int8Plan::prepare(problem, config, device).map(Self::Int8))
+    }
+}
+
+impl Plan {
+    fn threads(&self) -> usize {
+        match self {
+            Self::Conv(plan) => plan.threads(),
+            Self::Int8(plan) => plan.threads(),
+        }
+    }
+
+    unsafe fn run(&self, arguments: &Arguments) {
+        // SAFETY: the caller's contract.
+        unsafe {
+            match self {
+                Self::Conv(plan) => plan.run(arguments),
+                Self::Int8(plan) => plan.run(arguments),
+            }
+        }
+    }
+}
+
 pub struct Kernel {
-    plan: ConvPlan,
+    plan: Plan,
     /// PyTorch's threads, on which it runs, and how many they are.
     team: Option<(Team, usize)>,
 }
@@ -29,7 +60,7 @@ impl Kernel {
         let (rival, threads) = ((Mode::current() != Mode::Always).then_some(host), threads(setting));
         let processor = kernsmith_cpu::devices(Some(1)).map_err(|_| Reason::NoPlans)?.remove(0);
         let device = Device { threads: if rival.is_some() { threads.theirs } else { threads.ours }, ..processor };
-        let (plan, origin) = cpu::choose::<ConvPlan>(problem, &device, plans_beside(rival), rival)?;
+        let (plan, origin) = cpu::choose::<Plan>(problem, &device, plans_beside(rival), rival)?;
         // SAFETY: these are the functions of the one OpenMP runtime that PyTorch is linked with.
         let team = unsafe { Team::of_openmp(|name| torch().aten.function(name)) }.map(|team| (team, setting));
         if plan.threads() > threads.ours { Err(Reason::Threads) } else { Ok((Self { plan, team }, origin)) }

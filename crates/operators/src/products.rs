@@ -1,13 +1,15 @@
-//! PyTorch's quantised and grouped products on a GPU.
+//! PyTorch's quantised and grouped products on a GPU, and `_int_mm` on the CPU too.
 
 use std::slice;
 use std::sync::LazyLock;
 
-use kernsmith_aten::{Products, Tensor, Type, View};
+use kernsmith_aten::{Int8Product, Products, Tensor, Type, View};
 use kernsmith_core::problem::grouped::{Form, Spread};
 use kernsmith_core::problem::quantized::{Factors, Fp8, Scaling};
 use kernsmith_core::problem::{Grouped, Quantized};
 use kernsmith_core::{DType, DeviceKind, FULL_ALIGN, Problem};
+
+use kernsmith_dropin::system::Scope;
 
 use crate::serve::{Call, Operand, Unsupported, Work, serve};
 use crate::signature::{Signature, alignment};
@@ -15,6 +17,29 @@ use crate::{Operator, torch};
 
 /// PyTorch's own kernels.
 pub static THEIRS: LazyLock<Option<Products>> = LazyLock::new(|| torch().aten.products());
+/// On the CPU and on a GPU.
+static THEIR_INT8: LazyLock<[Option<Int8Product>; 2]> =
+    LazyLock::new(|| [false, true].map(|is_cuda| torch().aten.int8_product(is_cuda)));
+
+/// While it lives, the drop-in cuBLAS passes on this thread's 8-bit calls unseen, so that none is counted twice.
+struct Inside(extern "C" fn(bool));
+
+impl Inside {
+    fn enter() -> Option<Self> {
+        static TELL: LazyLock<Option<extern "C" fn(bool)>> = LazyLock::new(|| {
+            let function = Scope::of(0).in_files_named("kernsmith_cublas", "kernsmith_cublas_in_operator")?;
+            // SAFETY: this is the function's signature.
+            Some(unsafe { function.cast() })
+        });
+        TELL.inspect(|tell| tell(true)).map(Self)
+    }
+}
+
+impl Drop for Inside {
+    fn drop(&mut self) {
+        self.0(false);
+    }
+}
 
 macro_rules! operator {
     ($name:literal, $kind:literal, $problem:pat) => {
@@ -29,7 +54,10 @@ macro_rules! operator {
 
 pub const SCALED: Operator =
     operator!(c"_scaled_mm", 0, Problem::Quantized(Quantized { factors: Factors::Fp8 { .. }, .. }));
-pub const INT8: Operator = operator!(c"_int_mm", 1, Problem::Quantized(Quantized { factors: Factors::Int8, .. }));
+pub const INT8: Operator = Operator {
+    is_there: |kind| THEIR_INT8[usize::from(kind == DeviceKind::Cuda)].is_some(),
+    ..operator!(c"_int_mm", 1, Problem::Quantized(Quantized { factors: Factors::Int8, .. }))
+};
 /// Compiled code calls this and the next.
 pub const SCALED_INTO: Operator = Operator { name: c"_scaled_mm.out", ..SCALED };
 pub const INT8_INTO: Operator = Operator { name: c"_int_mm.out", ..INT8 };
@@ -152,17 +180,21 @@ impl Call<1> for Product {
     }
 
     fn forward(&self, _: [bool; 1]) -> [Tensor; 1] {
-        let (theirs, own) = (THEIRS.expect("no operator is taken over without it"), |index| self.tensor(index));
+        const TAKEN_OVER: &str = "no operator is taken over without PyTorch's own";
+        let (theirs, own, _inside) = (|| THEIRS.expect(TAKEN_OVER), |index| self.tensor(index), Inside::enter());
         let others = |indices: [usize; 2]| indices.map(|index| self.tensors[index].as_ref());
         [match self.kind {
             Kind::Scaled { out, is_fast } => {
                 let [bias, of_result] = others([4, 5]);
-                theirs.scaled([0, 1, 3, 2].map(own), [bias, of_result, self.output()], out, is_fast)
+                theirs().scaled([0, 1, 3, 2].map(own), [bias, of_result, self.output()], out, is_fast)
             }
-            Kind::Int8 => theirs.int8(own(0), own(1), self.output()),
-            Kind::Int8Weights => theirs.int8_weights([0, 1, 2].map(own)),
-            Kind::Int4Weights { group } => theirs.int4_weights([0, 1, 2].map(own), group),
-            Kind::Grouped { out } => theirs.grouped([0, 1].map(own), others([2, 5]), out),
+            Kind::Int8 => {
+                let is_cuda = self.tensors.iter().flatten().chain(self.output()).any(|it| it.place().is_cuda());
+                THEIR_INT8[usize::from(is_cuda)].expect(TAKEN_OVER).call(own(0), own(1), self.output())
+            }
+            Kind::Int8Weights => theirs().int8_weights([0, 1, 2].map(own)),
+            Kind::Int4Weights { group } => theirs().int4_weights([0, 1, 2].map(own), group),
+            Kind::Grouped { out } => theirs().grouped([0, 1].map(own), others([2, 5]), out),
         }]
     }
 

@@ -35,6 +35,20 @@ def test_served_quantised_and_grouped_products_give_pytorchs_results_strides_and
     plain, served, said = plain_and_served(User(tmp_path, "cuda"), PROGRAMS / "products.py")
     assert "aten::" not in (tmp_path / "calls.csv").read_text() and "served" in said and "not tuned" not in said, said
     torch.testing.assert_close(served, plain, rtol=0, atol=0)
+    # The three calls of each form have 4, 1 and 5 groups with rows. What PyTorch asks of cuBLASLt is not counted again.
+    assert (tmp_path / "calls.csv").read_text().count("used=3") == 3 and "cublas" not in (
+        tmp_path / "calls.csv"
+    ).read_text()
+
+
+def test_int8_products_are_raced_and_served_exactly_on_the_cpu(tmp_path):
+    user = User(tmp_path)
+    plain, served, said = plain_and_served(user, PROGRAMS / "integers.py")
+    assert "6 forwarded (unsupported: 6)" in said and (tmp_path / "calls.csv").read_text().count("qgemm:") == 3, said
+    torch.testing.assert_close(served, plain, rtol=0, atol=0)
+    tuned = user.kernsmith("tune", "calls.csv", "--json", "--evaluations", 2)
+    products = [result for result in json.loads(tuned.stdout)["results"] if result["problem"].startswith("qgemm")]
+    assert [result["vendor"]["name"] for result in products] == 3 * ["PyTorch"]
 
 
 def test_pytorch_is_raced_and_an_operator_is_taken_over_only_where_it_lost(tmp_path):

@@ -9,6 +9,7 @@
 
 mod dot;
 mod finish;
+mod int8;
 mod isa;
 mod outer;
 mod pack;
@@ -18,6 +19,7 @@ mod vector;
 
 pub use dot::{DotGrid, DotTile};
 pub use finish::{Activation, Finish};
+pub use int8::{Int8Block, Int8Kernel};
 pub use isa::Isa;
 pub use outer::{Grid, Offsets, OuterFn, OuterTile};
 pub use pack::{Pack, PackFn};

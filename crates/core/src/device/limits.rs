@@ -59,7 +59,12 @@ impl Limits {
 
     /// The larger of the problem's arithmetic at the peak and its bytes at the bandwidth, if both are known.
     pub fn floor_us(&self, problem: &Problem) -> Option<f64> {
-        let arithmetic = problem.flops() / problem.peak_ratio() / self.peak_flops(problem.dtype(), problem.math())?;
+        let peak = self.peak_flops(problem.dtype(), problem.math())?;
+        // The ratio is that of tensor cores. A device that widens 16 bits to f32 may multiply 8 at any rate.
+        if problem.peak_ratio() != 1.0 && self.peak_flops(DType::F32, Math::Full) == Some(peak) {
+            return None;
+        }
+        let arithmetic = problem.flops() / problem.peak_ratio() / peak;
         Some(1e6 * arithmetic.max(problem.bytes() / self.bandwidth(problem.bytes())?))
     }
 }

@@ -2,10 +2,12 @@
 
 pub(crate) mod complex;
 pub(crate) mod conv;
+mod enumerated;
 pub(crate) mod formula;
 pub(crate) mod gemm;
 pub(crate) mod lapack;
 pub(crate) mod level3;
+pub(crate) mod quantized;
 
 use kernsmith_aten::Aten;
 use kernsmith_core::{Config, ConfigError, Device, Problem, Space, Trial};
@@ -21,7 +23,8 @@ pub(crate) fn of(problem: &Problem) -> Option<Box<dyn Kernels>> {
         Problem::Lapack(call) => Some(Box::new(*call)),
         Problem::Blas(_) | Problem::Expr(_) => Some(Box::new(formula::Formula(problem.clone()))),
         Problem::Conv(conv) => Some(Box::new(*conv)),
-        Problem::Quantized(_) | Problem::Grouped(_) | Problem::Job(_) => None,
+        Problem::Quantized(product) => Some(Box::new(*product)),
+        Problem::Grouped(_) | Problem::Job(_) => None,
     }
 }
 
@@ -34,6 +37,7 @@ pub fn family_version(family: &str) -> Option<u32> {
         level3::family_version,
         complex::family_version,
         lapack::family_version,
+        quantized::family_version,
     ]
     .into_iter()
     .find_map(|version| version(family))

@@ -1,7 +1,8 @@
 //! The shared conformance suite, on every instruction set that this processor has.
 
-use kernsmith_core::conformance::Suite;
-use kernsmith_core::problem::conv;
+use fastrand::Rng;
+use kernsmith_core::conformance::{Case, Suite};
+use kernsmith_core::problem::{conv, quantized};
 use kernsmith_core::{DType, Device, DeviceKind, Hardware, Problem};
 
 fn conforms(device: &Device, suite: &Suite) {
@@ -31,6 +32,25 @@ fn forward_convolutions_conform_on_every_instruction_set() {
         let violations: Vec<_> = report.violations.iter().take(10).map(ToString::to_string).collect();
         assert!(violations.is_empty(), "on {}:\n{}", device.model, violations.join("\n"));
         assert_eq!(report.passed.keys().collect::<Vec<_>>(), ["conv_depthwise", "conv_lowered"]);
+    }
+}
+
+/// The trial of extremes has pairs of products that saturate 16 bits.
+#[test]
+fn int8_products_are_exact_on_every_instruction_set() {
+    for (index, device) in kernsmith_cpu::instruction_sets(6).iter().enumerate() {
+        let space = |problem: &Problem| kernsmith_cpu::space(problem, device);
+        let suite = Suite { seed: 700 * index as u64, cases: 56, dtypes: DType::ALL.to_vec(), max_size: 40 };
+        let mut cases = suite.cases_of(quantized::GROUP, &|problem| problem, &space);
+        cases.retain(|case| !case.configs.is_empty());
+        for (seed, sizes) in (0..).zip(["1x1x1", "67x13x2101", "6x7x9000"]) {
+            let (problem, mut rng) = (format!("qgemm:{sizes},a=int8,b=int8").parse().unwrap(), Rng::with_seed(seed));
+            let family = space(&problem).families.remove(0);
+            cases.push(Case { seed, problem, configs: (0..8).filter_map(|_| family.sample(&mut rng)).collect() });
+        }
+        let mut backend = kernsmith_cpu::backend(device, None).unwrap();
+        let report = Suite::run_cases(&cases, &mut *backend);
+        assert!(report.violations.is_empty() && report.passed["int8"] > 24, "on {}: {report:#?}", device.model);
     }
 }
 
@@ -65,6 +85,7 @@ fn limits_put_a_floor_under_a_product() {
     assert!(limits.levels.is_sorted_by(|a, b| a.capacity_bytes < b.capacity_bytes));
     let floor_us = limits.floor_us(&crate::gemm("gemm:512x512x512,dtype=bf16").into()).unwrap();
     assert!(floor_us.is_finite() && floor_us > 0.0, "{limits:?}");
+    assert_eq!(limits.floor_us(&"qgemm:512x512x512,a=int8,b=int8".parse().unwrap()), None);
 }
 
 #[test]

@@ -9,24 +9,24 @@ mod lowered;
 
 use std::sync::Arc;
 
-use kernsmith_aten::{Aten, Memory, Place};
+use kernsmith_aten::{Aten, Memory};
 use kernsmith_core::problem::conv::Pass;
-use kernsmith_core::{Config, ConfigError, Conv, Device, Estimate, Family, Param, Problem, Rules, Space};
+use kernsmith_core::{Config, ConfigError, Conv, Device, Estimate, Param, Problem, Rules, Space};
 
 use self::depthwise::Depthwise;
 use self::lowered::Lowered;
 use super::gemm::family::FAMILY_VERSION;
 use super::gemm::plan::with_scratch;
-use super::{Arguments, Kernels, Prepared};
+use super::{Arguments, Kernels, Prepared, enumerated};
 use crate::Servable;
 use crate::device::Processor;
 use crate::pool::fork_join;
+use crate::pytorch::Operator;
 
 const LOWERED: &str = "conv_lowered";
 const DEPTHWISE: &str = "conv_depthwise";
 /// The products inside are GEMM's, so its version counts too.
 const VERSION: u32 = 1000 + FAMILY_VERSION;
-const STARTS: usize = 4;
 const FORK_US: f64 = 1.0;
 
 pub fn family_version(family: &str) -> Option<u32> {
@@ -143,28 +143,7 @@ impl Kernels for Conv {
     fn space(&self, device: &Device) -> Space {
         let Some(processor) = Processor::of(device) else { return Space::default() };
         let rules = Arc::new(ConvRules(*self, device.clone()));
-        let family = |name: &str| {
-            let params = params(name, &processor);
-            let all = params.iter().fold(vec![Config::new(name)], |configs, param| {
-                let with = |config: &Config| {
-                    Vec::from_iter(
-                        param.values.iter().map(|value| config.clone().with(param.name.clone(), value.clone())),
-                    )
-                };
-                configs.iter().flat_map(with).collect()
-            });
-            let mut timed: Vec<_> =
-                all.into_iter().filter_map(|config| Some((rules.estimate(&config)?.time_us, config))).collect();
-            timed.sort_by(|one, other| one.0.total_cmp(&other.0));
-            let starts: Vec<_> = timed.into_iter().take(STARTS).map(|(_, config)| config).collect();
-            (!starts.is_empty()).then(|| Family {
-                name: name.into(),
-                version: VERSION,
-                params,
-                starts,
-                rules: rules.clone(),
-            })
-        };
+        let family = |name| enumerated::family(name, VERSION, params(name, &processor), rules.clone());
         Space { families: [DEPTHWISE, LOWERED].into_iter().filter_map(family).collect() }
     }
 
@@ -175,28 +154,9 @@ impl Kernels for Conv {
     }
 
     fn pytorch_call(&self, aten: &'static Aten) -> Option<Box<dyn Prepared>> {
-        kernsmith_aten::can_convolve(self).then(|| Box::new(PyTorchCall(*self, aten)) as _)
-    }
-}
-
-struct PyTorchCall(Conv, &'static Aten);
-
-impl PyTorchCall {
-    unsafe fn call(&self, arguments: &Arguments, wants_result: bool) {
-        let operands: Vec<_> = arguments.arrays.iter().map(|array| array.expose_provenance()).collect();
-        // SAFETY: the caller's contract. A refusal leaves the result unwritten, which fails its check.
-        unsafe { self.1.convolve(&self.0, Memory { operands: &operands, place: Place::CPU, wants_result }) };
-    }
-}
-
-impl Prepared for PyTorchCall {
-    unsafe fn repeat(&self, arguments: &Arguments, calls: usize) {
-        // SAFETY: the caller's contract.
-        (0..calls).for_each(|_| unsafe { self.call(arguments, false) });
-    }
-
-    unsafe fn run_with_scratch(&self, arguments: &Arguments, _: *mut u8) {
-        // SAFETY: the caller's contract.
-        unsafe { self.call(arguments, true) }
+        let conv = *self;
+        // SAFETY: an operator is given its problem's operands.
+        let call = move |memory: Memory| unsafe { aten.convolve(&conv, memory) };
+        kernsmith_aten::can_convolve(self).then(|| Box::new(Operator(call)) as _)
     }
 }
