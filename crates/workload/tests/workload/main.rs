@@ -8,6 +8,7 @@ mod inputs;
 mod models;
 mod ops;
 mod pyprof;
+mod quantized;
 mod recorded;
 mod sqlite;
 mod tables;

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::quantized::Stored;
 use crate::tensor::{Operand, volume};
 use crate::{Element, Role, Tensor, Text};
 
@@ -16,10 +17,12 @@ pub(super) struct Fact {
     pub values: Option<Vec<f64>>,
     /// If it is a sequence, its tensors.
     pub items: Option<Rc<[Fact]>>,
+    /// If only products read it, what they read in its place.
+    pub stored: Option<Stored>,
 }
 
 impl Fact {
-    pub const UNKNOWN: Self = Self { element: None, shape: None, values: None, items: None };
+    pub const UNKNOWN: Self = Self { element: None, shape: None, values: None, items: None, stored: None };
     /// Enough for any arithmetic on shapes.
     pub const MAX_VALUES: usize = 256;
 

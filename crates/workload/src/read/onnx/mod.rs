@@ -16,6 +16,7 @@ mod operators;
 mod order;
 mod products;
 mod proto;
+mod quantized;
 mod run;
 mod site;
 mod tensor_proto;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use kernsmith_core::Epilogue;
 
 use super::fact::Fact;
+use super::quantized::{Scales, fuse, with_problem};
 use super::site::{Site, sizes};
 use crate::Element;
 use crate::op::{Addend, Attention, MatMul, Naming, Op};
@@ -35,14 +36,19 @@ pub(super) fn matmul(site: &Site<'_>) -> Product {
         "QLinearMatMul" => site.input(7)?.element,
         _ => product.out,
     };
-    finished(product, shape)
+    if site.op() == "DynamicQuantizeMatMul" {
+        // It quantises A as it reads it.
+        product.operator = fuse(site, MatMul { element: Some(Element::U8), ..product.clone() }).operator;
+        return finished(product, shape);
+    }
+    finished(fuse(site, product), shape)
 }
 
 pub(super) fn gemm(site: &Site<'_>) -> Product {
     if site.op() == "QGemm" {
         let (product, shape) = transposable(site, 3)?;
         return finished(
-            MatMul { out: site.input(8).map_or(Some(Element::F32), |zero| zero.element), ..product },
+            fuse(site, MatMul { out: site.input(8).map_or(Some(Element::F32), |zero| zero.element), ..product }),
             shape,
         );
     }
@@ -57,7 +63,7 @@ pub(super) fn gemm(site: &Site<'_>) -> Product {
         let epilogue = if site.text("activation") == Some("Relu") { Epilogue::BiasRelu } else { Epilogue::Bias };
         product.addend = if is_bias { Addend::Epilogue(epilogue) } else { Addend::Result };
     }
-    finished(product, shape)
+    finished(fuse(site, product), shape)
 }
 
 fn packed_element(bits: Option<i64>) -> Element {
@@ -72,7 +78,11 @@ fn packed_element(bits: Option<i64>) -> Element {
 pub(super) fn packed_matmul(site: &Site<'_>) -> Product {
     let weight = Operand::new([site.size("K")?, site.size("N")?], Some(packed_element(site.int("bits"))));
     let (product, shape) = MatMul::broadcasting(&site.operand(0)?, &weight)?;
-    finished(product, shape)
+    let scales = match site.size("block_size").filter(|_| site.op() == "MatMulNBits") {
+        Some(size) if size >= product.k && product.b_element == Some(Element::U8) => Scales::Along(1),
+        size => size.map_or(Scales::Unknown, |size| Scales::Blocks(0, size)),
+    };
+    finished(with_problem(product, [Scales::Unknown, scales]), shape)
 }
 
 /// MatMulFpQ4, whose weights' shape is an input.

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::control::{Assumption, Control};
 use super::dims::Dims;
 use super::fact::Fact;
 use super::operators::Operator;
 use super::proto::{Attr, FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfo};
+use super::quantized::{self, Stored};
 use super::site::Site;
 use super::{images, open_sizes};
 use crate::error::MAX_NESTING;
@@ -70,6 +71,8 @@ pub(super) struct Runner<'a> {
     functions: HashMap<[&'a str; 3], &'a FunctionProto>,
     pub dims: Dims,
     padded_channels: HashMap<&'a str, u64>,
+    /// The main graph's values that products widen as they read them.
+    fused: HashSet<&'a str>,
     depth: usize,
     inner_nodes: usize,
     /// The sizes of all the bodies that were run.
@@ -86,6 +89,7 @@ impl<'a> Runner<'a> {
             functions: functions.collect(),
             dims,
             padded_channels: model.graph.as_ref().map(images::padded_channels).unwrap_or_default(),
+            fused: model.graph.as_ref().map(quantized::fused_values).unwrap_or_default(),
             depth: 0,
             inner_nodes: 0,
             unrolled: 0,
@@ -147,7 +151,10 @@ impl<'a> Runner<'a> {
                 *indices = Fact::new(Some(Element::I64), sizes);
             }
         }
-        let mut ops = if has_body {
+        if caller.is_none() && proto.outputs.first().is_some_and(|name| self.fused.contains(&**name)) {
+            outputs[0].stored = Stored::of(&site);
+        }
+        let mut ops = if has_body || outputs.first().is_some_and(|output| output.stored.is_some()) {
             // Its cost is in the rows that follow.
             node.family = Family::View;
             vec![Streaming::view(&[]).into()]
