@@ -2,8 +2,8 @@
 //! all others untouched. It has no Rust interface.
 //!
 //! - `symbols` lists what is exported, and `site` finds the cuBLAS that each caller meant.
-//! - `gemm` and `lt` read a call as a `product`, and `vector` reads those of levels 1 and 2, or they say what they do
-//!   not understand.
+//! - `gemm` and `lt` read a call as a `product`, or as a `quantized` one, and `vector` reads those of levels 1 and 2,
+//!   or they say what they do not understand.
 //! - `serve` decides and launches, with the memory of `scratch` and `host_result`, unless the program asked for
 //!   cuBLAS's `own_bits`.
 //!
@@ -18,6 +18,7 @@ mod host_result;
 mod lt;
 mod own_bits;
 mod product;
+mod quantized;
 mod scratch;
 mod serve;
 mod site;

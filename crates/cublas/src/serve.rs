@@ -80,7 +80,10 @@ pub unsafe fn serve<R: Request>(request: &R, host: &'static Host) -> Result<bool
     let wants_own_bits = request.wants_own_bits();
     R::decisions().with(
         &(context.id, ptr::from_ref(host).addr(), wants_own_bits, request.spelled()),
-        || match request.canonical() {
+        || match request
+            .canonical()
+            .and_then(|it| kernsmith_gpu::why_no_kernels(&it, &context.device.hardware).map_or(Ok(it), Err))
+        {
             Err(why) => Decision::Unsupported(why),
             Ok(problem) if wants_own_bits || own_bits::is_asked_of_gpu() => {
                 Decision::Forward(source.counter(&problem, Fate::Forwarded(Reason::OwnBits)))

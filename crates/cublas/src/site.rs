@@ -57,7 +57,7 @@ pub unsafe fn enter(name: &'static str, routine: &Routine, frame: &Frame) -> Nex
             match routine {
                 Routine::Gemm(signature) => handles.and_then(|it| serve(&signature.read(arguments, it)?, host)),
                 Routine::Vector(signature) => handles.and_then(|it| serve(&signature.read(arguments, it)?, host)),
-                Routine::LtMatmul => descriptors.and_then(|it| serve(&lt::read(arguments, it)?, host)),
+                Routine::LtMatmul => descriptors.and_then(|it| lt::serve_matmul(arguments, it, host)),
                 Routine::LtHeuristic => {
                     return descriptors.map_or(forward, |it| own_bits::watch_heuristic(frame, site.target, it));
                 }

@@ -9,7 +9,7 @@ use kernsmith_core::problem::quantized::{Factors, Fp8, Scaling};
 use kernsmith_core::problem::{Grouped, Quantized};
 use kernsmith_core::{DType, DeviceKind, FULL_ALIGN, Problem};
 
-use kernsmith_dropin::system::Scope;
+use kernsmith_dropin::system::Function;
 
 use crate::serve::{Call, Operand, Unsupported, Work, serve};
 use crate::signature::{Signature, alignment};
@@ -27,7 +27,7 @@ struct Inside(extern "C" fn(bool));
 impl Inside {
     fn enter() -> Option<Self> {
         static TELL: LazyLock<Option<extern "C" fn(bool)>> = LazyLock::new(|| {
-            let function = Scope::of(0).in_files_named("kernsmith_cublas", "kernsmith_cublas_in_operator")?;
+            let function = Function::global("kernsmith_cublas_in_operator")?;
             // SAFETY: this is the function's signature.
             Some(unsafe { function.cast() })
         });

@@ -15,6 +15,15 @@ const SMALL: [&str; 2] = ["gemm:64x96x32,trans=NT", "gemm:64x96x32,trans=NT,epil
 const DEEP: [&str; 3] =
     ["gemm:1024x768x50257,dtype=bf16,trans=NT", "gemm:32x32x65536,trans=NT", "gemm:32x32x65536,trans=NT,epilogue=bias"];
 
+/// 8-bit products, each with the words that call it, and with where its C, scales and bias then are.
+const NARROW: [(&str, &str, &str); 5] = [
+    ("qgemm:24x256x512,a=e4m3,b=e4m3", "fp8", "c000 e000 f000 0"),
+    ("qgemm:24x256x512,a=e5m2,b=e4m3,sums=fast,dtype=f32", "set_25=1 fp8_mixed", "c000 e000 f000 0"),
+    ("qgemm:24x256x512,a=e4m3,b=e4m3,scales=row,epilogue=bias", "set_31=3 set_32=3 set_7=4 fp8", "c000 e000 f000 d000"),
+    ("qgemm:24x256x512,a=e4m3,b=e4m3,scales=block", "set_31=5 set_32=4 fp8", "c000 e000 f000 0"),
+    ("qgemm:24x256x512,a=int8,b=int8", "int8", "c000 0 0 0"),
+];
+
 /// Levels 1 and 2, each with what the mock driver should print of its kernel's parameters.
 const VECTORS: [(&str, &str); 7] = [
     ("axpy:999", "..p.p.f"),
@@ -76,7 +85,7 @@ fn plan() -> Plan {
         (problem, config, version)
     };
     let mut configs: Vec<_> = SMALL.into_iter().chain(DEEP).map(&mut choose).collect();
-    for (text, parameters) in VECTORS {
+    for (text, parameters) in VECTORS.into_iter().chain(NARROW.map(|(text, ..)| (text, "qgemm"))) {
         let problem: Problem = text.parse().unwrap();
         let family = cuda::space(&problem, &device).families.remove(0);
         let config = family.starts[0].clone();
@@ -357,6 +366,61 @@ fn the_corners_of_levels_1_and_2_are_left_to_cublas() {
         let ran = run(&user, words);
         assert!(ran.stdout.starts_with("cublas"), "{words}: {}", ran.stdout);
         ran.says("0 calls served, 1 forwarded");
+    }
+}
+
+#[test]
+fn eight_bit_calls_are_recorded_and_served_with_their_scales() {
+    let user = user();
+    for (problem, words, addresses) in NARROW {
+        user.shell(&format!("kernsmith record -- ./load ./calls.so -- {words}")).expect(0);
+        assert_eq!(user.logged(), [format!("\"{problem}\",1,cuda:0,,libcublas.so.13,")]);
+        assert_eq!(run(&user, &format!("stream=51 {words}")).stdout, format!("ours stream=51 {addresses}\n"));
+    }
+    // A scale that is left out is 1, which is put on the device once.
+    let unscaled = "ours stream=0 c000 10000000000 f000 0";
+    assert_eq!(run(&user, "set_17=0 fp8 fp8").stdout, format!("wait stream=0\n{unscaled}\n{unscaled}\n"));
+}
+
+#[test]
+fn eight_bit_calls_that_are_not_fully_understood_are_forwarded() {
+    let user = user();
+    for (words, why) in [
+        ("fp8_alpha", "an alpha"),
+        ("fp8_beta", "a beta"),
+        ("fp8=1c", "an 8-bit result"),
+        ("int8=3", "mixture"),
+        ("ld=210 fp8", "padded"),
+        ("set_3=0 fp8", "along k"),
+        ("pointer_mode=1 set_2=1 fp8", "on the device"),
+        ("set_7=6 fp8", "another epilogue"),
+        ("set_7=4 fp8=0", "another epilogue"),
+        ("set_7=4 set_26=2 fp8", "another kind of bias"),
+        ("set_20=e100 fp8", "scaled operands"),
+        ("set_21=e100 fp8", "scaled operands"),
+        ("set_31=2 set_32=2 fp8", "another kind of scales"),
+        ("set_31=4 set_32=5 fp8", "another kind of scales"),
+        ("set_31=3 set_32=3 set_17=0 fp8", "another kind of scales"),
+        ("set_17=e004 fp8", "misaligned"),
+        ("y=c008 fp8", "misaligned"),
+        ("major=8 fp8", "this GPU has no FP8"),
+        ("set_41=8 fp8", "own bits"),
+    ] {
+        let ran = user.shell(&format!("kernsmith run --explain -- ./load ./calls.so -- {words}")).expect(0);
+        assert_eq!(ran.says("0 calls served, 1 forwarded").says(why).stdout, "cublas stream=0\n", "{words}");
+    }
+}
+
+#[test]
+fn on_a_gpu_eight_bit_products_give_the_answers_of_cublaslt() {
+    let is_hopper = |gpu: &Device| matches!(gpu.hardware, Hardware::Cuda(spec) if spec.capability == 90);
+    match cuda::devices(None) {
+        Err(why) => writeln!(io::stderr(), "skipped: {why}").unwrap(),
+        Ok(gpus) if !gpus.first().is_some_and(is_hopper) => writeln!(io::stderr(), "skipped: it needs Hopper").unwrap(),
+        Ok(_) => {
+            let build = "nvcc -O2 -std=c++17 $PROGRAMS/eight_bits.cpp -lcublasLt -o eight_bits";
+            User::new().shell(&format!("{build} && sh $PROGRAMS/eight_bits.sh ./eight_bits")).expect(0);
+        }
     }
 }
 

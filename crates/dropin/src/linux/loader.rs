@@ -18,6 +18,11 @@ unsafe impl Send for Function {}
 unsafe impl Sync for Function {}
 
 impl Function {
+    /// The definition that the whole process sees, which may be in another of our libraries.
+    pub fn global(name: &str) -> Option<Self> {
+        look_up(libc::RTLD_DEFAULT, name)
+    }
+
     /// One of our own, which ignores the call's arguments and returns a status.
     pub fn returning(status: extern "C" fn() -> c_int) -> Self {
         Self(NonNull::new(status as *mut c_void).expect("a function has an address"))

@@ -47,7 +47,11 @@ pub(super) fn place(rows: &[Row], target: &Target, observer: &Observer) -> Resul
         let logged = group.rows.iter().filter_map(|&(index, _)| rows[index].library.as_deref());
         group.vendors = vendors(group.devices[0].id.kind(), &target.vendors, logged, observer);
         group.find_distinct(rows);
-        if group.problems.iter().any(|(problem, _)| problem.is_operator()) {
+        // A program may have asked cuBLASLt itself for an 8-bit product.
+        let logged = |row: &Row| backends::vendor(group.devices[0].id.kind(), row.library.as_deref()?);
+        let is_pytorchs =
+            |row: &Row| row.problem.is_operator() && logged(row).is_none_or(|it| it.name == kernsmith_aten::NAME);
+        if group.rows.iter().any(|&(index, _)| is_pytorchs(&rows[index])) {
             add_pytorch(&mut group.vendors, group.devices[0].id.kind(), &target.vendors, observer);
         }
         group.check_fixes(&target.fixes, observer)?;

@@ -13,6 +13,7 @@ pub(super) fn parts(problem: &Problem, plan: &Plan, spec: &CudaSpec) -> Parts {
         let element = match operand.element {
             Element::Float(DType::F32) => "float",
             Element::Float(DType::F64) => "double",
+            Element::I32 => "int",
             Element::U64 => "unsigned long long",
             _ => "void",
         };

@@ -3,7 +3,7 @@
 use kernsmith_core::host::Poison;
 use kernsmith_core::problem::{Fill, Operand};
 use kernsmith_core::trial::Data;
-use kernsmith_core::{Device, Failure, FailureKind, Problem, Trial, host};
+use kernsmith_core::{Device, Element, Failure, Problem, Trial, host};
 
 use super::Parts;
 use crate::op;
@@ -13,9 +13,6 @@ const SAMPLES: usize = 128;
 const MAX_COPIES: f64 = 2048.0;
 
 pub(super) fn header(problem: &Problem, device: &Device, parts: &Parts) -> Result<String, Failure> {
-    if op::of(problem).is_some_and(|op| !op.can_export()) {
-        return Err(FailureKind::Unsupported.because(format!("kernels of {} cannot be exported", problem.op())));
-    }
     let (operands, trial) = (problem.operands(), Trial::standard(Data::Random, problem));
     let room = device.memory_bytes as f64 / 4.0 / problem.footprint();
     let copies = (parts.rotation_bytes / problem.bytes()).ceil().min(room).clamp(1.0, MAX_COPIES) as usize;
@@ -31,19 +28,26 @@ pub(super) fn header(problem: &Problem, device: &Device, parts: &Parts) -> Resul
         format!("static const double scalars[] = {{{}}};", list(trial)),
         format!("static const double timed_scalars[] = {{{}}};\n", list(Trial::timing(problem))),
         "static const struct operand operands[] = {".to_owned(),
-        "    // name, element, lines, length, ld, batch, stride, bytes, is_drawn, is_written, seed, poison, given"
+        "    // name, element, lines, length, ld, batch, stride, bytes, is_drawn, is_written, seed, poison, given, mask"
             .to_owned(),
     ];
     for (index, operand) in operands.iter().enumerate() {
         let Operand { name, layout, fill, is_written, .. } = operand;
-        let element = operand.element.dtype().map_or("integer", |dtype| dtype.name()).to_uppercase();
+        let element = match operand.element {
+            Element::Float(dtype) => dtype.name().to_uppercase(),
+            Element::I32 => "I32".to_owned(),
+            Element::U64 => "U64".to_owned(),
+            _ => "BYTE".to_owned(),
+        };
         let sizes = [layout.lines, layout.length, layout.ld, layout.batch, layout.stride, operand.bytes()];
         let pattern = trial.pattern(index, operand);
         let figures = sizes.into_iter().chain([pattern.is_some(), *is_written].map(usize::from));
         let figures = figures.map(|figure| figure.to_string()).collect::<Vec<_>>().join(", ");
         let (seed, poison) = (pattern.map_or(0, |pattern| pattern.key), Poison::new(operand.element, index).word());
         let given = if let Fill::Given(bytes) = fill { quoted(bytes) } else { "NULL".to_owned() };
-        lines.push(format!("    {{\"{name}\", ELEMENT_{element}, {figures}, {seed:#x}u, {poison:#x}u, {given}}},"));
+        let contents =
+            format!("{seed:#x}u, {poison:#x}u, {given}, {:#x}", pattern.map_or(0, |pattern| pattern.bits[0]));
+        lines.push(format!("    {{\"{name}\", ELEMENT_{element}, {figures}, {contents}}},"));
     }
     lines.push("};\n".to_owned());
     let own_samples = op::of(problem).and_then(|op| op.exported_samples(&trial));
@@ -53,19 +57,32 @@ pub(super) fn header(problem: &Problem, device: &Device, parts: &Parts) -> Resul
 
 /// Some results of the host's reference.
 fn listed_samples(problem: &Problem, operands: &[Operand], trial: &Trial) -> Result<String, Failure> {
-    let mut rows = String::new();
+    let (mut rows, mut whole) = (String::new(), None);
     let written = operands.iter().enumerate().filter(|(_, operand)| operand.is_written);
-    for ((index, operand), bounds) in written.zip(trial.bounds(&**problem, 1.0)?) {
+    for (position, (index, operand)) in written.enumerate() {
         let (layout, size) = (operand.layout, operand.element.unit_bytes());
         let elements = layout.batch * layout.lines * layout.length;
         let count = elements.min(SAMPLES);
-        for element in (0..count).map(|sample| sample * (elements - 1) / (count - 1).max(1)) {
+        let offset = |sample: usize| {
+            let element = sample * (elements - 1) / (count - 1).max(1);
             let line = element / layout.length;
-            let offset = layout.offset(line / layout.lines, line % layout.lines, element % layout.length);
-            let [low, high] = [&bounds.low, &bounds.high].map(|bytes| &bytes[offset * size..][..size]).map(|bytes| {
-                number(match operand.element.dtype() {
-                    Some(dtype) => host::decode(dtype, bytes)[0],
-                    None => u64::from_ne_bytes(bytes.as_chunks().0[0]) as f64,
+            layout.offset(line / layout.lines, line % layout.lines, element % layout.length)
+        };
+        let offsets = Vec::from_iter((0..count).map(offset));
+        let sampled = problem.sampled_reference(trial, &offsets);
+        if sampled.is_none() && whole.is_none() {
+            whole = Some(trial.bounds(&**problem, 1.0)?);
+        }
+        for (sample, offset) in offsets.into_iter().enumerate() {
+            let (bounds, at) = match &sampled {
+                Some(bounds) => (bounds, sample),
+                None => (&whole.as_deref().unwrap_or_default()[position], offset),
+            };
+            let [low, high] = [&bounds.low, &bounds.high].map(|bytes| &bytes[at * size..][..size]).map(|bytes| {
+                number(match operand.element {
+                    Element::Float(dtype) => host::decode(dtype, bytes)[0],
+                    Element::I32 => i32::from_ne_bytes(bytes.as_chunks().0[0]).into(),
+                    _ => u64::from_ne_bytes(bytes.as_chunks().0[0]) as f64,
                 })
             });
             rows += &format!("    {{{index}, {offset}, {low}, {high}}},\n");

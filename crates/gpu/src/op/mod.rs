@@ -83,11 +83,6 @@ pub(crate) trait Kernels {
         false
     }
 
-    /// Whether the exported program can check it.
-    fn can_export(&self) -> bool {
-        true
-    }
-
     /// C that defines `sample_count` and `sample_at` for an exported check, in place of a list from the host's reference.
     fn exported_samples(&self, _: &Trial) -> Option<String> {
         None

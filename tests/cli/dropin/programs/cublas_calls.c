@@ -6,10 +6,11 @@
 #include "mock_cublas.h"
 
 enum { F32 = 0, BF16 = 14, COMPUTE_32F = 68, A = 0xa000, B = 0xb000, C = 0xc000, BIAS = 0xd000 };
+enum { INT8 = 3, INT32 = 10, E4M3 = 28, E5M2 = 29, COMPUTE_32I = 72 };
 enum { RESULT = 0xe004, LONG = 1 << 24 };
 
 extern uint64_t mock_context, mock_capture, mock_free_bytes, mock_word, mock_element;
-extern int mock_refuses_launches, mock_version, mock_mps_share, mock_context_share;
+extern int mock_refuses_launches, mock_version, mock_major, mock_mps_share, mock_context_share;
 void mock_destroy_graph(uint64_t graph);
 
 static const float one = 1, zero = 0;
@@ -28,6 +29,17 @@ static int matmul(int m, int n, int k, const float *beta, uint64_t c) {
     Descriptor a = layout(k, m), b = layout(k, n), d = layout(m, n);
     return cublasLtMatmul(NULL, &operation, &one, A, &a, B, &b, beta, c, &d, C, &d, proposal, workspace, 64 << 20,
                           handle.stream);
+}
+
+/* For 8-bit calls. The word `set_N=V` changes its attribute N. */
+static Descriptor narrow = {{[0] = COMPUTE_32F, [3] = 1, [6] = 2, [7] = 1, [8] = BIAS, [17] = 0xe000, [18] = 0xf000, [26] = -1}};
+static int narrow_ld = 512;
+
+static int matmul_narrow(int rows_type, int weights_type, int result_type, const void *alpha, const float *beta) {
+    Descriptor a = {{weights_type, 0, 512, 256, narrow_ld, 1}}, b = {{rows_type, 0, 512, 24, 512, 1}};
+    Descriptor d = {{result_type, 0, 256, 24, 256, 1}}, operation = narrow;
+    if (rows_type == INT8) operation.at[0] = COMPUTE_32I, operation.at[1] = INT32, operation.at[17] = operation.at[18] = 0;
+    return cublasLtMatmul(NULL, &operation, alpha, A, &a, B, &b, beta, y, &d, y, &d, NULL, 0, 0, handle.stream);
 }
 
 static int heuristic(int reduction_schemes, int wanted) {
@@ -82,6 +94,11 @@ static int perform(const char *word) {
     if (IS("lt")) return matmul(96, 64, 32, &zero, 0);
     if (IS("lt_apart")) return matmul(96, 64, 32, &one, C + 0x100000);
     if (IS("lt_deep")) return matmul(32, 32, 65536, &zero, C);
+    if (IS("fp8")) return matmul_narrow(E4M3, E4M3, equals ? value : BF16, scalar(&one), &zero);
+    if (IS("fp8_mixed")) return matmul_narrow(E5M2, E4M3, F32, &one, &zero);
+    if (IS("fp8_alpha")) return matmul_narrow(E4M3, E4M3, BF16, &alpha, &zero);
+    if (IS("fp8_beta")) return matmul_narrow(E4M3, E4M3, BF16, &one, &one);
+    if (IS("int8")) return matmul_narrow(INT8, INT8, equals ? value : INT32, &(int){1}, &zero);
     if (IS("strided"))
         return cublasGemmStridedBatchedEx_64(&handle, 0, 1, 16, 24, 8, &one, A, BF16, 16, 0, B, BF16, 32, 1ll << 33,
                                              &one, C, F32, 16, 384, 5, COMPUTE_32F, 99);
@@ -99,6 +116,9 @@ static int perform(const char *word) {
     else if (IS("epilogue")) operation.at[7] = value;
     else if (IS("scale")) operation.at[17] = value;
     else if (IS("counters")) operation.at[30] = value;
+    else if (!strncmp(word, "set_", 4)) narrow.at[atoi(word + 4)] = value;
+    else if (IS("ld")) narrow_ld = value;
+    else if (IS("major")) mock_major = value;
     else if (IS("workspace")) workspace = value;
     else if (IS("alpha")) alpha = value;
     else if (IS("increment")) increment = value;

@@ -18,7 +18,9 @@ static int get(Descriptor *descriptor, uint64_t wide, int attribute, void *value
 }
 
 int cublasLtMatmulDescGetAttribute(Descriptor *descriptor, int attribute, void *value, size_t bytes) {
-    return get(descriptor, 1 << 8 | 0x1f << 10 | 0x1f << 17 | 3 << 29, attribute, value, bytes);
+    /* Whether sums are fast is one byte. */
+    if (attribute == 25) return bytes == 1 ? *(char *)value = descriptor->at[25], 0 : 7;
+    return get(descriptor, 1 << 8 | 0x1f << 10 | 0x1f << 17 | 3 << 29 | 1ul << 36, attribute, value, bytes);
 }
 
 int cublasLtMatrixLayoutGetAttribute(Descriptor *descriptor, int attribute, void *value, size_t bytes) {

@@ -10,7 +10,7 @@
 
 uint64_t mock_context = 1, mock_capture;
 uint64_t mock_free_bytes = 16ul << 30, mock_word = 0x3fc00000, mock_element;
-int mock_refuses_launches, mock_version = 13000, mock_mps_share, mock_context_share;
+int mock_refuses_launches, mock_version = 13000, mock_major = 9, mock_mps_share, mock_context_share;
 static __thread int capture_mode;
 
 static void forbid_under_capture(const char *function) {
@@ -40,7 +40,7 @@ int cuCtxGetExecAffinity(int *affinity, int type) { affinity[1] = mock_context_s
 int cuStreamGetGreenCtx(uint64_t stream, uint64_t *green) { *green = stream == GREEN; return 0; }
 
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
-    const int values[256] = {[16] = mock_mps_share ?: 108, [38] = 40 << 20, [75] = 9, [97] = 163 << 10,
+    const int values[256] = {[16] = mock_mps_share ?: 108, [38] = 40 << 20, [75] = mock_major, [97] = 163 << 10,
                              [133] = mock_mps_share != 0};
     *value = values[attribute];
     return 0;
@@ -122,7 +122,7 @@ int cuStreamSynchronize(uint64_t stream) {
     return 0;
 }
 
-/* A product's code is "gemm". A formula's has a letter for each parameter of its first kernel: `p` for a pointer, `f`
+/* A product's code is "gemm", or "qgemm" if it has 8 bits. A formula's has a letter for each parameter of its first kernel: `p` for a pointer, `f`
  * for a float, and `.` for one that is not printed. */
 typedef struct { uint64_t context; const char *code; int is_helper; } Function;
 
@@ -155,6 +155,8 @@ int cuLaunchKernelEx(const struct LaunchConfig *config, const Function *function
         const uint64_t scratch = call[0] == 0xb000 ? call[4] : call[0];
         printf(" a=%lx b=%lx c=%lx bias=%lx scratch=%lx", call[0], call[1], call[2], call[3], scratch);
     }
+    /* The addresses of C, of B's and A's scales, and of the bias. */
+    for (int i = 0; !strcmp(function->code, "qgemm") && i < 4; i++) printf(" %lx", arguments[0][i]);
     for (int i = 0; function->code[i]; i++) {
         if (function->code[i] == 'f') printf(" %g", *(const float *)arguments[i]);
         if (function->code[i] == 'p') printf(*arguments[i] == (uint64_t)&pinned ? " host" : " %lx", *arguments[i]);

@@ -79,9 +79,11 @@ fn formulas_conform_and_cublas_agrees() {
 fn exports_build_with_nvcc_and_pass_their_checks() {
     let gpu = devices(None).ok().map(|mut gpus| gpus.remove(0));
     let target = gpu.clone().unwrap_or_else(|| device(H100));
-    for text in
-        ["gemm:200x136x8001,dtype=bf16,epilogue=bias", "gemm:32x32x60000,trans=TN", "expr:300x9000,y=argmax(a*x)"]
-    {
+    let anywhere =
+        ["gemm:200x136x8001,dtype=bf16,epilogue=bias", "gemm:32x32x60000,trans=TN", "expr:300x9000,y=argmax(a*x)"];
+    let on_hopper = ["qgemm:24x256x512,a=int8,b=int8", "grouped:300x72x136,experts=5,used=3"];
+    let is_hopper = matches!(target.hardware, kernsmith_core::Hardware::Cuda(spec) if spec.capability == 90);
+    for text in anywhere.into_iter().chain(on_hopper.into_iter().filter(|_| is_hopper)) {
         let (problem, folder) = (problem(text), tempfile::tempdir().unwrap());
         let config = space(&problem, &target).default_config().unwrap().clone();
         let export = crate::export(&problem, &target, &config, "a test").unwrap();

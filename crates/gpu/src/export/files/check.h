@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum element { ELEMENT_F16, ELEMENT_BF16, ELEMENT_F32, ELEMENT_F64, ELEMENT_INTEGER };
+enum element { ELEMENT_F16, ELEMENT_BF16, ELEMENT_F32, ELEMENT_F64, ELEMENT_BYTE, ELEMENT_I32, ELEMENT_U64 };
 
 // An array of `batch` matrices, each of `lines` runs of `length` elements. Those figures count elements.
 struct operand {
@@ -19,6 +19,8 @@ struct operand {
     uint64_t poison;
     // Its bytes, if they are not drawn.
     const char *given;
+    // The bits that are drawn of a byte, which is an integer, two of them, or an 8-bit float.
+    unsigned mask;
 };
 
 // One element of a result, and the least and greatest values that are right for it. NaN asks for a NaN.
@@ -29,7 +31,8 @@ struct sample {
 };
 
 static size_t element_bytes(enum element element) {
-    return element == ELEMENT_F32 ? 4 : element == ELEMENT_F16 || element == ELEMENT_BF16 ? 2 : 8;
+    static const size_t sizes[] = {2, 2, 4, 8, 1, 4, 8};
+    return sizes[element];
 }
 
 static uint64_t scramble(uint64_t x) {
@@ -41,7 +44,8 @@ static uint64_t scramble(uint64_t x) {
 static double get(const struct operand *operand, const void *data, size_t offset) {
     if (operand->element == ELEMENT_F64) return ((const double *)data)[offset];
     if (operand->element == ELEMENT_F32) return ((const float *)data)[offset];
-    if (operand->element == ELEMENT_INTEGER) return (double)((const uint64_t *)data)[offset];
+    if (operand->element == ELEMENT_I32) return ((const int32_t *)data)[offset];
+    if (operand->element == ELEMENT_U64) return (double)((const uint64_t *)data)[offset];
     const int bits = ((const uint16_t *)data)[offset], digits = operand->element == ELEMENT_F16 ? 10 : 7;
     const int top = 0x7FFF >> digits, exponent = bits >> digits & top, fraction = bits & ((1 << digits) - 1);
     const double size = exponent == top ? (fraction ? NAN : INFINITY)
@@ -50,11 +54,13 @@ static double get(const struct operand *operand, const void *data, size_t offset
     return bits >> 15 ? -size : size;
 }
 
-// Writes a number from (-1, 1) that depends only on the operand and the offset.
+// Writes a byte, or a number from (-1, 1), that depends only on the operand and the offset.
 static void draw(const struct operand *operand, void *data, size_t offset) {
     const uint64_t bits = scramble(operand->seed + offset * 0x9E3779B97F4A7C15u);
     const double sign = bits & 1 ? -1 : 1, size = (double)(bits >> 40) / 0x1p24;
-    if (operand->element == ELEMENT_F64) {
+    if (operand->element == ELEMENT_BYTE) {
+        ((uint8_t *)data)[offset] = (uint8_t)(bits >> 56 & operand->mask);
+    } else if (operand->element == ELEMENT_F64) {
         ((double *)data)[offset] = sign * (double)(bits >> 11) / 0x1p53;
     } else if (operand->element == ELEMENT_F32) {
         ((float *)data)[offset] = (float)(sign * size);

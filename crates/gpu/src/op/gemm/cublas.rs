@@ -1,17 +1,15 @@
 //! A product in cuBLAS: its plain call, and then cuBLASLt's proposals, best first.
 
-use std::ffi::{c_int, c_void};
-use std::ptr;
+use std::ffi::c_int;
 use std::rc::Rc;
 
 use kernsmith_core::{Config, DType, Epilogue, Failure, Gemm, Math};
 
-use super::cublaslt::Matmul;
-use crate::runtime::cuda::driver::DevicePointer;
+use crate::runtime::Frame;
 use crate::runtime::cuda::{Buffer, Context};
-use crate::runtime::{Frame, Place};
 use crate::vendor::VendorCall;
 use crate::vendor::cublas::{Cublas, PLAIN, PointerMode, check, data_type, operation};
+use crate::vendor::cublaslt::{self, DESC_BIAS_POINTER, Description, Scalar};
 
 const GEMM_DEFAULT: c_int = -1;
 
@@ -20,60 +18,37 @@ pub fn calls(gemm: &Gemm, cublas: &Rc<Cublas>) -> Vec<VendorCall<Context>> {
     if is_plain(gemm) {
         let cublas = cublas.clone();
         // SAFETY: the frame holds this product's operands.
-        let plain = move |_: &Context, frame: &Frame<Buffer>| unsafe { launch(&cublas, &twin, &Operands::of(frame)) };
+        let plain = move |_: &Context, frame: &Frame<Buffer>| unsafe { launch(&cublas, &twin, frame) };
         calls.push((Config::new(PLAIN), Rc::new(plain)));
     }
-    let matmul = (!gemm.is_empty() && gemm.k > 0).then(|| Matmul::new(cublas.clone(), &twin));
-    let Some(Ok(matmul)) = matmul.map(|matmul| matmul.map(Rc::new)) else { return calls };
-    for rank in 0..matmul.proposals() {
-        let matmul = matmul.clone();
-        let proposed = move |context: &Context, frame: &Frame<Buffer>| {
-            // SAFETY: as above.
-            unsafe { matmul.launch(rank, &Operands::of(frame), context.stream) }
-        };
-        calls.push((Config::new("cublaslt").with("rank", rank as i64), Rc::new(proposed)));
+    if !gemm.is_empty() && gemm.k > 0 {
+        calls.extend(cublaslt::proposals(cublas, describe(&twin)));
     }
     calls
 }
 
-/// The arguments of a column-major call.
-#[derive(Clone, Copy)]
-pub struct Operands {
-    pub a: DevicePointer,
-    pub b: DevicePointer,
-    pub c: DevicePointer,
-    pub bias: DevicePointer,
-    pub alpha: f64,
-    pub beta: f64,
-}
-
-impl Operands {
-    /// Our problems are row-major, so A and B change places.
-    fn of(frame: &Frame<Buffer>) -> Self {
-        let [b, a, c, bias] = [0, 1, 2, 3].map(|index| frame.operands.get(index).map_or(0, Place::address));
-        Self { a, b, c, bias, alpha: frame.scalars[0], beta: frame.scalars[1] }
+fn describe(gemm: &Gemm) -> Description {
+    Description {
+        compute: compute_type(gemm),
+        scalars: data_type(gemm.dtype.accumulator()),
+        has_scalars: true,
+        transposes: [gemm.trans_a, gemm.trans_b],
+        types: [gemm.dtype, gemm.dtype, gemm.out].map(data_type),
+        layouts: gemm.layouts(),
+        epilogue: gemm.epilogue,
+        // Private operands are 256-byte aligned unless the problem says that they are less so.
+        align: if gemm.align == Gemm::FULL_ALIGN { 256 } else { gemm.align as u32 },
+        settings: Vec::new(),
+        pointers: gemm.epilogue.has_bias().then_some((DESC_BIAS_POINTER, 3)).into_iter().collect(),
     }
 }
 
 /// `cublasComputeType_t`.
-pub fn compute_type(gemm: &Gemm) -> c_int {
+fn compute_type(gemm: &Gemm) -> c_int {
     match (gemm.dtype, gemm.math) {
         (DType::F64, _) => 70,
         (_, Math::Tf32) => 77,
         _ => 68,
-    }
-}
-
-/// Alpha or beta, in the type that the product is summed in.
-pub struct Scalar(u64);
-
-impl Scalar {
-    pub fn new(value: f64, gemm: &Gemm) -> Self {
-        Self(if gemm.dtype == DType::F64 { value.to_bits() } else { (value as f32).to_bits().into() })
-    }
-
-    pub fn pointer(&self) -> *const c_void {
-        ptr::from_ref(&self.0).cast()
     }
 }
 
@@ -86,11 +61,11 @@ fn is_plain(gemm: &Gemm) -> bool {
 /// Queues one plain call of a column-major product.
 ///
 /// # Safety
-/// The arguments must be operands of that product.
-unsafe fn launch(cublas: &Cublas, gemm: &Gemm, arguments: &Operands) -> Result<(), Failure> {
+/// The frame must hold the operands of its row-major twin, whose A and B change places.
+unsafe fn launch(cublas: &Cublas, gemm: &Gemm, frame: &Frame<Buffer>) -> Result<(), Failure> {
     cublas.set_pointer_mode(PointerMode::Host)?;
-    let Operands { a, b, c, .. } = *arguments;
-    let scalars = [arguments.alpha, arguments.beta].map(|value| Scalar::new(value, gemm));
+    let [b, a, c] = [0, 1, 2].map(|index| frame.operands[index].address());
+    let scalars = [0, 1].map(|index| Scalar::new(frame.scalars[index], data_type(gemm.dtype.accumulator())));
     let [alpha, beta] = scalars.each_ref().map(Scalar::pointer);
     let [m, n, k, batch] = [gemm.m, gemm.n, gemm.k, gemm.batch].map(|size| size as c_int);
     let [lda, ldb, ldc] = [gemm.lda, gemm.ldb, gemm.ldc].map(|ld| ld.max(1) as c_int);

@@ -3,7 +3,6 @@
 #[cfg(feature = "opencl")]
 mod clblast;
 mod cublas;
-mod cublaslt;
 mod cuda;
 mod opencl;
 mod reference;

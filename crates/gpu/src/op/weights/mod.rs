@@ -1,5 +1,6 @@
 //! Products against a model's weights, quantised or grouped by expert. One family computes both, on Hopper.
 
+mod cublaslt;
 mod hopper;
 mod product;
 
@@ -13,6 +14,8 @@ use super::{DeviceReference, Kernels, design};
 use crate::runtime::cuda::{Buffer, Context};
 use crate::runtime::{Capacity, Frame, Language, Plan};
 use crate::vendor::VendorCall;
+use crate::vendor::cublas::Cublas;
+use crate::vendor::cublaslt::proposals;
 use crate::vendor::pytorch::PyTorch;
 
 /// The version of a family, if there is one of this name.
@@ -31,6 +34,11 @@ impl Kernels for Product {
 
     fn may_have_families(&self, hardware: &Hardware) -> bool {
         Task::new(self, hardware).is_some()
+    }
+
+    fn cublas(&self, cublas: &Rc<Cublas>) -> Vec<VendorCall<Context>> {
+        let Problem::Quantized(product) = self.problem else { return Vec::new() };
+        cublaslt::describe(product).map_or_else(Vec::new, |description| proposals(cublas, description))
     }
 
     fn pytorch(&self, pytorch: &PyTorch) -> Vec<VendorCall<Context>> {
@@ -54,9 +62,5 @@ impl Kernels for Product {
 
     fn is_slow_to_capture(&self) -> bool {
         true
-    }
-
-    fn can_export(&self) -> bool {
-        false
     }
 }
