@@ -10,7 +10,7 @@ from torch.fx import GraphModule
 
 from .. import turns
 from ..calls import Modes
-from ..changes import attention, inductor, padding
+from ..changes import attention, experts, inductor, padding
 from ..gradients import RandomState
 from ..graph import Function, Graph, Graphs, Traits
 from ..storages import is_dense
@@ -128,6 +128,7 @@ class Learner(Graphs):
         graph = observed.graph
         module = attention.without_masks(graph.module, graph.traits.masks)
         notes = {"attention without its mask": graph.traits.masks, "a padded layer": padding.pad_wide_layers(module)}
+        notes["its experts read in place"] = experts.read_in_place(module)
         self.notes += [note for note, applies in notes.items() if applies and note not in self.notes]
         output = module.graph.output_node()
         results = list(output.args[0])

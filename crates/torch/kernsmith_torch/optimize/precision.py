@@ -48,6 +48,9 @@ class _Precision(TorchDispatchMode):
 
     def __torch_dispatch__(self, operator: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if self.dtype and operator is torch.ops.aten._weight_int4pack_mm.default:
+            # It has no wider form. Its inputs are a little different here, so it rounds differently all the same.
+            return operator(*_cast(args, torch.bfloat16, 64)).to(self.dtype)
         if self.dtype and operator is not torch.ops.aten.view.dtype and not operator.is_view:
             kept = 1 if operator._schema.is_mutable else 0
             widened, kwargs = _cast((args[kept:], kwargs), self.dtype, torch.finfo(self.dtype).bits - 1)
