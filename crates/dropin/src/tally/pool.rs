@@ -20,12 +20,17 @@ pub fn pooled<T: AddAssign + Default>(rows: BTreeMap<Row, T>, calls: impl Fn(&T)
         };
     }
     for (mut row, pool) in pools {
-        let (mut left, mut sum) = (pool.values().map(|total| calls(total).max(0.0)).sum::<f64>() / 2.0, T::default());
+        // Calls that were captured in a graph before any could be sampled tell nothing.
+        let weight = |problem: &Problem, total: &T| match problem.as_called().as_ref() == Some(problem) {
+            true => 0.0,
+            false => calls(total).max(0.0),
+        };
+        let (mut left, mut sum) = (pool.iter().map(|(it, total)| weight(it, total)).sum::<f64>() / 2.0, T::default());
         for (problem, total) in pool {
             if left > 0.0 {
                 row.call = problem.to_string();
             }
-            left -= calls(&total).max(0.0);
+            left -= weight(&problem, &total);
             sum += total;
         }
         pooled.insert(row, sum);
@@ -47,9 +52,15 @@ mod tests {
                 all.iter().map(|(call, calls)| (row(call.replace('@', "8,experts=16,trans=NT")), *calls)),
             )
         };
-        let others = [("gemm:8x8x8", 1.0), ("cublasHgemm", 2.0), ("grouped:32x8x@,used=5", 3.0)];
-        let alike = [("grouped:64x8x@,used=2", 1.0), ("grouped:64x8x@,used=9", 4.0), ("grouped:64x8x@,used=12", 4.0)];
-        let expected = rows(&[&others[..], &[("grouped:64x8x@,used=9", 9.0)]].concat());
+        let others =
+            [("gemm:8x8x8", 1.0), ("cublasHgemm", 2.0), ("grouped:32x8x@,used=5", 3.0), ("grouped:16x8x@", 3.0)];
+        let alike = [
+            ("grouped:64x8x@", 20.0),
+            ("grouped:64x8x@,used=2", 1.0),
+            ("grouped:64x8x@,used=9", 4.0),
+            ("grouped:64x8x@,used=12", 4.0),
+        ];
+        let expected = rows(&[&others[..], &[("grouped:64x8x@,used=9", 29.0)]].concat());
         assert_eq!(pooled(rows(&[others, alike].concat()), |calls| *calls), expected);
     }
 }
