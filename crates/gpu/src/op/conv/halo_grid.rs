@@ -7,7 +7,7 @@ use kernsmith_core::FULL_ALIGN;
 use super::combinations;
 use super::geometry::{Geometry, MOST_PLACES, Tensor, listed};
 use crate::runtime::Source;
-use crate::runtime::cuda::headers::{ASYNC_COPY, with_wgmma};
+use crate::runtime::cuda::headers::{ASYNC_COPY, HOPPER_COPIES, with_wgmma};
 
 /// More would not fit a step's weights in shared memory, or their list in constant memory.
 const MOST_TAPS: usize = 512;
@@ -341,6 +341,9 @@ impl Ring {
             ("STAGES", self.stages), ("STAGE_BYTES", self.stage_bytes), ("BARRIERS_AT", self.stages * self.stage_bytes),
             ("CONSUMERS", consumers),
         ]);
-        with_wgmma(source, width, [along_k; 2]).include(ASYNC_COPY).include(include_str!("kernels/halo_patch.cuh"))
+        with_wgmma(source, width, [along_k; 2])
+            .include(ASYNC_COPY)
+            .include(HOPPER_COPIES)
+            .include(include_str!("kernels/halo_patch.cuh"))
     }
 }

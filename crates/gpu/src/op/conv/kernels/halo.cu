@@ -17,11 +17,6 @@ struct Unit {
     INLINE bool exists(const Call& call) const { return first_slot < call.images * grid().volume(); }
 };
 
-INLINE void load_bytes(u32 to, const void* from, u32 bytes, u32 barrier) {
-    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
-                 ::"r"(to), "l"(from), "r"(bytes), "r"(barrier) : "memory");
-}
-
 INLINE void multiply(Sums& sums, u64 a, u64 b) {
     if constexpr (sizeof(In) == 2) {
         wgmma(sums, a, b);
@@ -84,12 +79,6 @@ INLINE Out recompute(const Call& call, const Index& index, int channel) {
     return finish(sum, bias_of(call, channel));
 }
 
-#if CHANNELS_LAST
-#define TRANSPOSED ".trans"
-#else
-#define TRANSPOSED ""
-#endif
-
 // One consumer's tile on its way to the target, through a buffer that is laid out as the target is.
 struct Results {
     static constexpr int SLOTS = 128 / sizeof(Out), LINE = CHANNELS_LAST ? 64 : SLOTS, PITCH = LINE + UNIT;
@@ -133,8 +122,7 @@ struct Results {
             // Each lane names one line of one of four 8 x 8 blocks.
             const int row = top + lane / 8 % 2 * 8, slot = first + lane / 16 * 8;
             const u32 to = shared_address(buffer + (CHANNELS_LAST ? slot * PITCH + row : row * PITCH + slot) + lane % 8 * PITCH);
-            asm volatile("stmatrix.sync.aligned.m8n8.x4" TRANSPOSED ".shared.b16 [%0], {%1, %2, %3, %4};"
-                         ::"r"(to), "r"(pairs.words[0]), "r"(pairs.words[1]), "r"(pairs.words[2]), "r"(pairs.words[3]) : "memory");
+            store_matrices<CHANNELS_LAST>(to, pairs.words);
         }
 #pragma unroll
         for (int i = 0; i < 4 && sizeof(Out) == 4; i++) {

@@ -6,6 +6,7 @@ use crate::runtime::Source;
 
 pub const ASYNC_COPY: &str = include_str!("async_copy.cuh");
 pub const BARRIERS: &str = include_str!("barriers.cuh");
+pub const HOPPER_COPIES: &str = include_str!("hopper_copies.cuh");
 /// This and the next three take `Call`, `store_quad` and the two panels from the operation.
 pub const STAGED_TILE: &str = include_str!("staged_tile.cuh");
 pub const REDUCE: &str = include_str!("reduce.cu");
