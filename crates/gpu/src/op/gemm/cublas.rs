@@ -1,4 +1,4 @@
-//! A product in cuBLAS: its plain call, and then cuBLASLt's proposals, best first.
+//! A product in cuBLAS: its plain call, the same with its own tuning, and then cuBLASLt's proposals, best first.
 
 use std::ffi::c_int;
 use std::rc::Rc;
@@ -12,14 +12,17 @@ use crate::vendor::cublas::{Cublas, PLAIN, PointerMode, check, data_type, operat
 use crate::vendor::cublaslt::{self, DESC_BIAS_POINTER, Description, Scalar};
 
 const GEMM_DEFAULT: c_int = -1;
+const GEMM_AUTOTUNE: c_int = 999;
+const AUTOTUNES_SINCE: c_int = 130_000;
 
 pub fn calls(gemm: &Gemm, cublas: &Rc<Cublas>) -> Vec<VendorCall<Context>> {
     let (twin, mut calls) = (gemm.twin(), Vec::<VendorCall<Context>>::new());
-    if is_plain(gemm) {
+    let autotuned = (cublas.version >= AUTOTUNES_SINCE).then_some(("autotune", GEMM_AUTOTUNE));
+    for (name, algorithm) in [(PLAIN, GEMM_DEFAULT)].into_iter().chain(autotuned).filter(|_| is_plain(gemm)) {
         let cublas = cublas.clone();
         // SAFETY: the frame holds this product's operands.
-        let plain = move |_: &Context, frame: &Frame<Buffer>| unsafe { launch(&cublas, &twin, frame) };
-        calls.push((Config::new(PLAIN), Rc::new(plain)));
+        let plain = move |_: &Context, frame: &Frame<Buffer>| unsafe { launch(&cublas, &twin, frame, algorithm) };
+        calls.push((Config::new(name), Rc::new(plain)));
     }
     if !gemm.is_empty() && gemm.k > 0 {
         calls.extend(cublaslt::proposals(cublas, describe(&twin)));
@@ -62,7 +65,7 @@ fn is_plain(gemm: &Gemm) -> bool {
 ///
 /// # Safety
 /// The frame must hold the operands of its row-major twin, whose A and B change places.
-unsafe fn launch(cublas: &Cublas, gemm: &Gemm, frame: &Frame<Buffer>) -> Result<(), Failure> {
+unsafe fn launch(cublas: &Cublas, gemm: &Gemm, frame: &Frame<Buffer>, algorithm: c_int) -> Result<(), Failure> {
     cublas.set_pointer_mode(PointerMode::Host)?;
     let [b, a, c] = [0, 1, 2].map(|index| frame.operands[index].address());
     let scalars = [0, 1].map(|index| Scalar::new(frame.scalars[index], data_type(gemm.dtype.accumulator())));
@@ -78,12 +81,12 @@ unsafe fn launch(cublas: &Cublas, gemm: &Gemm, frame: &Frame<Buffer>) -> Result<
         if batch == 1 {
             (cublas.functions.cublasGemmEx)(
                 cublas.handle, op_a, op_b, m, n, k, alpha, a, input, lda, b, input, ldb, beta, c, output, ldc,
-                compute, GEMM_DEFAULT,
+                compute, algorithm,
             )
         } else {
             (cublas.functions.cublasGemmStridedBatchedEx)(
                 cublas.handle, op_a, op_b, m, n, k, alpha, a, input, lda, stride_a, b, input, ldb, stride_b,
-                beta, c, output, ldc, stride_c, batch, compute, GEMM_DEFAULT,
+                beta, c, output, ldc, stride_c, batch, compute, algorithm,
             )
         }
     };

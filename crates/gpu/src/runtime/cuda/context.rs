@@ -172,7 +172,9 @@ impl Runtime for Context {
             Some(recording) => recording,
             None => {
                 let wanted = ((RECORDED_FLOPS / weight.max(1.0)) as usize).clamp(1, RECORDED_CALLS);
-                kept.insert(Recording::new(self, wanted.next_multiple_of(copies), enqueue)?)
+                let record = || Recording::new(self, wanted.next_multiple_of(copies), enqueue);
+                // A library that tunes itself refuses to be captured before it has run.
+                kept.insert(record().or_else(|_| enqueue(0).and_then(|()| record()))?)
             }
         };
         // An empty problem launches nothing, so any number of calls takes as long as one.
