@@ -43,6 +43,17 @@ pub fn fitting_blocks(shared_bytes: usize, spec: &CudaSpec) -> usize {
     (spec.shared_bytes + reserved) / (shared_bytes + reserved).max(1)
 }
 
+/// The multiprocessors that clusters of this size can fill, with `resident` blocks in each. A cluster lies within one
+/// group of 16, and one multiprocessor in eleven belongs to no group and takes only pairs.
+pub fn usable_multiprocessors(spec: &CudaSpec, cluster: usize, resident: usize) -> f64 {
+    if cluster <= 2 {
+        return spec.multiprocessors as f64;
+    }
+    let grouped = spec.multiprocessors * 10 / 11;
+    let clusters = grouped / 16 * (16 * resident / cluster) + grouped % 16 * resident / cluster;
+    (clusters.max(1) * cluster) as f64 / resident as f64
+}
+
 /// The ways to split K that bring `tiles` closest to a few blocks per multiprocessor, as (slices, in a cluster).
 pub fn filling_splits(tiles: usize, steps: usize, spec: &CudaSpec) -> Vec<(usize, usize)> {
     let mut splits = vec![(1, 0)];

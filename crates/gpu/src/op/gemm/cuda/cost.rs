@@ -5,7 +5,7 @@ use kernsmith_core::device::CudaSpec;
 use kernsmith_core::{Estimate, Gemm};
 
 use super::schedule::Schedule;
-use crate::runtime::cuda::sizing::fitting_blocks;
+use crate::runtime::cuda::sizing::{fitting_blocks, usable_multiprocessors};
 
 /// The clock that is left when the tensor cores draw all the power allowed.
 const CYCLES_PER_US: f64 = 1530.0;
@@ -37,17 +37,6 @@ pub struct TileWork {
     /// Blocks that share a multiprocessor.
     pub resident: usize,
     pub shared_bytes: usize,
-}
-
-/// The multiprocessors that clusters of this size can fill, with `resident` blocks in each. A cluster lies within one
-/// group of 16, and one multiprocessor in eleven belongs to no group and takes only pairs.
-fn usable_multiprocessors(spec: &CudaSpec, cluster: usize, resident: usize) -> f64 {
-    if cluster <= 2 {
-        return spec.multiprocessors as f64;
-    }
-    let grouped = spec.multiprocessors * 10 / 11;
-    let clusters = grouped / 16 * (16 * resident / cluster) + grouped % 16 * resident / cluster;
-    (clusters.max(1) * cluster) as f64 / resident as f64
 }
 
 pub fn estimate(gemm: &Gemm, spec: &CudaSpec, schedule: &Schedule, tile: &TileWork) -> Estimate {

@@ -81,7 +81,7 @@ impl Design for Hopper {
             }
             Store::Rows => true,
         };
-        let needs_staging = swapped || slices > 1;
+        let needs_staging = (swapped && (store == Store::Rows || shifted)) || slices > 1;
         if (shifted && !can_shift)
             || !fits_store
             || (needs_staging && store != Store::Staged)
@@ -134,7 +134,7 @@ impl Design for Hopper {
             // Round widths, the width that covers n in the fewest tiles, and odd ones that may fill the last wave.
             let covering = WIDTHS.into_iter().find(|&width| width * n.div_ceil(256) >= n).unwrap_or(256);
             let widths =
-                if swap == 1 { vec![covering, 128, 256] } else { vec![covering, 32, 64, 96, 128, 160, 192, 256] };
+                if swap == 1 { vec![covering, 128, 192, 256] } else { vec![covering, 32, 64, 96, 128, 160, 192, 256] };
             for (bn, [bm, consumers, teams]) in
                 widths.into_iter().flat_map(|bn| WARPGROUP_LAYOUTS.map(|layout| (bn, layout)))
             {
@@ -166,8 +166,10 @@ impl Hopper {
     /// blocks in a multiprocessor.
     fn variants(&self, split: &Config, gemm: &Gemm, spec: &CudaSpec) -> Vec<Config> {
         let Some([bm, bn, slices, swap]) = split.sizes(["bm", "bn", "slices", "swap"]) else { return Vec::new() };
-        let is_staged = slices > 1 || swap == 1;
-        let stores: &[&str] = if is_staged { &["staged"] } else { &["boxes", "rows"] };
+        // A transposed tile is better staged if each block has only one, as with a few rows.
+        let is_staged = slices > 1
+            || (swap == 1 && gemm.m.div_ceil(bn).saturating_mul(gemm.n.div_ceil(bm)) <= spec.multiprocessors);
+        let stores: &[&str] = if is_staged { &["staged"] } else { &["boxes", "rows", "staged"] };
         let pairs: &[&str] = if bm * bn < 128 * 96 { &["none"] } else { &["none", "m", "n"] };
         let shifts = 0..=i64::from(input_alignments(gemm)[swap] < 16);
         // Large tiles of a split K measure slower with more than five stages.
@@ -236,7 +238,10 @@ impl HopperKernel {
 
         // The buffer takes the whole tile if it can do so without costing a resident block, or else a part of it.
         let unit = if self.store == Store::Boxes { self.c_box() } else { 8 };
-        let passes = [1, 2, 3, 4, 6, 8].map(|passes| self.bn.div_ceil(passes).next_multiple_of(unit));
+        let dividing =
+            |most: usize| (8..=most).step_by(8).filter(|&pass| self.bn.is_multiple_of(pass)).last().unwrap_or(8);
+        let passes = [1, 2, 3, 4, 6, 8].map(|passes| self.bn.div_ceil(passes));
+        let passes = passes.map(|pass| if self.transposes() { dividing(pass) } else { pass.next_multiple_of(unit) });
         self.pass = passes[3];
         let resident = self.resident().max(1);
         self.pass = passes
@@ -253,12 +258,18 @@ impl HopperKernel {
         self.schedule.blocks = units.min(at_once.max(1)) * pair;
         self.schedule.threads = self.threads();
         let lines = |side: usize, width: usize| if self.along_k[side] { width } else { BK } / self.pair[1 - side];
+        let [length, c_lines] = if self.transposes() { [16, self.pass] } else { [self.c_box(), 16] };
         self.schedule.boxes = Some([
             (!self.shifted).then_some(BoxShape { length: 64, lines: lines(0, self.bm) }),
             Some(BoxShape { length: self.b_box(), lines: lines(1, self.bn) }),
-            (self.store == Store::Boxes).then_some(BoxShape { length: self.c_box(), lines: 16 }),
+            (self.store == Store::Boxes).then_some(BoxShape { length, lines: c_lines }),
         ]);
         Some(self)
+    }
+
+    /// Whether results are transposed on their way to the copy engine.
+    fn transposes(&self) -> bool {
+        self.schedule.swapped && self.store == Store::Boxes
     }
 
     /// The sums that a consumer thread holds.
@@ -405,7 +416,10 @@ impl Applied for HopperKernel {
             .include(headers::STAGED_TILE)
             .include(ASYNC_COPY)
             .include(include_str!("kernels/hopper_operands.cuh"))
-            .include(include_str!("kernels/hopper_results.cuh"))
+            .include(match self.transposes() {
+                true => include_str!("kernels/hopper_transposed.cuh"),
+                false => include_str!("kernels/hopper_results.cuh"),
+            })
             .include(include_str!("kernels/hopper.cu"))
     }
 }

@@ -5,7 +5,9 @@ mod hopper;
 mod plan;
 mod schedule;
 mod settings;
+mod shallow;
 mod stream;
+mod strip;
 mod tiled;
 
 use std::sync::Arc;
@@ -50,7 +52,8 @@ trait Applied {
     fn source(&self) -> Source;
 }
 
-const DESIGNS: [&dyn Design; 4] = [&hopper::Hopper, &tiled::Tiled::Mma, &tiled::Tiled::Simt, &stream::Stream];
+const DESIGNS: [&dyn Design; 6] =
+    [&hopper::Hopper, &tiled::Tiled::Mma, &tiled::Tiled::Simt, &stream::Stream, &strip::Strip, &shallow::Shallow];
 
 fn design_of(family: &str) -> Option<&'static dyn Design> {
     DESIGNS.into_iter().find(|design| design.name() == family)
