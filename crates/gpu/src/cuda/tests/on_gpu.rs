@@ -1,6 +1,6 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use kernsmith_core::conformance::{Case, Suite};
+use kernsmith_core::conformance::{Case, Report, Suite};
 use kernsmith_core::measure::{self, Terms};
 use kernsmith_core::problem::{conv, grouped, quantized};
 use kernsmith_core::trial::Data;
@@ -41,24 +41,49 @@ fn representatives(backend: &mut CudaBackend, problem: &Problem) -> Vec<Config> 
     configs
 }
 
+/// Runs a few random configurations that have the values of `pinned`, if this GPU has their family.
+fn sample(backend: &mut CudaBackend, report: &mut Report, text: &str, pinned: &str) {
+    let (problem, pinned, mut rng) = (problem(text), pinned.parse::<Config>().unwrap(), fastrand::Rng::with_seed(0));
+    let space = space(&problem, backend.device());
+    let Some(family) = space.families.iter().find(|family| &*family.name == pinned.family()) else { return };
+    let is_wanted = |config: &Config| pinned.values().all(|(name, value)| config.get(name) == Some(value));
+    let configs: Vec<_> = (0..2000).filter_map(|_| family.sample(&mut rng)).filter(is_wanted).take(4).collect();
+    assert!(!configs.is_empty(), "{text} has no {pinned}");
+    backend.compile_ahead(&problem, &configs);
+    Case { seed: 0, problem, configs }.run(backend, report);
+}
+
 #[test]
 fn every_family_conforms() {
     let Some((mut backend, _turn)) = gpu() else { return };
     let device = backend.device().clone();
     let suite = Suite { seed: 1, cases: 30, dtypes: DType::ALL.to_vec(), max_size: 400 };
     let mut report = suite.run(Gemm::GROUP, &mut backend, &|problem| space(problem, &device));
-    // Random problems seldom suit the family for a few rows.
-    for (seed, text) in (0..).zip(["gemm:1x999x1024,dtype=bf16", "gemm:3x130x4104,dtype=f16,beta=1,epilogue=bias"]) {
-        let (problem, mut rng) = (problem(&format!("{text},trans=NT")), fastrand::Rng::with_seed(seed));
-        let configs = space(&problem, &device).families.iter().filter_map(|family| family.sample(&mut rng)).collect();
-        Case { seed, problem, configs }.run(&mut backend, &mut report);
+    // Random problems seldom suit the families for a few rows and for a short K.
+    for (text, family) in [
+        ("gemm:1x999x1024,dtype=bf16,trans=NT", "stream"),
+        ("gemm:3x130x4104,dtype=f16,beta=1,epilogue=bias,trans=NT", "stream"),
+        ("gemm:1x1000x999", "strip"),
+        ("gemm:7x136x4101,dtype=f16,out=f32,beta=1,epilogue=bias,trans=TN,batch=3", "strip"),
+        ("gemm:2x6x300,dtype=f64", "strip"),
+        ("gemm:300x1028x32,epilogue=bias_gelu,trans=TN", "shallow"),
+        ("gemm:67x333x5,dtype=bf16,beta=1,trans=NT,batch=3", "shallow"),
+        ("gemm:99x132x13,dtype=f64,beta=1", "shallow"),
+    ] {
+        sample(&mut backend, &mut report, text, &format!("kernel={family}"));
+    }
+    for text in
+        ["gemm:777x9000x136,dtype=bf16,trans=NT", "gemm:408x1512x200,dtype=f16,beta=1,epilogue=bias,trans=TN,batch=9"]
+    {
+        sample(&mut backend, &mut report, text, "kernel=hopper,swap=1,store=boxes");
     }
     let violations: Vec<_> = report.violations.iter().map(ToString::to_string).collect();
     assert!(violations.is_empty(), "{violations:#?}");
 
     let capability = backend.runtime.spec.capability;
-    let families = [("simt", true), ("stream", true), ("mma", capability >= 80), ("hopper", capability == 90)];
-    for (family, _) in families.into_iter().filter(|&(_, runs_here)| runs_here) {
+    let families = ["simt", "stream", "strip", "shallow"].map(|family| (family, true));
+    let families = families.into_iter().chain([("mma", capability >= 80), ("hopper", capability == 90)]);
+    for (family, _) in families.filter(|&(_, runs_here)| runs_here) {
         assert!(report.passed.contains_key(family), "no configuration of {family} passed: {:?}", report.passed);
     }
 }
@@ -89,10 +114,26 @@ fn quantised_and_grouped_products_conform() {
     }
     // Short rings in a crowded multiprocessor are refilled the soonest after they are read.
     let (problem, mut report) = (problem("qgemm:4096x7168x2048,b=e4m3,scales=block"), Default::default());
-    let config = |pair| format!("kernel=weights,bm=64,bn=128,pair={pair},parts=1,resident=2,slices=1,stages=2");
+    let config =
+        |pair| format!("kernel=weights,bm=64,bn=128,pair={pair},parts=1,resident=2,slices=1,stages=2,swap=0,dynamic=0");
     let configs = [1, 2, 1, 2, 1, 2].map(|pair| config(pair).parse().unwrap()).into();
     Case { seed: 0, problem, configs }.run(&mut backend, &mut report);
-    assert!(report.violations.is_empty(), "{:#?}", report.violations);
+    // Random problems give a block one tile at most, and seldom suit the family for a few rows.
+    for (text, pinned) in [
+        ("qgemm:1101x5008x400,b=e4m3,a=e5m2,scales=row,epilogue=bias", "kernel=weights,swap=1"),
+        ("qgemm:1100x4992x512,b=e4m3,scales=block", "kernel=weights,swap=1,bn=256"),
+        ("qgemm:1101x5008x144,b=e4m3,sums=fast", "kernel=weights,slices=1,bn=256"),
+        ("grouped:9000x1096x136,experts=40,used=30,skew=1.5", "kernel=weights,dynamic=1,bn=256"),
+        ("grouped:9000x1096x392,experts=40,trans=NN", "kernel=weights,dynamic=1,pair=2"),
+        ("grouped:520x648x2000,experts=40,used=9,trans=TN", "kernel=weights,dynamic=1"),
+        ("grouped:520x648x2000,experts=40,used=30,trans=TN", "kernel=weights,pair=2"),
+        ("qgemm:1x192x9216,b=int4", "kernel=packed"),
+        ("qgemm:7x64x384,b=int4,group=32,inner_tiles=2", "kernel=packed"),
+        ("qgemm:3x19200x1280,b=int4,group=256,inner_tiles=4", "kernel=packed"),
+    ] {
+        sample(&mut backend, &mut report, text, pinned);
+    }
+    assert!(report.passed.contains_key("packed") && report.violations.is_empty(), "{:#?}", report.violations);
 }
 
 #[test]
@@ -216,8 +257,10 @@ fn cublas_computes_what_we_do() {
         backend.open(&problem).unwrap();
         let configs = backend.vendor_configs();
         assert!(!configs.is_empty(), "{text}");
-        for config in configs.into_iter().take(2) {
-            let outcome = measure::evaluate(&mut backend, &problem, &Candidate::Vendor(config), &Terms::default());
+        for way in configs.into_iter().take(3).map(Candidate::Vendor) {
+            // A session times most ways before it has run them.
+            backend.load(&way).and_then(|()| backend.time(1)).unwrap();
+            let outcome = measure::evaluate(&mut backend, &problem, &way, &Terms::default());
             assert!(outcome.is_ok(), "{text}: {outcome:?}");
         }
     }

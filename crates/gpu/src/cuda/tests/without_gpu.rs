@@ -86,12 +86,13 @@ fn random_configurations_of_every_family_compile_for_every_architecture() {
         "gemm:300x35x999,trans=TT,epilogue=bias_relu",
         "gemm:100x200x300,math=tf32,batch=3",
         "gemm:8x64x5000,dtype=f64,trans=NT,beta=1",
+        "gemm:2x64x13,beta=1",
         "conv:4x32x14x14,k=72,window=3,pad=1,layout=nhwc,dtype=bf16,epilogue=bias",
         "conv:2x24x30,k=24,window=5,stride=2,groups=24,pass=weight,dtype=f16",
     ];
     let mut rng = fastrand::Rng::with_seed(1);
     let mut sources = Vec::new();
-    for (spec, expected) in [(T4, 4), (A100, 5), (L4, 5), (H100, 8)] {
+    for (spec, expected) in [(T4, 6), (A100, 7), (L4, 7), (H100, 10)] {
         let mut families = BTreeSet::new();
         for problem in problems.map(problem) {
             for family in space(&problem, &device(spec)).families {
@@ -120,6 +121,16 @@ fn quantised_and_grouped_products_compile_for_hopper_alone() {
             assert_eq!(why == "this GPU has no FP8", case.problem.to_string().contains("b=e"), "{why}");
             let plan = plan(&case.problem, case.configs.last().unwrap(), &Hardware::Cuda(H100)).unwrap();
             sources.extend(plan.sources.into_iter().map(|source| (case.problem.to_string(), source, H100.capability)));
+        }
+    }
+    // Real sizes start with kernels that small random ones seldom get.
+    for text in
+        ["qgemm:1x4096x4096,b=int4", "qgemm:4096x7168x2048,b=e4m3,scales=block", "grouped:65536x1536x2048,experts=64"]
+    {
+        let problem = problem(text);
+        for family in space(&problem, &device(H100)).families {
+            let plan = plan(&problem, &family.starts[0], &Hardware::Cuda(H100)).unwrap();
+            sources.extend(plan.sources.into_iter().map(|source| (text.to_owned(), source, H100.capability)));
         }
     }
     assert_compile(sources);

@@ -1,15 +1,19 @@
-//! Products against a model's weights, quantised or grouped by expert. One family computes both, on Hopper.
+//! Products against a model's weights, quantised or grouped by expert. Only Hopper has kernels for them.
 
 mod cublaslt;
 mod hopper;
+mod packed;
 mod product;
 
 use std::rc::Rc;
 
-use hopper::{DESIGN, Task};
+use kernsmith_core::device::CudaSpec;
+use kernsmith_core::problem::grouped::Form;
+use kernsmith_core::problem::quantized::Scaling;
 use kernsmith_core::{Config, Family, Hardware, Problem, Trial};
 pub use product::Product;
 
+use super::design::Design;
 use super::{DeviceReference, Kernels, design};
 use crate::runtime::cuda::{Buffer, Context};
 use crate::runtime::{Capacity, Frame, Language, Plan};
@@ -18,18 +22,45 @@ use crate::vendor::cublas::Cublas;
 use crate::vendor::cublaslt::proposals;
 use crate::vendor::pytorch::PyTorch;
 
+/// The clock that the estimates assume.
+const MHZ: f64 = 1700.0;
+const DESIGNS: [&Design<Task>; 2] = [&hopper::DESIGN, &packed::DESIGN];
+
+/// A product on a GPU that has kernels for it.
+#[derive(Clone)]
+struct Task {
+    product: Product,
+    spec: CudaSpec,
+    /// The least that it moves.
+    bytes: f64,
+}
+
+impl Task {
+    fn new(product: &Product, hardware: &Hardware) -> Option<Self> {
+        let (&Hardware::Cuda(spec), [m, n, k]) = (hardware, product.sizes) else { return None };
+        // The copy engine moves whole, aligned chunks of 16 bytes.
+        let line = if product.form == Form::Tn { m } else { k };
+        let is_aligned = (line * product.bits()[0].min(product.bits()[1]).max(8)).is_multiple_of(128)
+            && n.is_multiple_of(8)
+            && (product.scaling() != Some(Scaling::Block) || (m.is_multiple_of(4) && k.is_multiple_of(512)));
+        let is_countable = m.max(n).max(k) < 1 << 28 && (m / 8 + product.experts + 1) * n.div_ceil(64) < 1 << 27;
+        let task = || Self { product: product.clone(), spec, bytes: product.problem.bytes() };
+        (spec.capability == 90 && is_aligned && is_countable).then(task)
+    }
+}
+
 /// The version of a family, if there is one of this name.
 pub fn family_version(family: &str) -> Option<u32> {
-    (family == DESIGN.name).then_some(DESIGN.version)
+    DESIGNS.iter().find(|design| design.name == family).map(|design| design.version)
 }
 
 impl Kernels for Product {
     fn families(&self, hardware: &Hardware) -> Vec<Family> {
-        Task::new(self, hardware).map_or_else(Vec::new, |task| design::families(&[&DESIGN], &task))
+        Task::new(self, hardware).map_or_else(Vec::new, |task| design::families(&DESIGNS, &task))
     }
 
     fn plan(&self, config: &Config, hardware: &Hardware) -> Option<Plan> {
-        design::plan(&[&DESIGN], Task::new(self, hardware)?, config)
+        design::plan(&DESIGNS, Task::new(self, hardware)?, config)
     }
 
     fn may_have_families(&self, hardware: &Hardware) -> bool {

@@ -19,6 +19,8 @@ pub struct Product {
     pub experts: usize,
     /// The m and k of each product that has results.
     pub groups: Vec<[usize; 2]>,
+    /// Whether this is the transpose of the problem.
+    pub is_swapped: bool,
     dtype: DType,
 }
 
@@ -32,6 +34,7 @@ impl From<Quantized> for Product {
             form: Form::Nt,
             experts: 0,
             groups: vec![[m, k]],
+            is_swapped: false,
             dtype,
         }
     }
@@ -42,11 +45,26 @@ impl From<Grouped> for Product {
         let Grouped { sizes: sizes @ [m, _, k], experts, form, dtype, .. } = grouped;
         let shape = |rows: usize| if form == Form::Tn { [m, rows] } else { [rows, k] };
         let groups = grouped.groups().iter().map(|group| shape(group.len())).filter(|&[m, _]| m > 0).collect();
-        Self { problem: Problem::Grouped(grouped), sizes, factors: None, form, experts, groups, dtype }
+        Self {
+            problem: Problem::Grouped(grouped),
+            sizes,
+            factors: None,
+            form,
+            experts,
+            groups,
+            is_swapped: false,
+            dtype,
+        }
     }
 }
 
 impl Product {
+    /// Its transpose, which only FP8 has: there A and B differ in nothing but their formats and scales.
+    pub fn swapped(&self) -> Option<Self> {
+        let [m, n, k] = self.sizes;
+        self.scaling().map(|_| Self { sizes: [n, m, k], groups: vec![[n, k]], is_swapped: true, ..self.clone() })
+    }
+
     /// The bits of an element of A, of B and of C.
     pub fn bits(&self) -> [usize; 3] {
         match self.factors {
@@ -82,7 +100,10 @@ impl Product {
         let across = [self.form != Form::Nt, self.form == Form::Tn].map(u8::from);
         match self.factors {
             None => [format!("k16.f32.{dtype}.{dtype}"), format!(", 1, 1, {}, {}", across[0], across[1])],
-            Some(Factors::Fp8 { types: [a, b], .. }) => [format!("k32.f32.{}.{}", name(b), name(a)), ", 1, 1".into()],
+            Some(Factors::Fp8 { types: [a, b], .. }) => {
+                let [first, second] = if self.is_swapped { [a, b] } else { [b, a] };
+                [format!("k32.f32.{}.{}", name(first), name(second)), ", 1, 1".into()]
+            }
             Some(Factors::Int8) => ["k32.s32.s8.s8".into(), String::new()],
             Some(_) => [format!("k16.f32.{dtype}.{dtype}"), ", 1, 1, 1, 0".into()],
         }
@@ -107,21 +128,23 @@ impl Product {
             ("SCALING", self.scaling().map_or(0, |scaling| 1 + scaling as usize)), ("HAS_BIAS", self.has_bias().into()),
             ("EXPERTS", self.experts), ("IS_DEPTH_GROUPED", (self.form == Form::Tn).into()), ("GROUP", group),
             ("WEIGHTS_ALONG_K", (self.form == Form::Nt).into()), ("INNER_TILES", inner_tiles),
-            ("IS_BF16", (input == DType::Bf16).into()),
+            ("IS_BF16", (input == DType::Bf16).into()), ("SWAPPED", self.is_swapped.into()),
         ]);
         source.include(include_str!("kernels/call.cuh"))
     }
 
     /// `Call` in `call.cuh`.
-    pub fn call(&self) -> Arg {
+    pub fn call(&self, handed_out: Address) -> Arg {
         let pointer =
             |index, is_there: bool| Arg::Pointer(if is_there { Address::Operand(index) } else { Address::Null });
+        let swap = usize::from(self.is_swapped);
         let fields = vec![
             ("c", pointer(2, true)),
-            ("scale_b", pointer(3, self.factors.is_some_and(|factors| factors != Factors::Int8))),
-            ("scale_a", pointer(4, self.scaling().is_some())),
+            ("scale_b", pointer(3 + swap, self.factors.is_some_and(|factors| factors != Factors::Int8))),
+            ("scale_a", pointer(4 - swap, self.scaling().is_some())),
             ("bias", pointer(5, self.has_bias())),
             ("ends", pointer(3, self.experts > 0)),
+            ("handed_out", Arg::Pointer(handed_out)),
             ("partials", Arg::Pointer(Address::Null)),
             ("m", Arg::size(self.sizes[0])),
             ("n", Arg::size(self.sizes[1])),
@@ -139,7 +162,7 @@ impl Product {
         let tiles = self.groups.iter().map(|[m, _]| m.div_ceil(64)).max().unwrap_or(1) * self.sizes[1].div_ceil(64);
         let grid = Grid { groups: [tiles, self.experts.max(1), 1], ..Grid::linear(0, 256) };
         let pointers = [0, 1, self.problem.operands().len()].map(|index| Arg::Pointer(Address::Operand(index)));
-        let args = [self.call()].into_iter().chain(pointers).collect();
+        let args = [self.call(Address::Null)].into_iter().chain(pointers).collect();
         Plan { launches: vec![Launch::new("reference", grid, args)], ..Plan::of(source) }
     }
 }

@@ -1,7 +1,8 @@
 // One call of a quantised or grouped product, and how its sums become results. B, the weights, lies along the 64-wide side
-// of the tensor cores' tile, so that a few rows of A waste none of it.
+// of the tensor cores' tile, so that a few rows of A waste none of it. A kernel that is SWAPPED computes the transpose: it
+// is given A as its weights, with their scales, and n as its m.
 //
-// Constants: KIND; SCALING and HAS_BIAS; EXPERTS (0 with no groups), IS_DEPTH_GROUPED (groups cut k, not m).
+// Constants: KIND; SCALING, HAS_BIAS and SWAPPED; EXPERTS (0 with no groups), IS_DEPTH_GROUPED (groups cut k, not m).
 
 #define PLAIN 0
 #define FP8 1
@@ -18,6 +19,7 @@ struct Call {
     const f32* scale_a;
     const Out* bias;
     const int* ends;
+    u32* handed_out;  // see `Units`
     Sum* partials;  // always null: slices of k form a cluster
     i64 m, n;
     u32 k;
@@ -43,13 +45,14 @@ struct Column {
         if (KIND == INT8_WEIGHTS) scale = widen(static_cast<const In*>(call.scale_b)[column]);
         if (SCALING == ROWS) scale = __ldg(static_cast<const f32*>(call.scale_b) + column);
         if (SCALING == TENSORS) scale = __ldg(static_cast<const f32*>(call.scale_b)) * __ldg(call.scale_a);
-        if (HAS_BIAS) bias = widen(call.bias[column]);
+        if (HAS_BIAS && !SWAPPED) bias = widen(call.bias[column]);
     }
 
-    INLINE Out finish(const Call& call, Sum sum, int row) const {
+    INLINE Sum finish(const Call& call, Sum sum, int row) const {
+        row = min(row, int(call.m) - 1);
         if (KIND == INT8_WEIGHTS || SCALING == ROWS || SCALING == TENSORS) sum *= scale;
-        if (SCALING == ROWS) sum *= __ldg(call.scale_a + min(row, int(call.m) - 1));
-        return narrow<Out>(HAS_BIAS ? sum + bias : sum);
+        if (SCALING == ROWS) sum *= __ldg(call.scale_a + row);
+        return HAS_BIAS ? sum + (SWAPPED ? widen(call.bias[row]) : bias) : sum;
     }
 };
 
@@ -65,6 +68,6 @@ INLINE Quad* partial_quad(const Call&, u32, u32, i64, i64) { return nullptr; }
 INLINE void store_quad(const Call& call, u32 matrix, i64 row, i64 column, const Quad& sums) {
     Vector<Out, 4> results;
 #pragma unroll
-    for (int i = 0; i < 4; i++) results.at[i] = Column(call, column + i).finish(call, sums.at[i], row);
+    for (int i = 0; i < 4; i++) results.at[i] = narrow<Out>(Column(call, column + i).finish(call, sums.at[i], row));
     *reinterpret_cast<Vector<Out, 4>*>(call.c + (matrix * call.m + row) * call.n + column) = results;
 }

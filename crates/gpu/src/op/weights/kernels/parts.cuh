@@ -1,12 +1,14 @@
 // One part of a stage: DEPTH steps along k of B, of A and of their scales. How it is loaded, and how it is multiplied.
 //
-// Constants: DEPTH, A_AT and SCALES_AT (offsets in a part), WEIGHTS_ALONG_K, GROUP and INNER_TILES (of 4-bit weights),
-// IS_PROMOTED (each part's sums are added in f32), SHAPE and MODIFIERS (of the instruction), and, since inline assembly
-// cannot count, EACH_WIDTH with REGISTERS_, TOTALS_ and INPUTS_ of each.
+// Constants: DEPTH, A_AT and SCALES_AT (offsets in a part), WEIGHTS_ALONG_K, BOX_ROWS (of A), IS_PROMOTED (each part's
+// sums are added in f32), RUNS, SHAPE and MODIFIERS (of the instruction), and, since inline assembly cannot count,
+// EACH_WIDTH with REGISTERS_, TOTALS_ and INPUTS_ of each.
 
 constexpr bool IS_UNPACKED = KIND == INT8_WEIGHTS || KIND == INT4_WEIGHTS;
 // A box has lines of 128 bytes. One that lies across k has 64 of them.
-constexpr int LINE = KIND == FP8 || KIND == INT8 ? 128 : 64, BOX_ROWS = BN < 64 ? BN : 64, BOX_BYTES = 64 * 128;
+constexpr int LINE = KIND == FP8 || KIND == INT8 ? 128 : 64, BOX_BYTES = 64 * 128;
+// Whether each part brings block scales along. A swapped kernel needs so few that it reads them itself.
+constexpr bool HAS_SCALES_OF_ROWS = SCALING == BLOCKS && !SWAPPED;
 constexpr int GROUPS_IN_PART = GROUP < DEPTH ? DEPTH / GROUP : 1;
 
 #define INSTRUCTION(WIDTH) "wgmma.mma_async.sync.aligned.m64n" #WIDTH SHAPE " " REGISTERS_##WIDTH ", " INPUTS_##WIDTH MODIFIERS ";"
@@ -37,18 +39,13 @@ INLINE void hold(int (&sums)[N]) {
     for (int i = 0; i < N; i++) asm volatile("" : "+r"(sums[i])::"memory");
 }
 
-INLINE void load_bytes(u32 to, const void* from, u32 bytes, u32 barrier) {
-    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
-                 ::"r"(to), "l"(from), "r"(bytes), "r"(barrier) : "memory");
-}
-
 // The bytes of the scales that lie along a tile's edge.
 INLINE u32 edge_bytes(const Call& call, const Tile& tile) {
     return 4 * (KIND == INT4_WEIGHTS ? min(BM, int(call.n) - tile.column) : min(BN, int(call.m) - tile.row));
 }
 
 INLINE u32 part_bytes(const Call& call, const Tile& tile) {
-    const u32 scales = KIND == INT4_WEIGHTS ? GROUPS_IN_PART * edge_bytes(call, tile) : SCALING == BLOCKS ? edge_bytes(call, tile) + 16 : 0;
+    const u32 scales = KIND == INT4_WEIGHTS ? GROUPS_IN_PART * edge_bytes(call, tile) : HAS_SCALES_OF_ROWS ? edge_bytes(call, tile) + 16 : 0;
     return A_AT + DEPTH / LINE * width_of(tile) * 128 + scales;
 }
 
@@ -77,7 +74,7 @@ INLINE void load_part(const Call& call, const TensorMap& map_a, const TensorMap&
         const u32* const pairs = scale_b + min(depth + group * GROUP, last) / GROUP * call.n + tile.column;
         load_bytes(to + SCALES_AT + group * BM * 4, pairs, edge_bytes(call, tile), barrier);
     }
-    if (SCALING == BLOCKS) {
+    if (HAS_SCALES_OF_ROWS) {
         const int block = min(depth, last) / 128;
         load_bytes(to + SCALES_AT, scale_b + (tile.column / 128 * (call.k / 128) + block) / 4 * 4, 16, barrier);
         load_bytes(to + SCALES_AT + 16, call.scale_a + block * call.m + tile.row, edge_bytes(call, tile), barrier);
@@ -87,54 +84,67 @@ INLINE void load_part(const Call& call, const TensorMap& map_a, const TensorMap&
 INLINE u32 swizzled(u32 offset) { return offset ^ (offset >> 7 & 7) << 4; }
 
 #if KIND >= INT8_WEIGHTS
-// Two numbers of the activations' type in each word. Small integers are exact in the low bits of MAGIC.
-constexpr u32 MAGIC = IS_BF16 ? 0x43004300 : 0x64006400;
-
-INLINE u32 with_magic(u32 bits, u32 mask) {
-    u32 both;
-    asm("lop3.b32 %0, %1, %2, %3, 0xEA;" : "=r"(both) : "r"(bits), "r"(mask), "r"(MAGIC));
-    return both;
-}
-
-INLINE u32 minus(u32 one, u32 other) {
-    asm("sub." TEXT(IN_TYPE) "x2 %0, %0, %1;" : "+r"(one) : "r"(other));
-    return one;
-}
-
 // The tensor cores' fragments of rows l / 4 and l / 4 + 8 of this warp's sixteen, for each 16 of the depth.
 INLINE void unpack(u32 (&pieces)[DEPTH / 16][4], const u8* part) {
     const int lane = threadIdx.x % 32;
 #pragma unroll
     for (int half = 0; half < 2; half++) {
         const int row = threadIdx.x / 32 * 16 + 8 * half + lane / 4;
-        if constexpr (KIND == INT8_WEIGHTS) {
+        Nibbles own;
 #pragma unroll
-            for (int i = 0; i < DEPTH / 8; i++) {
-                const u32 bytes = __byte_perm(*reinterpret_cast<const u16*>(part + swizzled(row * 128 + 8 * i + lane % 4 * 2)), 0, 0x4140);
-                pieces[i / 2][i % 2 * 2 + half] = minus(with_magic(bytes, 0x007F007F), with_magic(bytes, 0x00800080));
-            }
-        } else {
-            // The packing has put each lane's nibbles into its own words.
-            typedef Vector<u32, INNER_TILES / 2> Words;
-            constexpr int RUN = INNER_TILES / 2;
-            Words words[4 / RUN];
+        for (int i = 0; i < 4 / Nibbles::RUN && KIND == INT4_WEIGHTS; i++) {
+            own.words[i] = *reinterpret_cast<const Nibbles::Words*>(part + swizzled(row / 8 * 512 + (32 * i + lane) * sizeof(Nibbles::Words)));
+        }
 #pragma unroll
-            for (int i = 0; i < 4 / RUN; i++) words[i] = *reinterpret_cast<const Words*>(part + swizzled(row / 8 * 512 + (32 * i + lane) * sizeof(Words)));
+        for (int i = 0; i < GROUPS_IN_PART && KIND == INT4_WEIGHTS; i++) own.pairs[i] = reinterpret_cast<const u32*>(part + SCALES_AT)[i * BM + row];
 #pragma unroll
-            for (int i = 0; i < DEPTH / 8; i++) {
-                const u32 pair = reinterpret_cast<const u32*>(part + SCALES_AT)[8 * i / GROUP * BM + row];
-                const u32 level = minus(with_magic(words[i / 4 / RUN].at[i / 4 % RUN] >> i % 4 * 4, 0x000F000F), MAGIC + 0x00080008);
-                asm("fma.rn." TEXT(IN_TYPE) "x2 %0, %1, %2, %3;" : "=r"(pieces[i / 2][i % 2 * 2 + half])
-                    : "r"(level), "r"(__byte_perm(pair, 0, 0x1010)), "r"(__byte_perm(pair, 0, 0x3232)));
-            }
+        for (int i = 0; i < DEPTH / 8; i++) {
+            const u16* const bytes = reinterpret_cast<const u16*>(part + swizzled(row * 128 + 8 * i + lane % 4 * 2));
+            pieces[i / 2][i % 2 * 2 + half] = KIND == INT4_WEIGHTS ? own.unpack(i) : unpack_bytes(*bytes);
         }
     }
 }
 #endif
 
+// The block scales of a swapped kernel, for a lane's two columns and each 128 rows. They are read one part ahead.
+struct BlockScales {
+    static constexpr int BLOCKS_DOWN = (BN + 127) / 128;
+    const Call& call;
+    u32 columns[2], rows[BLOCKS_DOWN];
+    f32 of_columns[2], of_rows[BLOCKS_DOWN], products[2 * BLOCKS_DOWN];
+
+    INLINE BlockScales(const Call& call, const Tile& tile) : call(call) {
+#pragma unroll
+        for (int i = 0; i < 2; i++) columns[i] = min(tile.column + column_of_sum(2 * i), int(call.n) - 1);
+#pragma unroll
+        for (int i = 0; i < BLOCKS_DOWN; i++) rows[i] = min(tile.row + 128 * i, int(call.m) - 1) / 128;
+        read(tile.depth);
+    }
+
+    INLINE void read(u32 depth) {
+        if (SCALING != BLOCKS || !SWAPPED) return;
+        auto load = [](f32& scale, const f32* from) { asm volatile("ld.global.f32 %0, [%1];" : "=f"(scale) : "l"(from)); };
+        const u32 block = min(depth, call.k - 1) / 128;
+#pragma unroll
+        for (int i = 0; i < 2; i++) load(of_columns[i], static_cast<const f32*>(call.scale_b) + block * call.n + columns[i]);
+#pragma unroll
+        for (int i = 0; i < BLOCKS_DOWN; i++) load(of_rows[i], call.scale_a + u64(rows[i]) * (call.k / 128) + block);
+    }
+
+    INLINE void move_to(int depth) {
+        if (SCALING != BLOCKS || !SWAPPED) return;
+#pragma unroll
+        for (int i = 0; i < 2 * BLOCKS_DOWN; i++) products[i] = of_columns[i % 2] * of_rows[i / 2];
+        hold(products);
+        read(depth + DEPTH);
+    }
+
+    INLINE f32 of_sum(int i) const { return products[i / 64 * 2 + i / 2 % 2]; }
+};
+
 // Adds a part to the sums. Unless they are promoted or the weights unpacked, the tensor cores are still at it afterwards.
 template <int N>
-INLINE void multiply_part(Total (&sums)[N], const u8* part, int consumer, int depth) {
+INLINE void multiply_part(Total (&sums)[N], const u8* part, int consumer, int depth, BlockScales& scales) {
     const u64 a = describe<128>(shared_address(part) + A_AT, BOX_BYTES);
 #if KIND >= INT8_WEIGHTS
     u32 pieces[DEPTH / 16][4];
@@ -149,20 +159,29 @@ INLINE void multiply_part(Total (&sums)[N], const u8* part, int consumer, int de
     constexpr int NEXT_A = IS_DEPTH_GROUPED ? 128 : 2, NEXT_B = WEIGHTS_ALONG_K ? 2 : 128;
     const u64 b = describe<128>(shared_address(part) + consumer * BOX_BYTES, BOX_BYTES);
 #if IS_PROMOTED
-    Total own[N];
-    begin_wgmmas();
-    multiply<false>(own, b, a);
+    // There are not registers enough for two sets of a wide tile's sums, so it is multiplied in two RUNS of rows.
+    constexpr int OWN = N / RUNS;
+    const f32* const brought = reinterpret_cast<const f32*>(part + SCALES_AT);
 #pragma unroll
-    for (int i = 1; i < 4; i++) multiply(own, b + i * NEXT_B, a + i * NEXT_A);
-    commit_wgmmas();
-    const f32* const scales = reinterpret_cast<const f32*>(part + SCALES_AT);
-    const f32 of_b = SCALING == BLOCKS ? scales[depth / 128 % 4] : 1;
-    wait_for_wgmmas<0>();
-    hold(own);
+    for (int run = 0; run < RUNS; run++) {
+        Total own[OWN];
+        begin_wgmmas();
+        multiply<false>(own, b, a + run * OWN * 16);
 #pragma unroll
-    for (int i = 0; i < N; i++) {
-        const f32 scale = SCALING == BLOCKS ? of_b * reinterpret_cast<const Vector<f32, 2>*>(scales + 4)[i / 4 * 4 + threadIdx.x % 4].at[i % 2] : 1;
-        sums[i] += own[i] * scale;
+        for (int i = 1; i < 4; i++) multiply(own, b + i * NEXT_B, a + run * OWN * 16 + i * NEXT_A);
+        commit_wgmmas();
+        if (run == 0) scales.move_to(depth);
+        const f32 of_b = HAS_SCALES_OF_ROWS ? brought[depth / 128 % 4] : 1;
+        wait_for_wgmmas<0>();
+        hold(own);
+#pragma unroll
+        for (int i = run * OWN; i < (run + 1) * OWN; i++) {
+            f32 scale = 1;
+            if (HAS_SCALES_OF_ROWS) scale = of_b * reinterpret_cast<const Vector<f32, 2>*>(brought + 4)[i / 4 * 4 + threadIdx.x % 4].at[i % 2];
+            if (SCALING == BLOCKS && SWAPPED) scale = scales.of_sum(i);
+            sums[i] += own[i - run * OWN] * scale;
+        }
+        if (RUNS > 1) hold(sums);
     }
 #else
 #pragma unroll

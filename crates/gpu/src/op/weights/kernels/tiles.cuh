@@ -2,7 +2,8 @@
 // there can be, and any that are too many find no tile.
 //
 // Constants: BM (columns of C in a tile), BN (rows), STEP (the depth of a stage), CLUSTER_SLICES, PAIR (2 if
-// neighbouring blocks take neighbouring columns, and load their rows of A together).
+// neighbouring blocks take neighbouring columns, and load their rows of A together), TAIL (what a tile's rows are
+// rounded up to: BN, or less where groups cut m).
 
 // Tiles that run together share this many tiles of rows, and so a part of each operand that fits the L2.
 constexpr u32 BAND = 8;
@@ -57,7 +58,12 @@ struct Tiles {
         const u32 down = (tile.end_row - tile.row + BN - 1) / BN;
         if (unit >= down * across) return false;
         const u32 top = unit / (BAND * across) * BAND, height = min(BAND, down - top), in_band = unit - top * across;
-        tile.row += (top + in_band % height) * BN, tile.column = (in_band / height * PAIR + blockIdx.x % PAIR) * BM;
+        tile.column = (in_band / height * PAIR + blockIdx.x % PAIR) * BM;
+        // A group's tiles share its rows evenly, since a narrow one would wait for its weights.
+        const u32 pieces = (tile.end_row - tile.row + TAIL - 1) / TAIL, own = top + in_band % height;
+        const u32 each = TAIL == BN ? 1 : pieces / down, longer = TAIL == BN ? 0 : pieces - each * down;
+        tile.row += (own * each + min(own, longer)) * TAIL;
+        tile.end_row = min(tile.end_row, tile.row + int(each + (own < longer)) * TAIL);
 
         const u32 steps = (tile.end_depth - tile.depth + STEP - 1) / STEP, start = tile.depth;
         tile.depth = start + steps * tile.slice / CLUSTER_SLICES * STEP;
@@ -66,5 +72,32 @@ struct Tiles {
     }
 };
 
-// The rows that a tile multiplies: at the end of a group, only as many pieces of 64 as it needs.
-INLINE int width_of(const Tile& tile) { return HAS_TAILS ? min(BN, (tile.end_row - tile.row + 63) / 64 * 64) : BN; }
+// The rows that a tile multiplies.
+INLINE int width_of(const Tile& tile) { return TAIL == BN ? BN : (tile.end_row - tile.row + TAIL - 1) / TAIL * TAIL; }
+
+// The units of a block. Tiles of uneven groups take uneven times, so if IS_DYNAMIC, a block that is nearly done asks for the next.
+// One producer of a pair asks, and posts the answer in both blocks. Every tile has a step, so the ring of stages keeps it
+// fewer than POSTS tiles ahead of any reader, and units rise, so a reader can tell a new post from an old one.
+struct Units {
+    static constexpr u32 POSTS = 16;
+    u32 posts, unit = blockIdx.x, count = 0;
+
+    static INLINE u32 ask(const Call& call) { return IS_DYNAMIC && blockIdx.x % PAIR == 0 ? atomicAdd(call.handed_out, PAIR) : 0; }
+
+    INLINE void post(u32 answer) const {
+#pragma unroll
+        for (u32 rank = 0; rank < PAIR && IS_DYNAMIC && blockIdx.x % PAIR == 0; rank++) {
+            asm volatile("{\n .reg .b32 remote;\n mapa.shared::cluster.u32 remote, %0, %1;\n st.relaxed.cluster.shared::cluster.u32 [remote], %2;\n}"
+                         ::"r"(posts + 4 * (count % POSTS)), "r"(rank), "r"(gridDim.x + answer + rank) : "memory");
+        }
+    }
+
+    INLINE void advance() {
+        u32 next = IS_DYNAMIC ? 0 : unit + gridDim.x;
+        while (IS_DYNAMIC && next <= unit) {
+            asm volatile("ld.relaxed.cluster.shared::cta.u32 %0, [%1];" : "=r"(next) : "r"(posts + 4 * (count % POSTS)) : "memory");
+            next = __shfl_sync(~0u, next, 0);
+        }
+        unit = next, count++;
+    }
+};
