@@ -78,6 +78,20 @@ def grouped(rows: int, experts: int, n: int, k: int, skew: float = 0.0, grad: bo
     return lambda: torch._grouped_mm(a, b.mT, ends), a.nbytes + b[0].nbytes * int(counts.count_nonzero())
 
 
+def attention(sizes: tuple[int, ...], kv_heads: int = 0, masked: bool = False, grad: bool = False) -> Call:
+    """By cuDNN, which is PyTorch's choice on Hopper."""
+    batch, heads, queries, keys, width = sizes
+    q, dy = torch.randn(2, batch, queries, heads, width).bfloat16().transpose(2, 3)
+    k, v = torch.randn(2, batch, keys, kv_heads or heads, width).bfloat16().transpose(2, 3)
+    bias = torch.where(torch.rand(batch, 1, queries, keys) < 0.9, 0, -torch.inf).bfloat16() if masked else None
+    forward, read = torch.ops.aten._scaled_dot_product_cudnn_attention, q.nbytes + k.nbytes + v.nbytes
+    if not grad:
+        return lambda: forward(q, k, v, bias, False), read
+    y, lse, *lengths, seed, offset, _ = forward(q, k, v, bias, True)
+    backward = torch.ops.aten._scaled_dot_product_cudnn_attention_backward
+    return lambda: backward(dy, q, k, v, y, lse, seed, offset, bias, *lengths, 0.0, False), read + 2 * y.nbytes
+
+
 def microseconds(calls: list[Callable[[], object]]) -> float:
     for call in calls:
         call()

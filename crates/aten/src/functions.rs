@@ -88,6 +88,7 @@ functions! {
     aoti_torch_get_device_index: fn(Handle, *mut i32) -> i32;
     torch_get_const_data_ptr: fn(Handle, *mut usize) -> i32;
     aoti_torch_create_tensor_from_blob: fn(usize, i64, *const i64, *const i64, i64, i32, i32, i32, *mut Handle) -> i32;
+    aoti_torch_zero_: fn(Handle) -> i32;
     aoti_torch_library_init_impl: fn(*const c_char, *const c_char, *const c_char, u32, *mut *mut c_void) -> i32;
     torch_library_impl: fn(*mut c_void, *const c_char, Kernel, u64) -> i32;
     torch_list_size: fn(u64, *mut usize) -> i32;

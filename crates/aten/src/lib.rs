@@ -5,6 +5,7 @@
 //! called by its C++ name instead, and a program gets PyTorch's own errors. Such a name spells out the function's
 //! signature, so a PyTorch in which one has changed is refused when it is loaded.
 
+mod attention;
 mod conv;
 mod functions;
 mod products;
@@ -12,6 +13,7 @@ mod tensor;
 
 use std::path::{Path, PathBuf};
 
+pub use attention::{BackEnd, Heads, Saved, Value};
 pub use conv::{Window, can_convolve};
 pub use functions::{Aten, Kernel};
 use kernsmith_core::{DeviceKind, Vendor, libraries};

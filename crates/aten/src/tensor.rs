@@ -26,6 +26,7 @@ impl Type {
     pub const U8: Self = Self(0);
     pub const I8: Self = Self(1);
     pub const I32: Self = Self(3);
+    pub const I64: Self = Self(4);
     pub const E5M2: Self = Self(23);
     pub const E4M3: Self = Self(24);
 }
@@ -254,6 +255,12 @@ impl Tensor {
     /// The address of its first element.
     pub fn address(&self) -> usize {
         self.ask(self.aten.torch_get_const_data_ptr)
+    }
+
+    /// Overwrites it with zeros.
+    pub(crate) fn clear(&self) {
+        // SAFETY: the handle is live.
+        unsafe { (self.aten.aoti_torch_zero_)(self.handle) };
     }
 
     /// Overwrites it with another's values.

@@ -6,6 +6,7 @@
 use std::ops::Deref;
 use std::str::FromStr;
 
+pub use crate::op::attention::{self, Attention};
 pub use crate::op::blas::{Blas, Routine};
 pub use crate::op::complex::{self, Complex};
 pub use crate::op::conv::{self, Conv};
@@ -48,11 +49,13 @@ pub enum Problem {
     Quantized(Quantized),
     /// One product for each expert of a mixture.
     Grouped(Grouped),
+    /// Attention, or its gradients.
+    Attention(Attention),
     /// A user's own kernel or program.
     Job(Job),
 }
 
-pub(crate) const OPERATIONS: [Declaration; 10] = [
+pub(crate) const OPERATIONS: [Declaration; 11] = [
     gemm::DECLARATION,
     blas::DECLARATION,
     expr::DECLARATION,
@@ -62,6 +65,7 @@ pub(crate) const OPERATIONS: [Declaration; 10] = [
     lapack::DECLARATION,
     quantized::DECLARATION,
     grouped::DECLARATION,
+    attention::DECLARATION,
     job::DECLARATION,
 ];
 
@@ -84,6 +88,7 @@ impl Deref for Problem {
             Self::Lapack(call) => call,
             Self::Quantized(product) => product,
             Self::Grouped(grouped) => grouped,
+            Self::Attention(attention) => attention,
             Self::Job(job) => job,
         }
     }

@@ -20,5 +20,6 @@ mod runtime;
 mod vendor;
 
 pub use export::{Export, export};
+pub use op::attention::Placement;
 pub use op::{plan, rules, why_no_kernels};
 pub use runtime::{Plan, Source};

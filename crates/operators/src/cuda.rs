@@ -101,12 +101,11 @@ impl Kernel {
     }
 
     /// # Safety
-    /// The addresses must be those of its problem's operands.
-    pub unsafe fn run(&self, operands: &[u64]) -> Result<(), Reason> {
+    /// The addresses must be those of its problem's operands, which lie as the scalars say.
+    pub unsafe fn run(&self, operands: &[u64], scalars: &[f64]) -> Result<(), Reason> {
         let bytes = self.winner.plan.scratch_bytes as i64;
         let scratch = (bytes > 0).then(|| torch().aten.empty(&[bytes], &[1], Type::U8, self.place));
-        let arguments =
-            Arguments { operands, scalars: &[], scratch: scratch.as_ref().map_or(0, |it| it.address() as u64) };
+        let arguments = Arguments { operands, scalars, scratch: scratch.as_ref().map_or(0, |it| it.address() as u64) };
         on_device(self.place, |context, stream| {
             if context.id != self.context {
                 return Err(Reason::Stale);

@@ -2,6 +2,7 @@
 //! autograd and autocast. It has no Rust interface.
 //!
 //! - `conv` and `products` read operators' arguments as problems. Another operator is another such file, and a line in [`OPERATORS`].
+//! - `attention` does so too, and serves its own calls, since one kernel writes several results, for any length and strides.
 //! - `signature` is what tells one call from another, and `serve` decides once for each.
 //! - `cpu` and `cuda` run the chosen kernels.
 //! - `spread` samples the groups of the grouped products that are recorded.
@@ -11,6 +12,7 @@
 
 #![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 
+mod attention;
 mod conv;
 mod cpu;
 mod cuda;
@@ -40,7 +42,7 @@ struct Operator {
     is_there: fn(DeviceKind) -> bool,
 }
 
-const OPERATORS: [Operator; 9] = [
+const OPERATORS: [Operator; 15] = [
     conv::FORWARD,
     conv::BACKWARD,
     products::SCALED,
@@ -50,6 +52,12 @@ const OPERATORS: [Operator; 9] = [
     products::INT8_WEIGHTS,
     products::INT4_WEIGHTS,
     products::GROUPED,
+    attention::operator::<0, false>(),
+    attention::operator::<0, true>(),
+    attention::operator::<1, false>(),
+    attention::operator::<1, true>(),
+    attention::operator::<2, false>(),
+    attention::operator::<2, true>(),
 ];
 
 /// The program's PyTorch.

@@ -140,13 +140,13 @@ pub fn serve<C: Call<N>, const N: usize>(call: &C, mut signature: Signature) -> 
     })
 }
 
-fn caller(place: Place, threads: usize) -> Caller<'static> {
+pub fn caller(place: Place, threads: usize) -> Caller<'static> {
     let device = if place.is_cuda() { DeviceId::Cuda(place.index as usize) } else { DeviceId::Cpu };
     let threads = if place.is_cuda() { 0 } else { cpu::threads(threads).theirs };
     Caller { device: Some(device), threads, library: &torch().hosts[usize::from(place.is_cuda())].library }
 }
 
-fn count(place: Place, threads: usize, problem: &Problem, choice: Result<Origin, Reason>) -> Counter {
+pub fn count(place: Place, threads: usize, problem: &Problem, choice: Result<Origin, Reason>) -> Counter {
     caller(place, threads).counter(problem, choice.map_or_else(Fate::Forwarded, Fate::Served))
 }
 
@@ -222,7 +222,7 @@ impl Service {
         unsafe {
             match &self.kernel {
                 Kernel::Cpu(kernel) => kernel.run(operands),
-                Kernel::Cuda(kernel) => kernel.run(operands),
+                Kernel::Cuda(kernel) => kernel.run(operands, &[]),
             }
         }
     }

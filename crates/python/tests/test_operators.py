@@ -51,6 +51,19 @@ def test_int8_products_are_raced_and_served_exactly_on_the_cpu(tmp_path):
     assert [result["vendor"]["name"] for result in products] == 3 * ["PyTorch"]
 
 
+@NO_GPU
+def test_served_attention_gives_pytorchs_results_gradients_strides_and_errors(tmp_path):
+    plain, served, said = plain_and_served(User(tmp_path, "cuda"), PROGRAMS / "attention.py")
+    log = (tmp_path / "calls.csv").read_text()
+    assert all(why in log for why in ("dropout", "a long sequence", "the gradient of a bias")) and "strides" not in log
+    assert log.count("attention:2x8x1x") == 2, "a growing cache is one problem, and another with a mask"
+    assert "served" in said and "not tuned" not in said, said
+    for index, (ours, theirs) in enumerate(zip(served["results"], plain["results"], strict=True)):
+        torch.testing.assert_close(
+            ours, theirs, rtol=0, atol=theirs[0].abs().max().item() / 64, msg=lambda it, at=index: f"{at}: {it}"
+        )
+
+
 def test_pytorch_is_raced_and_an_operator_is_taken_over_only_where_it_lost(tmp_path):
     user = User(tmp_path)
     user.kernsmith("record", "-o", "calls.csv", "--", PYTHON, "-c", LAYER)

@@ -1,6 +1,7 @@
 //! The operations. Each is a folder that implements [`Operation`] and has a [`Declaration`], both of which
 //! [`crate::problem`] lists. All else is what they share.
 
+pub mod attention;
 pub(crate) mod blas;
 pub mod complex;
 pub mod conv;

@@ -24,7 +24,7 @@ pub(crate) fn of(problem: &Problem) -> Option<Box<dyn Kernels>> {
         Problem::Blas(_) | Problem::Expr(_) => Some(Box::new(formula::Formula(problem.clone()))),
         Problem::Conv(conv) => Some(Box::new(*conv)),
         Problem::Quantized(product) => Some(Box::new(*product)),
-        Problem::Grouped(_) | Problem::Job(_) => None,
+        Problem::Grouped(_) | Problem::Attention(_) | Problem::Job(_) => None,
     }
 }
 

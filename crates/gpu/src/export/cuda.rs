@@ -108,6 +108,7 @@ impl Function {
             Arg::Uint(value) => format!("{value}u"),
             Arg::Ulong(value) => format!("{value}ull"),
             Arg::UnlessZero { scalar, count } => format!("{}_value == 0 ? 0 : {count}", self.scalars[scalar]),
+            Arg::Preset(_, ref constant) => self.value(constant, name),
             Arg::Struct(kind, ref fields) => {
                 let line = |(field, arg): &(&str, Arg)| {
                     format!("    {:48} // {field}\n", self.value(arg, &format!("{name}_{field}")) + ",")

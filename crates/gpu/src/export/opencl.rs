@@ -34,7 +34,9 @@ fn arguments(problem: &Problem, source: &str, launch: &Launch) -> Option<Vec<(&'
             // A step backwards is a negative number.
             Arg::Uint(value) => values.push(("cl_uint", (value as i32).to_string())),
             Arg::Ulong(value) => values.push(("cl_ulong", (value as i64).to_string())),
-            Arg::Pointer(_) | Arg::UnlessZero { .. } | Arg::Struct(..) | Arg::TensorMap(_) => return None,
+            Arg::Pointer(_) | Arg::UnlessZero { .. } | Arg::Preset(..) | Arg::Struct(..) | Arg::TensorMap(_) => {
+                return None;
+            }
         }
     }
     let names = parameter_names(source, launch.kernel).chain(std::iter::repeat(""));

@@ -3,7 +3,7 @@
 use kernsmith_core::host::Poison;
 use kernsmith_core::problem::{Fill, Operand};
 use kernsmith_core::trial::Data;
-use kernsmith_core::{Device, Element, Failure, Problem, Trial, host};
+use kernsmith_core::{Device, Element, Failure, FailureKind, Problem, Trial, host};
 
 use super::Parts;
 use crate::op;
@@ -13,6 +13,9 @@ const SAMPLES: usize = 128;
 const MAX_COPIES: f64 = 2048.0;
 
 pub(super) fn header(problem: &Problem, device: &Device, parts: &Parts) -> Result<String, Failure> {
+    if op::of(problem).is_some_and(|op| !op.can_export()) {
+        return Err(FailureKind::Unsupported.because(format!("kernels of {} cannot be exported", problem.op())));
+    }
     let (operands, trial) = (problem.operands(), Trial::standard(Data::Random, problem));
     let room = device.memory_bytes as f64 / 4.0 / problem.footprint();
     let copies = (parts.rotation_bytes / problem.bytes()).ceil().min(room).clamp(1.0, MAX_COPIES) as usize;

@@ -6,7 +6,7 @@ use kernsmith_core::{Failure, Problem, Recent, Trial};
 use super::slot::Slot;
 use super::trial::Standard;
 use crate::op::DeviceReference;
-use crate::runtime::{Enqueue, Frame, Place, Runtime};
+use crate::runtime::{Enqueue, Frame, Place, Plan, Runtime};
 
 /// Each list has an item for each operand that is written.
 pub(super) enum Expected<R: Runtime> {
@@ -15,8 +15,8 @@ pub(super) enum Expected<R: Runtime> {
         tolerance: Box<dyn Fn(&Trial) -> Tolerance>,
         values: Recent<Trial, Vec<R::Buffer>>,
     },
-    /// By trial and slack, the least and the greatest right values.
-    FromHost(Recent<(Trial, f64), Vec<[R::Buffer; 2]>>),
+    /// By trial and slack, the least and the greatest right values. They come from these kernels, or else from the host.
+    Bounds(Option<Enqueue<R>>, Recent<(Trial, f64), Vec<[R::Buffer; 2]>>),
 }
 
 /// How many buffers a trial takes for each operand that is written, and at most how many times its size each has.
@@ -27,9 +27,14 @@ pub(super) fn extent(problem: &Problem, is_on_device: bool) -> (f64, f64) {
 }
 
 impl<R: Runtime> Expected<R> {
-    pub fn new(runtime: &R, reference: Option<DeviceReference>, kept_trials: usize) -> Result<Self, Failure> {
+    pub fn new(
+        runtime: &R,
+        reference: Option<DeviceReference>,
+        bounds: Option<Plan>,
+        kept_trials: usize,
+    ) -> Result<Self, Failure> {
         let Some(DeviceReference { plan, tolerance }) = reference else {
-            return Ok(Self::FromHost(Recent::new(kept_trials)));
+            return Ok(Self::Bounds(bounds.map(|plan| plan.build(runtime)).transpose()?, Recent::new(kept_trials)));
         };
         Ok(Self::OnDevice { compute: plan.build(runtime)?, tolerance, values: Recent::new(kept_trials) })
     }
@@ -64,12 +69,34 @@ impl<R: Runtime> Expected<R> {
                 let (_, buffers) = values.latest().expect("a trial is prepared before it is compared");
                 Ok(buffers.iter().map(|values| Standard::Reference { values, dtype, absolute, relative }).collect())
             }
-            Self::FromHost(bounds) => {
-                let bounds = bounds.select(&(trial, slack), || upload(runtime, problem, slots, &trial, slack))?;
+            Self::Bounds(compute, bounds) => {
+                let bounds = bounds.select(&(trial, slack), || match compute {
+                    Some(compute) => {
+                        bounds_on_device(runtime, compute, slots, &[trial.scalars(problem), vec![slack]].concat())
+                    }
+                    None => upload(runtime, problem, slots, &trial, slack),
+                })?;
                 Ok(bounds.iter().map(Standard::Bounds).collect())
             }
         }
     }
+}
+
+/// The bounds that kernels find from the inputs in the slots, which the candidate has left as they were.
+fn bounds_on_device<R: Runtime>(
+    runtime: &R,
+    compute: &Enqueue<R>,
+    slots: &[Slot<R>],
+    scalars: &[f64],
+) -> Result<Vec<[R::Buffer; 2]>, Failure> {
+    let written = || slots.iter().filter(|slot| slot.operand.is_written);
+    let twin = |slot: &Slot<R>| slot.twin(runtime, slot.operand.element.unit_bytes());
+    let bounds = written().map(|slot| Ok([twin(slot)?, twin(slot)?])).collect::<Result<Vec<_>, Failure>>()?;
+    let ends =
+        written().zip(&bounds).flat_map(|(slot, ends)| ends.each_ref().map(|buffer| Place { buffer, ..slot.place(0) }));
+    let operands = slots.iter().map(|slot| slot.place(0)).chain(ends).collect();
+    compute(runtime, &Frame { operands, scratch: None, scalars, is_timed: false })?;
+    Ok(bounds)
 }
 
 /// The bounds of the host's reference, which draws the same inputs.

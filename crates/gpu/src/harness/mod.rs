@@ -79,8 +79,10 @@ pub(crate) fn own_sources(language: Language, capacity: &Capacity, problem: &Pro
     let mut elements: Vec<_> = problem.operands().iter().map(|operand| operand.element).collect();
     elements.dedup();
     let trials = elements.into_iter().map(|element| trial::source(language, capacity, element));
-    let reference = op::of(problem).and_then(|op| op.device_reference(language, capacity));
-    trials.chain(reference.into_iter().flat_map(|reference| reference.plan.sources)).collect()
+    let reference = op::of(problem).and_then(|op| {
+        op.device_reference(language, capacity).map(|it| it.plan).or_else(|| op.device_bounds(language))
+    });
+    trials.chain(reference.into_iter().flat_map(|plan| plan.sources)).collect()
 }
 
 /// How many copies of a problem's operands there is room for, and how many trials' results of this [`expected::extent`].
@@ -136,7 +138,7 @@ impl<R: Runtime> Harness<R> {
             input_digests: Vec::new(),
             scratch: scratch.map_or_else(|| Scratch::new(runtime, 0), Ok)?,
             verdicts: Verdict::allocate(runtime)?,
-            expected: Expected::new(runtime, reference, kept_trials)?,
+            expected: Expected::new(runtime, reference, op.device_bounds(R::LANGUAGE), kept_trials)?,
         })
     }
 

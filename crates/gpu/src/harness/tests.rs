@@ -32,6 +32,15 @@ pub(crate) fn verdict_on_idling<R: Runtime>(backend: &mut GpuBackend<R>, problem
     measure::check(backend, &Trial::standard(Data::Integers, problem), 1.0).unwrap_err()
 }
 
+/// Checks a plan against the host's bounds, in place of those that the device finds.
+pub(crate) fn assert_hosts_bounds_hold<R: Runtime>(backend: &mut GpuBackend<R>, problem: &Problem, plan: Plan) {
+    plant(backend, problem, plan);
+    backend.harness.as_mut().unwrap().expected = Expected::new(&backend.runtime, None, None, 1).unwrap();
+    for data in [Data::Integers, Data::Random, Data::NonFinite] {
+        measure::check(backend, &Trial::standard(data, problem), 1.0).unwrap_or_else(|it| panic!("{problem}: {it}"));
+    }
+}
+
 /// Compares the inputs and the reference on the device with those of the host, which sums in f64.
 pub(crate) fn assert_reference_agrees<R: Runtime>(backend: &mut GpuBackend<R>, suite: &Suite, group: &str) {
     let kind = backend.device().id.kind();

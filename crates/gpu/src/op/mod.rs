@@ -1,5 +1,6 @@
 //! The operations that a GPU computes. Each is a folder here, and a line in [`of`] and in [`family_version`].
 
+pub(crate) mod attention;
 mod conv;
 mod design;
 mod formula;
@@ -28,15 +29,22 @@ pub(crate) fn of(problem: &Problem) -> Option<Box<dyn Kernels>> {
         Problem::Conv(conv) => Some(Box::new(*conv)),
         Problem::Quantized(product) => Some(Box::new(weights::Product::from(*product))),
         Problem::Grouped(grouped) => Some(Box::new(weights::Product::from(*grouped))),
+        Problem::Attention(attention) => Some(Box::new(*attention)),
         Problem::Level3(_) | Problem::Complex(_) | Problem::Lapack(_) | Problem::Job(_) => None,
     }
 }
 
 /// This build's version of one of CUDA's families.
 pub fn family_version(family: &str) -> Option<u32> {
-    [gemm::family_version, formula::family_version, conv::family_version, weights::family_version]
-        .into_iter()
-        .find_map(|version| version(family))
+    [
+        gemm::family_version,
+        formula::family_version,
+        conv::family_version,
+        weights::family_version,
+        attention::family_version,
+    ]
+    .into_iter()
+    .find_map(|version| version(family))
 }
 
 /// One canonical problem of an operation, on any GPU. The first two methods are enough to tune, check and export it.
@@ -78,9 +86,21 @@ pub(crate) trait Kernels {
         None
     }
 
+    /// In its place, for results whose tolerances differ from element to element: kernels that write the least and the
+    /// greatest right values. Their operands are the problem's, and then those two for each that is written. Their last
+    /// scalar is the slack.
+    fn device_bounds(&self, _: Language) -> Option<Plan> {
+        None
+    }
+
     /// Whether capturing a call in a CUDA graph takes so long that timing should replay one short graph.
     fn is_slow_to_capture(&self) -> bool {
         false
+    }
+
+    /// Whether the exported program can check it.
+    fn can_export(&self) -> bool {
+        true
     }
 
     /// C that defines `sample_count` and `sample_at` for an exported check, in place of a list from the host's reference.

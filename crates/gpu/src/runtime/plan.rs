@@ -56,11 +56,13 @@ pub(crate) enum Arg {
     Real(f64, DType),
     Uint(u32),
     Ulong(u64),
-    /// A 64-bit count that is 0 in a call where the scalar is. Only CUDA has this and the next two.
+    /// A 64-bit count that is 0 in a call where the scalar is. Only CUDA has this and those that follow.
     UnlessZero {
         scalar: usize,
         count: u64,
     },
+    /// The call's scalar of this number, in the type of a constant, which stands in where the call has no such scalar.
+    Preset(usize, Box<Arg>),
     /// A structure of this name, with the values of its named fields, none of which is a structure.
     Struct(&'static str, Vec<(&'static str, Arg)>),
     /// `None` stands in for a map that the kernel does not use.

@@ -138,6 +138,7 @@ impl Adviser<'_> {
             Cause::Pointwise | Cause::Optimizer => is_pytorch,
             Cause::Products => !self.is_model() && self.profile.format != Format::Xla && self.has_room(Family::MatMul),
             Cause::Convolutions => is_pytorch && !self.is_on_amd_gpu() && self.has_room(Family::Conv),
+            Cause::Attention => self.has_tunable_attention(),
             _ => false,
         };
         self.summary.parts.iter().filter(move |part| part.share >= NOTABLE_SHARE && works_on(part.cause))
@@ -145,6 +146,10 @@ impl Adviser<'_> {
 
     fn is_on_amd_gpu(&self) -> bool {
         self.profile.device.as_ref().is_some_and(|name| name.contains("AMD"))
+    }
+
+    fn has_tunable_attention(&self) -> bool {
+        !self.is_on_amd_gpu() && self.share_within(Cause::Attention, |row| !row.problems().is_empty()) > 0.5
     }
 
     fn needs_another_gpu(&self, problem: &Problem) -> bool {
@@ -217,9 +222,12 @@ impl Adviser<'_> {
                 "These are bound by memory: fuse them, or keep their tensors in 16 bits.",
                 "change a program that is not PyTorch's",
             ),
+            Cause::Attention if self.has_tunable_attention() => {
+                return self.run_optimize(cause, "tunes short and decoding attention, and keeps the kernels that win");
+            }
             Cause::Attention => (
                 "Try the other attention back ends, and give causality as a flag rather than as a mask.",
-                "tune attention",
+                "tune long attention, or attention with dropout",
             ),
             Cause::Collectives => (
                 "No computing overlaps them, and their time includes the wait for the slowest rank: even out the \

@@ -1,5 +1,7 @@
 //! Fused attention, which never stores its scores.
 
+use kernsmith_core::Problem;
+
 use super::Keyed;
 use crate::Element;
 use crate::tensor::{count, volume};
@@ -17,6 +19,8 @@ pub(crate) struct Attention {
     pub value_size: u64,
     pub backward: bool,
     pub element: Option<Element>,
+    /// What the tuner can take it as.
+    pub problem: Option<Problem>,
 }
 
 impl Attention {
@@ -29,7 +33,18 @@ impl Attention {
         };
         let ([batch, heads, queries, head_size], [_, kv_heads, keys, _]) = (split(q)?, split(k)?);
         let value_size = *v.last()?;
-        Some(Self { batch, heads, kv_heads, queries, keys, head_size, value_size, backward: false, element })
+        Some(Self {
+            batch,
+            heads,
+            kv_heads,
+            queries,
+            keys,
+            head_size,
+            value_size,
+            backward: false,
+            element,
+            problem: None,
+        })
     }
 
     /// Two products forward. Backward, the scores again and four gradients. As in PyTorch's counter, a causal mask

@@ -114,7 +114,8 @@ impl Op {
         let (problem, layout_assumed) = match self {
             Self::MatMul(op) => (op.problem(), op.layout_assumed),
             Self::Conv(op) => (op.problem(), op.channels_last.is_none()),
-            Self::Attention(_) | Self::Streaming(_) => (None, false),
+            Self::Attention(op) => (op.problem.clone(), false),
+            Self::Streaming(_) => (None, false),
         };
         let (lacks_window, slices) =
             if let Self::Conv(op) = self { (op.window.is_none(), op.slices) } else { (false, 1) };

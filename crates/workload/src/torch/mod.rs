@@ -3,6 +3,7 @@
 //! The profiler records the dispatcher's ops (`aten::addmm`), and PyProf's markers record Python's functions
 //! (`linear`, `__add__`). Their names and argument orders mostly agree, so one set of rules reads both.
 
+mod attention;
 mod call;
 mod convolution;
 mod names;

@@ -234,5 +234,11 @@ fn attention(call: &Call, heads: HeadsAxis, backward: bool, context: &Context<'_
         shapes.iter_mut().for_each(|shape| shape.swap(1, 2));
     }
     let forward = Attention::heads_first(shapes.each_ref().map(Vec::as_slice), element)?;
-    Some(Attention { backward: backward || context.backward, ..forward })
+    // The kernels belong to an op inside the back end's.
+    let problem = [Some(call), context.parent].into_iter().flatten().find_map(super::attention::problem);
+    Some(Attention {
+        backward: backward || context.backward,
+        problem: problem.filter(|_| !context.backward),
+        ..forward
+    })
 }

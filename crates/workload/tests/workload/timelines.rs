@@ -168,6 +168,22 @@ fn quantised_and_grouped_products_are_problems_in_the_layouts_that_are_served() 
 }
 
 #[test]
+fn short_and_decoding_attention_are_problems_unless_they_have_dropout() {
+    let read = |op, arguments: &[&str]| Trace::default().op(op, args(arguments), &[("flash_fwd", 9)]).read();
+    let problems =
+        |profile: Profile| Vec::from_iter(profile.tuning().candidates.iter().map(|it| it.problem.to_string()));
+    let (x, long) = ("half[2,4,9,64]/[2304,64,256,1]", "half[2,2,900,64]/[115200,57600,64,1]");
+    let flash = |q, kv, dropout| read("aten::_scaled_dot_product_flash_attention", &[q, kv, kv, dropout, "=False"]);
+    assert_eq!(problems(flash(x, long, "=0.")), ["attention:2x4x9x1024x64,kv_heads=2,dtype=f16"]);
+    assert!(problems(flash(x, x, "=0.1")).is_empty() && problems(flash(long, long, "=0.")).is_empty());
+    let arguments = [x, x, x, x, "half[2,4,9,9]/[16,0,0,1]", x, "float[2,4,32]", "", "", "=0.", "", "=True"];
+    assert_eq!(
+        problems(read("aten::_scaled_dot_product_efficient_attention_backward", &arguments)),
+        ["attention:2x4x9x9x64,mask=causal,bias=bk,pass=backward,layout=bshd,dtype=f16"]
+    );
+}
+
+#[test]
 fn grouped_and_packed_products_and_foreach_copies_have_their_costs() {
     let costs = |op, arguments: &[&str]| {
         let profile = Trace::default().op(op, args(arguments), &[("prepare_grouped_gemm_data", 1), ("gemm", 9)]).read();

@@ -2,14 +2,16 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use kernsmith_core::conformance::{Case, Report, Suite};
 use kernsmith_core::measure::{self, Terms};
-use kernsmith_core::problem::{conv, grouped, quantized};
+use kernsmith_core::problem::{attention, conv, grouped, quantized};
 use kernsmith_core::trial::Data;
 use kernsmith_core::{Backend, Candidate, Config, DType, FailureKind, Gemm, Problem, Trial};
 
 use super::{problem, skip};
 use crate::cuda::{devices, open, space, vendors};
 use crate::harness::GpuBackend;
-use crate::harness::tests::{assert_holds_given_bytes, assert_reference_agrees, plant, verdict_on_idling};
+use crate::harness::tests::{
+    assert_holds_given_bytes, assert_hosts_bounds_hold, assert_reference_agrees, plant, verdict_on_idling,
+};
 use crate::runtime::cuda::Context;
 use crate::runtime::{Address, Arg, Frame, Grid, Launch, Runtime, Source};
 
@@ -134,6 +136,47 @@ fn quantised_and_grouped_products_conform() {
         sample(&mut backend, &mut report, text, pinned);
     }
     assert!(report.passed.contains_key("packed") && report.violations.is_empty(), "{:#?}", report.violations);
+}
+
+#[test]
+fn attention_conforms_to_both_references_and_planted_faults_are_caught() {
+    let Some((mut backend, _turn)) = gpu() else { return };
+    let (device, capability) = (backend.device().clone(), backend.runtime.spec.capability);
+    if capability < 80 {
+        return skip("only Ampere and later GPUs have kernels for it");
+    }
+    let (suite, space_of) =
+        (Suite { seed: 0, cases: 36, dtypes: DType::ALL.to_vec(), max_size: 200 }, |it: &Problem| space(it, &device));
+    let report = suite.run(attention::GROUP, &mut backend, &space_of);
+    assert!(report.violations.is_empty(), "{:#?}", report.violations);
+    assert_eq!(report.passed.len(), if capability == 90 { 4 } else { 2 }, "{:?}", report.passed);
+
+    let small = Suite { cases: 6, max_size: 20, ..suite };
+    for case in small.cases_of(attention::GROUP, &|problem| problem.canonical(device.id.kind()), &space_of) {
+        assert_hosts_bounds_hold(
+            &mut backend,
+            &case.problem,
+            crate::plan(&case.problem, &case.configs[0], &device.hardware).unwrap(),
+        );
+    }
+
+    for (text, from, to) in [
+        (
+            "attention:1x8x1x4096x64,kv_heads=2",
+            "return planned_keys - missing_keys;",
+            "return planned_keys - missing_keys - 1;",
+        ),
+        ("attention:1x8x1x4096x64,kv_heads=2", "return planned_keys - missing_keys;", "return planned_keys;"),
+        ("attention:2x2x40x40x64,bias=bqk", "return top * LOG2_E == -INF ? 0 : top;", "return top;"),
+        ("attention:2x2x40x40x64,pass=backward", "dot += __shfl_xor_sync(~0u, dot, 2);", ""),
+    ] {
+        let problem = problem(text);
+        let mut plan = crate::plan(&problem, space_of(&problem).default_config().unwrap(), &device.hardware).unwrap();
+        plan.sources[0] = plan.sources[0].replace(from, to);
+        let candidate = plant(&mut backend, &problem, plan);
+        let failure = measure::verify(&mut backend, &problem, &candidate, &Terms::default()).unwrap_err();
+        assert_eq!(failure.kind, FailureKind::Wrong, "{to}");
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use kernsmith_core::conformance::Suite;
 use kernsmith_core::device::CudaSpec;
-use kernsmith_core::problem::{conv, grouped, quantized};
+use kernsmith_core::problem::{attention, conv, grouped, quantized};
 use kernsmith_core::{Config, DType, Device, DeviceId, DeviceKind, Gemm, Hardware, Problem};
 
 use super::{compiler, problem};
@@ -133,6 +133,41 @@ fn quantised_and_grouped_products_compile_for_hopper_alone() {
             sources.extend(plan.sources.into_iter().map(|source| (text.to_owned(), source, H100.capability)));
         }
     }
+    assert_compile(sources);
+}
+
+#[test]
+fn attention_has_kernels_from_ampere_on_and_they_compile() {
+    let (suite, mut sources) = (Suite { seed: 0, cases: 12, dtypes: DType::ALL.to_vec(), max_size: 300 }, Vec::new());
+    for spec in [L4, H100] {
+        let canonical = |problem: Problem| problem.canonical(DeviceKind::Cuda);
+        let cases = suite.cases_of(attention::GROUP, &canonical, &|problem| space(problem, &device(spec)));
+        assert!(
+            cases.iter().all(|case| !case.configs.is_empty() && space(&case.problem, &device(T4)).families.is_empty())
+        );
+        for case in &cases[..3] {
+            let plan = plan(&case.problem, case.configs.last().unwrap(), &Hardware::Cuda(spec)).unwrap();
+            sources.extend(plan.sources.into_iter().map(|source| (case.problem.to_string(), source, spec.capability)));
+        }
+    }
+    for (text, family) in
+        [("attention:9x2x70x70x80", "head"), ("attention:9x2x70x70x32,pass=backward", "head_gradients")]
+    {
+        let start = space(&problem(text), &device(H100))
+            .families
+            .into_iter()
+            .find(|it| &*it.name == family)
+            .unwrap()
+            .starts
+            .remove(0);
+        assert!(plan(&problem(text), &start, &Hardware::Cuda(A100)).is_none());
+        sources.push((
+            text.to_owned(),
+            plan(&problem(text), &start, &Hardware::Cuda(H100)).unwrap().sources.remove(0),
+            90,
+        ));
+    }
+    assert!(space(&problem("attention:1x8x4096x4096x64"), &device(H100)).families.is_empty());
     assert_compile(sources);
 }
 

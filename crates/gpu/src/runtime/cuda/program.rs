@@ -118,6 +118,12 @@ impl Parameters<'_> {
             Arg::Uint(value) => self.put(value.to_ne_bytes()),
             Arg::Ulong(value) => self.put(value.to_ne_bytes()),
             Arg::UnlessZero { scalar, count } => self.put(if scalars[scalar] == 0.0 { 0 } else { count }.to_ne_bytes()),
+            Arg::Preset(index, ref constant) => self.push(&match (scalars.get(index), &**constant) {
+                (Some(&value), Arg::Uint(_)) => Arg::Uint(value as i64 as u32),
+                (Some(&value), Arg::Ulong(_)) => Arg::Ulong(value as u64),
+                (Some(&value), &Arg::Real(_, dtype)) => Arg::Real(value, dtype),
+                (_, constant) => constant.clone(),
+            })?,
             Arg::TensorMap(None) => self.put(Encoded::ZERO.0),
             Arg::TensorMap(Some(ref map)) => self.put(map.encode(self.driver, self.address(map.address))?.0),
             Arg::Struct(_, ref fields) => {

@@ -139,7 +139,7 @@ impl Parameters<'_> {
                 Arg::Real(value, _) => self.set(value as f32),
                 Arg::Uint(value) => self.set(value),
                 Arg::Ulong(value) => self.set(value),
-                Arg::Pointer(_) | Arg::UnlessZero { .. } | Arg::Struct(..) | Arg::TensorMap(_) => {
+                Arg::Pointer(_) | Arg::UnlessZero { .. } | Arg::Preset(..) | Arg::Struct(..) | Arg::TensorMap(_) => {
                     Err(only_in_cuda(arg))
                 }
             }
