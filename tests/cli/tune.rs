@@ -113,6 +113,16 @@ fn a_pinned_parameter_holds() {
 }
 
 #[test]
+fn a_search_does_not_open_with_the_winner_for_fewer_threads() {
+    let user = User::new();
+    let first = |threads: usize| {
+        let flags = format!("--device cpu --vendor none --threads {threads} --evaluations 1 --budget 10m");
+        column(&list(&user.json(&format!("tune gemm:192x192x192 {flags}")), "results"), "config")[0].to_string()
+    };
+    assert!(first(1).contains("threads=1") && first(2).contains("threads=2"));
+}
+
+#[test]
 fn a_call_log_names_the_device_and_threads_and_what_cannot_be_tuned() {
     let user = User::new();
     user.write(

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::thread;
 use std::time::Duration;
 
+use kernsmith_core::plan::DeviceKey;
 use kernsmith_core::predict::{Features, Kind, Model, Predictor};
 use kernsmith_core::{Binary, Config, Deflated, DeviceKind, Failure, FailureKind, Problem, Space};
 
@@ -73,7 +74,9 @@ impl Session<'_> {
 
     pub(super) fn stored_warm_start(&self) -> Result<WarmStart, StoreError> {
         let mut warm_start = WarmStart::new(self.stored_predictor()?);
-        for device in self.store.devices()?.iter().filter(|device| device.kind == self.key.kind) {
+        // A short budget may buy only the first suggestion, and a winner for fewer threads would leave cores idle.
+        let is_alike = |device: &&DeviceKey| (device.kind, device.threads) == (self.key.kind, self.key.threads);
+        for device in self.store.devices()?.iter().filter(is_alike) {
             let add = if *device == self.key { WarmStart::add_winner } else { WarmStart::add_foreign_winner };
             for (problem, winner) in self.store.winners(device)?.winners {
                 add(&mut warm_start, &problem, winner.config);
