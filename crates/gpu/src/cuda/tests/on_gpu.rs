@@ -131,7 +131,7 @@ fn quantised_and_grouped_products_conform() {
         ("grouped:520x648x2000,experts=40,used=30,trans=TN", "kernel=weights,pair=2"),
         ("qgemm:1x192x9216,b=int4", "kernel=packed"),
         ("qgemm:7x64x384,b=int4,group=32,inner_tiles=2", "kernel=packed"),
-        ("qgemm:3x19200x1280,b=int4,group=256,inner_tiles=4", "kernel=packed"),
+        ("qgemm:3x4800x1280,b=int4,group=256,inner_tiles=4", "kernel=packed"),
     ] {
         sample(&mut backend, &mut report, text, pinned);
     }

@@ -10,12 +10,11 @@ use crate::runtime::{Address, Arg, Grid, Launch, Plan};
 
 pub(super) const DESIGN: Design<Task> = Design { name: "packed", version: 1, params, shortlist, apply };
 
-const PARAMS: [(&str, &[usize]); 6] = [
+const PARAMS: [(&str, &[usize]); 5] = [
     ("bm", &[16, 32, 64]),
     ("warps_k", &[4, 8, 16]),
     ("stages", &[1, 2, 3, 4]),
     ("resident", &[1, 2, 3, 4, 8]),
-    ("spare", &[0, 1]),
     ("early", &[0, 4096]),
 ];
 const MAX_ROWS: usize = 8;
@@ -35,61 +34,50 @@ struct Packed {
     warps: usize,
     stages: usize,
     resident: usize,
-    spare: usize,
     early: usize,
 }
 
 fn apply(task: &Task, values: &[usize]) -> Option<AnyKernel> {
-    let (&[bm, warps, stages, resident, spare, early], [m, n, k]) = (values, task.product.sizes) else { return None };
+    let (&[bm, warps, stages, resident, early], [m, n, k]) = (values, task.product.sizes) else { return None };
     // Tiles and parts are whole, and offsets among the weights have 32 bits.
     let is_whole = n.is_multiple_of(bm) && k.is_multiple_of(128) && n / 8 * k < 1 << 31;
     if task.product.bits()[1] != 4 || m > MAX_ROWS || !is_whole {
         return None;
     }
-    let kernel = Packed { task: task.clone(), bm, rows: m.next_power_of_two(), warps, stages, resident, spare, early };
+    let kernel = Packed { task: task.clone(), bm, rows: m.next_power_of_two(), warps, stages, resident, early };
     let registers = stages * bm / 8 * (4 + 128usize.div_ceil(task.product.packing()[0])) + bm / 4 + 30;
-    let fits = registers <= 2048 / (warps * kernel.room())
-        && fitting_blocks(kernel.shared_bytes(), &task.spec) >= kernel.room();
+    let fits = registers <= 2048 / (warps * resident) && fitting_blocks(kernel.shared_bytes(), &task.spec) >= resident;
     fits.then(|| Box::new(kernel) as _)
 }
 
 impl Packed {
     /// The size of `Shared`.
     fn shared_bytes(&self) -> usize {
-        self.warps * self.rows * (272 * self.stages + 8 * (self.bm + 4))
-    }
-
-    fn tiles(&self) -> usize {
-        self.task.product.sizes[1] / self.bm
+        self.warps * self.rows * (272 * self.stages + 4 * (self.bm + 4))
     }
 
     fn blocks(&self) -> usize {
-        self.tiles().min(self.resident * self.task.spec.multiprocessors)
-    }
-
-    /// The blocks that its registers must allow for. With room to spare, the next kernel's can start beside them.
-    fn room(&self) -> usize {
-        self.resident * (1 + self.spare)
+        self.task.product.sizes[1] / self.bm
     }
 }
 
 impl Kernel for Packed {
     fn time_us(&self) -> f64 {
         let ([m, _, k], sms) = (self.task.product.sizes, self.task.spec.multiprocessors);
-        let (together, rounds) = (self.blocks().div_ceil(sms), self.tiles().div_ceil(self.blocks()));
-        let (tiles, turns) = (self.tiles().div_ceil(sms), k.div_ceil(128 * self.warps));
+        let (tiles, turns) = (self.blocks().div_ceil(sms), k.div_ceil(128 * self.warps));
+        let (together, rounds) = (tiles.min(self.resident), tiles.div_ceil(self.resident));
         // In cycles. Few warps hide few stalls.
         let unpacking =
             (3 * tiles * self.bm * turns * self.warps) as f64 * (1.0 + 4.0 / (together * self.warps) as f64);
         let loading_a = (tiles * m * k / 12) as f64;
-        let waiting = (1000 * (rounds * turns).div_ceil(self.stages) + 200 * rounds) as f64;
+        let waiting = (1000 * rounds * turns.div_ceil(self.stages)) as f64;
         2.0 + (unpacking.max(loading_a) + 0.4 * waiting) / MHZ - 1e-5 * self.early as f64
     }
 
     fn plan(&self) -> Plan {
         #[rustfmt::skip]
         let source = self.task.product.unit("product").define_all(&[
-            ("BN", self.rows), ("SIXTEENS", self.bm / 16), ("WARPS", self.warps), ("STAGES", self.stages), ("RESIDENT", self.room()),
+            ("BN", self.rows), ("SIXTEENS", self.bm / 16), ("WARPS", self.warps), ("STAGES", self.stages), ("RESIDENT", self.resident),
             ("EARLY", self.early),
         ]);
         let mut source = source

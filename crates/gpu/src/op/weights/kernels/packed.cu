@@ -1,23 +1,12 @@
-// A few rows of A against 4-bit weights, which go from memory straight into the tensor cores' registers. A tile has SIXTEENS
-// x 16 columns of C, and a block takes every gridDim-th. Its warps take parts of 128 along k in turns. Each keeps STAGES parts
-// on their way, so the next tile is loaded while this one is finished.
+// A few rows of A against 4-bit weights, which go from memory straight into the tensor cores' registers. A block takes
+// SIXTEENS x 16 columns of C. Its warps take parts of 128 along k in turns, and each keeps STAGES parts on their way.
 //
 // Constants: BN (rows: at least m, and 8 at most), SIXTEENS, WARPS, STAGES, RESIDENT (blocks that fit a multiprocessor), EARLY
 // (the depth of the weights that it asks the L2 for, while the kernel before it may still run).
 
 constexpr int DEPTH = 128, PITCH = DEPTH + 8, BM = 16 * SIXTEENS;
 
-// A place in a block's work.
-struct Cursor {
-    u32 column = blockIdx.x * BM, depth = 0;
-
-    INLINE void advance(const Call& call) {
-        depth += WARPS * DEPTH;
-        if (depth >= call.k) depth = 0, column += gridDim.x * BM;
-    }
-};
-
-// Where a lane's loads start, in the first column and at depth 0.
+// Where a lane's loads start, at depth 0.
 struct Sources {
     const In* a;
     const u32* words;
@@ -29,16 +18,16 @@ struct Sources {
 struct Part {
     Nibbles weights[2 * SIXTEENS];
 
-    INLINE void load(const Call& call, const Sources& from, u32 column, u32 depth, In* rows) {
+    INLINE void load(const Call& call, const Sources& from, u32 depth, In* rows) {
         const u32 lane = threadIdx.x % 32, n = call.n;
-        if (depth < call.k && column < n) {
+        if (depth < call.k) {
 #pragma unroll
             for (int eight = 0; eight < 2 * SIXTEENS; eight++) {
-                const auto* const words = reinterpret_cast<const Nibbles::Words*>(from.words + ((column / 8 + eight) * call.k + depth));
+                const auto* const words = reinterpret_cast<const Nibbles::Words*>(from.words + (eight * call.k + depth));
 #pragma unroll
                 for (int i = 0; i < 4 / Nibbles::RUN; i++) weights[eight].words[i] = words[32 * i];
 #pragma unroll
-                for (int i = 0; i < Nibbles::GROUPS; i++) weights[eight].pairs[i] = (from.pairs + ((depth / GROUP + i) * n + column))[8 * eight];
+                for (int i = 0; i < Nibbles::GROUPS; i++) weights[eight].pairs[i] = (from.pairs + (depth / GROUP + i) * n)[8 * eight];
             }
             In* const to = rows + lane / 16 * PITCH + lane % 16 * 8;
             const In* a = from.a + depth;
@@ -84,14 +73,13 @@ INLINE void prefetch_weights(const Call& call, const u32* words, const u32* pair
     }
 }
 
-// Adds up the warps' sums, always in the same order, and leaves them zero.
-INLINE void finish_tile(const Call& call, u32 column, f32 (&sums)[SIXTEENS][4], f32 (&shares)[WARPS][BN][BM + 4]) {
+// Adds up the warps' sums, always in the same order.
+INLINE void finish_tile(const Call& call, u32 column, const f32 (&sums)[SIXTEENS][4], f32 (&shares)[WARPS][BN][BM + 4]) {
     const int lane = threadIdx.x % 32;
 #pragma unroll
     for (int i = 0; i < 4 * SIXTEENS; i++) {
         const int row = lane % 4 * 2 + i % 2;
         if (row < BN) shares[threadIdx.x / 32][row][i / 2 * 8 + lane / 4] = sums[i / 4][i % 4];
-        sums[i / 4][i % 4] = 0;
     }
     __syncthreads();
 #pragma unroll 1
@@ -105,41 +93,34 @@ INLINE void finish_tile(const Call& call, u32 column, f32 (&sums)[SIXTEENS][4], 
 
 struct Shared {
     In rows[WARPS][STAGES][BN * PITCH];
-    // Tiles use them in turns, so that one barrier is enough for each.
-    f32 shares[2][WARPS][BN][BM + 4];
+    f32 shares[WARPS][BN][BM + 4];
 };
 
 extern "C" __global__ void __launch_bounds__(32 * WARPS, RESIDENT) product(const Call call, const In* a, const u32* b) {
     extern __shared__ __align__(16) u8 memory[];
     Shared& shared = *reinterpret_cast<Shared*>(memory);
     const u32 warp = __shfl_sync(~0u, threadIdx.x / 32, 0), lane = threadIdx.x % 32;
-    const u32* const pairs = static_cast<const u32*>(call.scale_b);
-    const Sources from = {a + lane / 16 * call.k + lane % 16 * 8, b + lane * Nibbles::RUN, pairs + lane / 4};
-    Cursor multiplied, loaded;
-    if (EARLY) prefetch_weights(call, b + loaded.column / 8 * call.k, pairs + loaded.column);
+    const u32 column = blockIdx.x * BM;
+    const u32 *const words = b + column / 8 * call.k, *const pairs = static_cast<const u32*>(call.scale_b) + column;
+    const Sources from = {a + lane / 16 * call.k + lane % 16 * 8, words + lane * Nibbles::RUN, pairs + lane / 4};
+    if (EARLY) prefetch_weights(call, words, pairs);
     wait_for_previous_kernel();
     let_next_kernel_start();
 
     Part parts[STAGES];
-    auto load = [&](int stage) {
-        parts[stage].load(call, from, loaded.column, loaded.depth + warp * DEPTH, shared.rows[warp][stage]);
-        loaded.advance(call);
-    };
-#pragma unroll
-    for (int stage = 0; stage < STAGES; stage++) load(stage);
     f32 sums[SIXTEENS][4] = {};
-#pragma unroll 1
-    for (u32 turn = 0; multiplied.column < u32(call.n);) {
 #pragma unroll
-        for (int stage = 0; stage < STAGES && multiplied.column < u32(call.n); stage++) {
+    for (int stage = 0; stage < STAGES; stage++) parts[stage].load(call, from, (stage * WARPS + warp) * DEPTH, shared.rows[warp][stage]);
+#pragma unroll 1
+    for (u32 depth = warp * DEPTH; depth < call.k;) {
+#pragma unroll
+        for (int stage = 0; stage < STAGES && depth < call.k; stage++, depth += WARPS * DEPTH) {
             wait_for_copies<STAGES - 1>();
             __syncwarp();
-            if (multiplied.depth + warp * DEPTH < call.k) parts[stage].multiply(sums, shared.rows[warp][stage]);
+            parts[stage].multiply(sums, shared.rows[warp][stage]);
             __syncwarp();
-            load(stage);
-            const u32 column = multiplied.column;
-            multiplied.advance(call);
-            if (multiplied.depth == 0) finish_tile(call, column, sums, shared.shares[turn ^= 1]);
+            parts[stage].load(call, from, depth + STAGES * WARPS * DEPTH, shared.rows[warp][stage]);
         }
     }
+    finish_tile(call, column, sums, shared.shares);
 }
