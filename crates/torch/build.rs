@@ -1,4 +1,4 @@
-//! Lists the Python files, which the command carries so that they always match it.
+//! Lists the Python and CUDA files, which the command carries so that they always match it.
 
 use std::fmt::Write;
 use std::path::PathBuf;
@@ -11,7 +11,7 @@ fn main() -> io::Result<()> {
     let mut table = String::from("&[\n");
     for entry in WalkDir::new("kernsmith_torch").sort_by_file_name() {
         let name = entry?.path().to_string_lossy().replace('\\', "/");
-        if name.ends_with(".py") {
+        if name.ends_with(".py") || name.ends_with(".cu") {
             let _ = writeln!(table, r#"({name:?}, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/", {name:?}))),"#);
         }
     }

@@ -59,14 +59,14 @@ def test_changes_are_verified_and_raced(trained):
 def test_the_program_sees_no_difference_when_it(habits, name):
     assert (habits.folder / "changed" / f"{name}.pt").exists(), habits.said
     plain, changed = (torch.load(habits.folder / side / f"{name}.pt") for side in ("plain", "changed"))
-    assert (plain["node"], changed["node"]) == ("NllLossBackward0", "CompiledRegionBackward")
-    assert changed["traced"] == 0
+    assert (plain["node"], changed["node"]) == ("AddBackward0", "CompiledRegionBackward")
+    assert changed["traced"] == 0 and changed["defers"]
     assert_same(changed["seen"], plain["seen"])
 
 
 def test_run_names_what_it_changed_and_warns_of_nothing(habits):
     assert "Network, training, 24" in habits.said and "AdamW" in habits.said
-    assert "warning: " not in habits.said
+    assert "warning: " not in habits.said and "no loss was chosen" in habits.said
 
 
 @CPU_ONLY
@@ -183,7 +183,7 @@ def test_generate_and_varying_lengths_give_the_plain_answers(tmp_path, device):
     assert {"static cache", "compile"} <= timed(optimized), optimized
     user.call(PYTHON, PROGRAMS / "language.py", "plain.pt")
     said = user.run(PROGRAMS / "language.py", "changed.pt").stderr
-    assert "LlamaForCausalLM, decoding" in said and "Encoder, inference, 3x5..20x16" in said and "warning: " not in said
+    assert "Qwen2ForCausalLM, decoding" in said and "Encoder, inference, 3x5..20x16" in said and "warning: " not in said
     assert_same(torch.load(tmp_path / "changed.pt"), torch.load(tmp_path / "plain.pt"))
 
 

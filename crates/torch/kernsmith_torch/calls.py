@@ -13,6 +13,10 @@ _SCALARS = frozenset({type(None), bool, int, float, str, torch.dtype, torch.devi
 _DEEPEST = 8
 
 
+class StandIn(Tensor):
+    """A tensor that becomes a plain one when it is used."""
+
+
 def digest(value: object) -> str:
     """A name for a value whose `repr` is the same in every process."""
     return hashlib.blake2b(repr(value).encode(), digest_size=12).hexdigest()
@@ -27,7 +31,8 @@ def walk(value: Any, tensors: list[Tensor], holders: list[Any] | None = None, de
     if kind in _SCALARS:
         return value.type if kind is torch.device else value
     if isinstance(value, Tensor):
-        if kind not in (Tensor, torch.nn.Parameter) or value.layout is not torch.strided or value.is_nested:
+        is_plain = kind in (Tensor, torch.nn.Parameter) or isinstance(value, StandIn)
+        if not is_plain or value.layout is not torch.strided or value.is_nested:
             return kind.__name__
         tensors.append(value)
         return (value.dtype, value.is_cuda, value.requires_grad, value.dim())

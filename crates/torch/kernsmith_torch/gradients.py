@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import get_gradient_edge
 
-from . import intercept
+from . import deferred, intercept
 from .calls import Modes
 from .storages import by_storage, copy_storage
 
@@ -76,6 +76,7 @@ class CompiledRegion(torch.autograd.Function):
         ctx.graph, ctx.outputs = graph, {}
         ctx.call = _EagerCall(graph, inputs)
         outputs, ctx.compiled = replayer.train(inputs) if replayer else run_unshared(graph, inputs)
+        outputs = deferred.put_logits(outputs, graph.deferred)
         constant = (output for index, output in enumerate(outputs) if index not in graph.traits.differentiable)
         ctx.mark_non_differentiable(*(output for output in constant if isinstance(output, Tensor)))
         return tuple(outputs)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule
 
-from . import gradients, turns, warm_up
+from . import gradients, shortcut, turns, warm_up
 from .calls import Modes, digest
 from .changes import attention, inductor, loss
 from .changes.cuda_graphs import Replayer
@@ -35,6 +35,8 @@ class Traits:
     masks: dict[str, str] = field(default_factory=dict)
     # What the compiled code assumes about the sizes that vary, as a Python expression.
     guard: str | None = None
+    # The outputs that are logits, of which the compiled code returns only the makings.
+    deferred: list[int] = field(default_factory=list)
 
 
 class Graph:
@@ -57,6 +59,8 @@ class Graph:
 
     def load(self, folder: Path) -> None:
         self.masks = attention.MaskCheck(self.module, self.traits.masks)
+        results = self.module.graph.output_node().args[0]
+        self.deferred = {index: results[index].meta["example_value"].dtype for index in self.traits.deferred}
         self.compiled = inductor.load(folder, self.key)
         self.replayer = Replayer(self) if self.traits.can_capture else None
 
@@ -78,6 +82,8 @@ class Graph:
         if fits and not owner.is_off and self.masks.holds(inputs, sizes):
             try:
                 outputs = gradients.differentiable(self, inputs) if self.traits.differentiable else self._infer(inputs)
+                if shortcut.thread.calls is not None:
+                    shortcut.thread.calls.append((self, inputs, outputs))
             except Exception as error:
                 if owner.is_strict:
                     raise

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import warnings
 from collections.abc import Iterator
+from typing import Any
 from unittest import mock
 
 import torch
@@ -22,6 +23,20 @@ def compiler() -> Iterator[None]:
             logger.setLevel(logging.CRITICAL)
             stack.callback(logger.setLevel, level)
         yield
+
+
+def logging_once() -> Any:
+    """Logging breaks a graph. A message that Transformers logs only once can as well be logged while it is traced."""
+    variables = torch._dynamo.variables
+    trace = variables.misc.LoggingLoggerVariable.call_method
+
+    def call_method(logger: Any, tracer: Any, name: str, args: Any, kwargs: Any) -> Any:
+        if name not in ("warning_once", "info_once") or kwargs or not all(arg.is_python_constant() for arg in args):
+            return trace(logger, tracer, name, args, kwargs)
+        getattr(logger.value, name)(*(arg.as_python_constant() for arg in args))
+        return variables.ConstantVariable.create(None)
+
+    return mock.patch.object(variables.misc.LoggingLoggerVariable, "call_method", call_method)
 
 
 @contextlib.contextmanager

@@ -122,6 +122,7 @@ class Region:
                 # Before its loggers are silenced, since it sets their levels.
                 importlib.import_module("torch._dynamo")
                 stack.enter_context(quiet.compiler())
+                stack.enter_context(quiet.logging_once())
                 stack.enter_context(quiet.unmarked([*call.tensors, *call.module.parameters(), *call.module.buffers()]))
                 stack.enter_context(torch._dynamo.config.patch(_DYNAMO))
                 self._mark_sizes(call)

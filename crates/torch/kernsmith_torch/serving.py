@@ -10,7 +10,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from . import intercept, records, structure
 from .calls import Call, digest, is_watched
-from .changes import fused_step, loss, static_cache
+from .changes import fused_step, loss, static_cache, token_loop
 from .graph import Graphs, Traits
 from .records import Record
 from .region import Region, Scope
@@ -36,6 +36,9 @@ class Regions:
             self._capacities[region] = capacity
 
     def handle(self, module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        is_unseen = module is token_loop.thread.model
+        if is_unseen and not args and (output := static_cache.decode_again(kwargs)) is not None:
+            return output
         known = self._known(module)
         if known is None or is_watched():
             return module._call_impl(*args, **kwargs)
@@ -47,6 +50,10 @@ class Regions:
             warn_once(f"a call of {type(module).__name__} runs without changes: {first_line(error)}")
             region = None
         if region is None:
+            if is_unseen:
+                token_loop.thread.is_served = any(
+                    o in self._capacities and not o.graphs.is_off for o, _ in known.candidates
+                )
             for other, _ in known.candidates:
                 other.graphs.release_memory()
             return module._call_impl(*args, **kwargs)
@@ -57,7 +64,7 @@ class Regions:
                 known.caches[region] = static_cache.FixedCache(self._capacities[region])
             cache, output = known.caches[region], None
             if not region.graphs.is_off:
-                output = cache.decode(kwargs, length, lambda kwargs: region(call.with_kwargs(kwargs)))
+                output = cache.decode(kwargs, length, is_unseen, lambda kwargs: region(call.with_kwargs(kwargs)))
             return module._call_impl(**kwargs) if output is None else output
 
     def _takes(self, region: Region, call: Call, length: int | None) -> bool:

@@ -164,9 +164,33 @@ def retains_a_gradient(model, optimizer):
 
 
 @habit
+def reads_wide_logits_after_a_step(model, optimizer):
+    words = [step(model, optimizer)["words"] for _ in range(4)]
+    model.vocabulary.weight.data.zero_()
+    words[1].detach().numpy(force=True)
+    return words[0].argmax(1), type(words[1]).__name__, torch.cat(words[1:3]), torch.as_tensor(words[3], dtype=float)
+
+
+@habit
+def differentiates_wide_logits(model, optimizer):
+    output = model(*batch())
+    (output["loss"] + output["words"].square().mean()).backward()
+    return gradients(model)
+
+
+@habit
+def retains_the_gradient_of_wide_logits(model, optimizer):
+    output = model(*batch())
+    output["words"].retain_grad()
+    output["loss"].backward()
+    return output["words"].grad, gradients(model)
+
+
+@habit
 def overwrites_an_output(model, optimizer):
     output = model(*batch())
     output["logits"].data.zero_()
+    output["words"].data.zero_()
     output["aside"].mul_(2)
     output["loss"].backward()
     return gradients(model)
@@ -212,6 +236,7 @@ def main(folder, *names):
             before = frames()
             seen = HABITS[name](model, optimizer)
             facts = {"node": type(output["loss"].grad_fn).__name__, "traced": frames() - before}
+            facts["defers"] = type(output["words"]) is not torch.Tensor
             torch.save({"seen": (seen, model.state_dict()), **facts}, f"{folder}/{name}.pt")
             os._exit(0)
         os.wait()

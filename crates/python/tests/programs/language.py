@@ -29,7 +29,9 @@ sizes = {
     "num_key_value_heads": 2,
     "vocab_size": 99,
 }
-model = transformers.LlamaForCausalLM(transformers.LlamaConfig(num_hidden_layers=1, **sizes)).to(DEVICE).eval()
+# One layer sees everything, and one has a window.
+layers = {"num_hidden_layers": 2, "max_window_layers": 1, "use_sliding_window": True, "sliding_window": 75}
+model = transformers.Qwen2ForCausalLM(transformers.Qwen2Config(**layers, **sizes)).to(DEVICE).eval()
 encoder = Encoder().to(DEVICE).eval()
 
 
@@ -39,7 +41,7 @@ def generate(prompt, tokens=60, **options):
     mask[0, :2] = 0
     lengths = {"min_new_tokens": tokens, "max_new_tokens": tokens, "pad_token_id": 0}
     return model.generate(
-        prompt, attention_mask=mask, output_logits=True, return_dict_in_generate=True, **lengths, **options
+        prompt, attention_mask=mask, output_logits=True, return_dict_in_generate=True, **(lengths | options)
     )
 
 
@@ -55,12 +57,27 @@ if len(sys.argv) == 1:
         for length in 5 * (5, 9, 12, 20):
             encode(length)
 else:
-    # The third outgrows the static cache, and the last reorders it.
-    outputs = [generate(8), generate(11, do_sample=True), generate(250, 10), generate(8, 10, num_beams=2)]
+    # The third outgrows the window, and the last reorders the cache.
+    outputs = [generate(8), generate(11, do_sample=True), generate(70, 10), generate(8, 10, num_beams=2)]
+    # A cache with no windows, which outgrows the static one.
+    outputs.append(generate(506, 10, past_key_values=transformers.DynamicCache()))
+    # This one stops early, and must have drawn no more numbers than its tokens took.
+    outputs.append(generate(8, do_sample=True, min_new_tokens=6, eos_token_id=list(range(3, 30))))
+    drawn, cache, watched = torch.rand(3, device=DEVICE), transformers.DynamicCache(), []
+
+    def watch(tokens, scores):
+        watched.append(cache.get_seq_length())
+        if len(watched) == 6:
+            model.model.layers[0].self_attn.scaling = 9.0
+        return scores
+
+    outputs.append(generate(8, 10, past_key_values=cache, logits_processor=[watch]))
     caches = [(output.past_key_values, output.past_key_values.layers[0].keys) for output in outputs]
     seen = {
         "generated": [(output.sequences, output.logits) for output in outputs],
-        "caches": [(type(cache).__name__, keys, keys.stride()) for cache, keys in caches],
+        "drawn": drawn,
+        "watched": watched,
+        "caches": [(type(cache).__name__, keys, keys.stride(), cache.get_seq_length(1)) for cache, keys in caches],
         "encoded": [encode(9), encode(17), encode(17), encode(17), encode(12, padding=3), encode(40), encode(1)],
     }
     torch.save(seen, sys.argv[1])

@@ -1,11 +1,16 @@
 """A hand-written network and its training step. Nothing here knows of kernsmith."""
 
+import functools
+import logging
 import os
 
 import torch
 from torch import nn
 
 DEVICE = os.environ.get("DEVICE", "cpu")
+# As Transformers does.
+logging.Logger.warning_once = functools.cache(lambda logger, message: logger.warning(message))
+logger = logging.getLogger(__name__)
 
 
 class Block(nn.Module):
@@ -24,6 +29,7 @@ class Network(nn.Module):
         self.embedding = nn.Embedding(50, 32)
         self.blocks = nn.Sequential(Block(), Block())
         self.head, self.unused = nn.Linear(32, 10), nn.Linear(32, 4)
+        self.vocabulary = nn.Linear(32, 8200)
         self.task = None
 
     def forward(self, tokens, labels):
@@ -35,8 +41,10 @@ class Network(nn.Module):
         # Many small operators, so that compiling wins on any machine.
         for _ in range(40):
             logits = logits * 0.999 + 0.001
-        loss = nn.functional.cross_entropy(logits, labels)
-        return {"loss": loss, "logits": logits, "aside": self.unused(features).t()}
+        words = self.vocabulary(features)
+        logger.warning_once("no loss was chosen")
+        loss = nn.functional.cross_entropy(logits, labels) + nn.functional.cross_entropy(words, tokens)
+        return {"loss": loss, "logits": logits, "aside": self.unused(features).t(), "words": words}
 
 
 def batch(size=24):

@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node
 
+from .nodes import allow_other_strides, example, is_unedited
+
 FULL, CAUSAL = "full", "causal"
 _ARGUMENTS = ("query", "key", "value", "attn_mask", "dropout_p", "is_causal")
 
@@ -111,6 +113,50 @@ def without_masks(module: GraphModule, kinds: dict[str, str]) -> GraphModule:
         node.kwargs = arguments
     module.recompile()
     return module
+
+
+def drop_copies(module: GraphModule) -> int:
+    """Edits the graph, so that attention reads its heads as the products left them. Returns the copies that it spared."""
+    count = 0
+    for node, arguments in _calls(module):
+        for part in (arguments[name] for name in _ARGUMENTS[:3]):
+            if part.target != "contiguous" or len(part.users) > 1 or not is_unedited(part.args[0]):
+                continue
+            source = example(part.args[0])
+            # The fused kernels need rows without gaps, at multiples of 16 bytes.
+            *outer, inner = source.stride()
+            is_aligned = all(stride % 8 == 0 for stride in (*outer, source.storage_offset()) if isinstance(stride, int))
+            if source is not example(part) and str(inner) == "1" and is_aligned:
+                node.replace_input_with(part, part.args[0])
+                allow_other_strides(node)
+                count += 1
+    module.recompile()
+    return count
+
+
+def share_heads(module: GraphModule) -> int:
+    """Edits the graph, so that a single query reads a cache's heads where they are, and not from a copy for each."""
+    count = 0
+    for node, arguments in _calls(module):
+        key, value = _before_repeating_heads(arguments["key"]), _before_repeating_heads(arguments["value"])
+        arguments.update(key=key, value=value, enable_gqa=True)
+        if key and value and _decodes_in_one_kernel(arguments):
+            node.args = tuple(arguments.pop(name) for name in _ARGUMENTS[:3])
+            node.kwargs = arguments
+            count += 1
+    module.recompile()
+    return count
+
+
+def _decodes_in_one_kernel(arguments: dict[str, Any]) -> bool:
+    """Not every back end shares heads under a mask."""
+    examples = torch.fx.map_arg(arguments, lambda node: node.meta["example_value"])
+    tensors = {name: value for name, value in examples.items() if isinstance(value, Tensor)}
+    is_fixed = all(isinstance(size, int) for tensor in tensors.values() for size in tensor.shape)
+    if not is_fixed or tensors["query"].shape[-2] != 1:
+        return False
+    blanks = {name: torch.empty(t.shape, dtype=t.dtype, device=t.device) for name, t in tensors.items()}
+    return bool(torch._fused_sdp_choice(**{**examples, **blanks}) > int(torch.nn.attention.SDPBackend.MATH))
 
 
 def _before_repeating_heads(node: Node) -> Node | None:

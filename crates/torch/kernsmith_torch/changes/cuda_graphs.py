@@ -8,7 +8,7 @@ import collections
 import contextlib
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -26,6 +26,10 @@ _MOST_RECORDINGS = 512
 _LARGE_POOL_BYTES = 256 << 20
 # A program that keeps alternating with eager code would spend its time on capturing.
 _LEAST_REPLAYS_PER_RELEASE = 8
+
+
+def _current_stream() -> Any:
+    return torch._C._cuda_getCurrentRawStream(torch._C._cuda_getDevice())
 
 
 def _borrowed(tensor: Tensor) -> Tensor:
@@ -135,6 +139,20 @@ class Replayer:
         finally:
             self._lock.release()
 
+    def pinned(self, inputs: Sequence[Any]) -> Callable[[Sequence[Any]], list[Any] | None] | None:
+        """An `infer` for calls whose sizes, addresses and stream are known to be those of this one, if it was replayed."""
+        key = self._key(inputs)
+        if key not in self._recordings or _current_stream() != self._stream:
+            return None
+        recording = weakref.ref(self._recordings[key])
+
+        def infer(inputs: Sequence[Any]) -> list[Any] | None:
+            with self._lock:
+                found = recording()
+                return self._replay(found, inputs) if found else None
+
+        return infer
+
     def prepare(self, inputs: Sequence[Any]) -> None:
         """Finds or makes the recording for `train`. Capturing a backward pass cannot be done inside an autograd node."""
         is_busy = self._outstanding is not None and self._outstanding() is not None
@@ -162,14 +180,16 @@ class Replayer:
     def _sizes(self, inputs: Sequence[Any]) -> tuple[int, ...]:
         return tuple([inputs[index] for index in self.graph.sizes])
 
+    def _key(self, inputs: Sequence[Any]) -> tuple[int, ...]:
+        return (*self._sizes(inputs), *[inputs[index].data_ptr() for index in self.in_place])
+
     def _find(self, inputs: Sequence[Any]) -> _Recording | None:
         if self._is_off:
             return None
-        stream = torch._C._cuda_getCurrentRawStream(torch._C._cuda_getDevice())
+        stream = _current_stream()
         if self._recordings and stream != self._stream:
             return None
-        sizes = self._sizes(inputs)
-        key = (*sizes, *[inputs[index].data_ptr() for index in self.in_place])
+        sizes, key = self._sizes(inputs), self._key(inputs)
         recording = self._recordings.get(key)
         if recording is None and len(self._recordings) < _MOST_RECORDINGS:
             if key in self._seen and sizes in self._warm:

@@ -15,7 +15,8 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule
 
-from .. import quiet
+from .. import kernels, quiet
+from ..kernels import operators  # noqa: F401
 
 _INDUCTOR = {
     # PyTorch's own random operators draw the numbers that the plain program draws.
@@ -51,7 +52,7 @@ def _working_in(folder: Path) -> Iterator[None]:
                 os.environ[name] = value
 
 
-def build(module: GraphModule, folder: Path, key: str, channels_last: bool) -> str | None:
+def build(module: GraphModule, folder: Path, key: str, channels_last: bool, last_pass: Any = None) -> str | None:
     """Compiles and saves a graph. Returns the condition on its varying sizes under which the code is right."""
     from torch._subclasses import FakeTensorMode
 
@@ -63,6 +64,7 @@ def build(module: GraphModule, folder: Path, key: str, channels_last: bool) -> s
     with FakeTensorMode(shape_env=shapes) as fake_mode:
         inputs = [_blank_like(value) if isinstance(value, Tensor) else value for value in examples]
     options = {**_INDUCTOR, "force_layout_optimization": channels_last, "layout_optimization": channels_last}
+    options["post_grad_custom_post_pass"] = last_pass
     is_training = torch.is_grad_enabled() and any(getattr(value, "requires_grad", False) for value in inputs)
     with (
         _working_in(folder),
@@ -144,6 +146,7 @@ def _moving_kernels() -> Any:
 def load(folder: Path, key: str) -> Callable[..., Sequence[Any]]:
     from torch._inductor import CompiledArtifact, config
 
+    kernels.find_in(folder)
     # Neither a pool of compilers nor a precompiled header is needed for code that is already built.
     with _working_in(folder), _moving_kernels(), config.patch(compile_threads=1, cpp_cache_precompile_headers=False):
         function: Callable[..., Sequence[Any]] = CompiledArtifact.load(path=str(folder / f"{key}.graph"))

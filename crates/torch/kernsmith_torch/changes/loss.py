@@ -17,6 +17,10 @@ class CrossEntropy(torch.nn.Module):
         return torch.nn.functional.cross_entropy(*args, **kwargs)
 
 
+def calls_in(module: torch.fx.GraphModule) -> list[torch.fx.Node]:
+    return [node for node in module.graph.nodes if node.target is _cross_entropy]
+
+
 def call_directly(module: torch.fx.GraphModule) -> None:
     """Puts PyTorch's own function in the place of ours, which a graph that was traced through it would call."""
     for node in module.graph.nodes:

@@ -7,6 +7,7 @@ become plain tensors again.
 
 import contextlib
 import functools
+import math
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -15,10 +16,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import intercept
+from .. import intercept, shortcut
+from . import token_loop
 
 _CACHE, _MASK = "past_key_values", "attention_mask"
-_SHORTEST = 256
+_SHORTEST = 512
 
 
 class _Thread(threading.local):
@@ -43,20 +45,26 @@ def generating() -> Iterator[None]:
 
 def watch_generate() -> None:
     def visit(kind: type) -> None:
-        mixin = getattr(sys.modules.get("transformers.generation.utils"), "GenerationMixin", None)
+        generation = sys.modules.get("transformers.generation.utils")
+        mixin = getattr(generation, "GenerationMixin", None)
         if mixin and issubclass(kind, mixin) and not hasattr(mixin.generate, "is_watched"):
             mixin.generate = _watched(mixin.generate)
+            token_loop.install(generation)
 
     intercept.for_each_module_class(visit)
 
 
 def _watched(generate: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(generate)
-    def watched(*args: Any, **kwargs: Any) -> Any:
+    def watched(model: Any, /, *args: Any, **kwargs: Any) -> Any:
         global generations
         generations += 1
-        with generating():
-            return generate(*args, **kwargs)
+        token_loop.begin(model, args, kwargs)
+        try:
+            with generating():
+                return generate(model, *args, **kwargs)
+        finally:
+            token_loop.end()
 
     watched.is_watched = True  # type: ignore[attr-defined]
     return watched
@@ -67,13 +75,25 @@ def decoded_length(kwargs: dict[str, Any]) -> int | None:
     cache, tokens, mask = kwargs.get(_CACHE), kwargs.get("input_ids"), kwargs.get(_MASK)
     if _thread.borrowed is None or type(cache).__name__ != "DynamicCache" or getattr(cache, "offloading", True):
         return None
-    layers = getattr(cache, "layers", None)
-    if not layers or any(type(layer).__name__ != "DynamicLayer" or layer.keys is None for layer in layers):
+    if not isinstance(tokens, Tensor) or tokens.shape[1:] != (1,):
         return None
-    if not isinstance(tokens, Tensor) or tokens.shape[1:] != (1,) or layers[0].keys.dim() != 4:
+    layers: Any = getattr(cache, "layers", None)
+    if fixed := _lender(kwargs):
+        length, window = fixed.length + 1, fixed.window
+    elif token_loop.has_usual_layers(cache) and all(
+        layer.keys is not None and layer.keys.dim() == 4 for layer in layers
+    ):
+        length, window = max(layer.get_seq_length() for layer in layers) + 1, _window(layers)
+    else:
         return None
-    length: int = layers[0].keys.shape[2] + 1
+    if length >= window:
+        return None
     return length if mask is None or (isinstance(mask, Tensor) and mask.shape[1:] == (length,)) else None
+
+
+def _window(layers: list[Any]) -> float:
+    """Below this length, a layer with a sliding window has dropped nothing, and is like any other."""
+    return min(getattr(layer, "sliding_window", math.inf) for layer in layers)
 
 
 def without_cache(kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -85,6 +105,53 @@ def capacity_for(longest: int) -> int:
     return max(_SHORTEST, 1 << (longest + longest // 4).bit_length())
 
 
+@functools.cache
+def _layer_class() -> Any:
+    class FixedLayer(sys.modules["transformers.cache_utils"].StaticLayer):  # type: ignore[misc]
+        """All layers share one position. A count of its own would cost each layer two kernels."""
+
+        def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
+            position = self.position.view(1)
+            return self.keys.index_copy_(2, position, keys), self.values.index_copy_(2, position, values)
+
+        def get_seq_length(self) -> Any:
+            return self.position
+
+    return FixedLayer
+
+
+@functools.cache
+def _behind(kind: Any) -> Any:
+    """The class of a growing layer whose views are brought up to date only if somebody looks at them."""
+
+    def caught_up(layer: Any) -> Any:
+        layer.lender.catch_up()
+        return layer
+
+    def reduce(layer: Any, protocol: int) -> Any:
+        return caught_up(layer).__reduce_ex__(protocol)
+
+    def attribute(name: str) -> property:
+        return property(
+            lambda layer: getattr(caught_up(layer), name), lambda layer, value: setattr(caught_up(layer), name, value)
+        )
+
+    attributes = {name: attribute(name) for name in ("keys", "values", "cumulative_length")}
+    return type(kind.__name__, (kind,), {**attributes, "__reduce_ex__": reduce})
+
+
+def _lender(kwargs: dict[str, Any]) -> "FixedCache | None":
+    """The fixed cache that is ahead of this call's growing one."""
+    return next((fixed for fixed in _thread.borrowed or () if fixed.is_ahead_of(kwargs.get(_CACHE))), None)
+
+
+def decode_again(kwargs: dict[str, Any]) -> Any:
+    """A step's output, if it can skip the checks that the step before it passed. Else `None`."""
+    fixed = _lender(kwargs)
+    length = fixed and decoded_length(kwargs)
+    return fixed.decode_again(kwargs, length) if fixed and length else None
+
+
 class FixedCache:
     """The buffers for one model and batch size. One `generate` at a time borrows them."""
 
@@ -94,41 +161,90 @@ class FixedCache:
         self._cache: Any = None
         self._kind: object = None
         self._lent: list[tuple[Any, Tensor, Tensor]] = []
+        # The growing cache whose views are behind, its layers, and the length that they should have.
+        self._growing: Any = None
+        self._layers: list[Any] = []
+        self.length, self.window = 0, math.inf
+        self._shortcut: shortcut.Shortcut | None = None
+        self._has_mask = False
 
-    def decode(self, kwargs: dict[str, Any], length: int, run: Callable[[dict[str, Any]], Any]) -> Any:
-        """One step, by `run`. Returns `None` if it does not fit, or another `generate` has the buffers."""
+    def decode(self, kwargs: dict[str, Any], length: int, is_unseen: bool, run: Callable[[dict[str, Any]], Any]) -> Any:
+        """One step, by `run`. Returns `None` if it does not fit, or another `generate` has the buffers.
+
+        `is_unseen` says that none of the program's code runs between the steps.
+        """
         borrowed = _thread.borrowed
         assert borrowed is not None
         if length > self.capacity or not (self in borrowed or self._lock.acquire(blocking=False)):
             return None
         if self not in borrowed:
             borrowed.append(self)
-        growing, given_mask = kwargs[_CACHE], kwargs.get(_MASK)
+        self.catch_up()
+        growing = kwargs[_CACHE]
         lent = zip(growing.layers, self._lent, strict=False)
-        if not self._lent or any(a is not b or a.keys is not k or a.values is not v for a, (b, k, v) in lent):
+        is_untouched = self._lent and all(a is b and a.keys is k and a.values is v for a, (b, k, v) in lent)
+        if not is_untouched:
             self._fill(growing, length - 1)
-        if given_mask is None:
+        self._advance(kwargs.get(_MASK), length)
+        kwargs = {**kwargs, _CACHE: self._cache, _MASK: self._mask}
+        with shortcut.noting_calls() as calls:
+            output = run(kwargs)
+        self._shortcut = shortcut.Shortcut.of(calls, kwargs, output) if is_unseen and is_untouched else None
+        return self._lend(growing, length, output)
+
+    def decode_again(self, kwargs: dict[str, Any], length: int) -> Any:
+        """The step after one that had a shortcut. Returns `None` if it is unlike that."""
+        fixed = {**kwargs, _CACHE: self._cache, _MASK: self._mask}
+        if not self._shortcut or length > self.capacity or not self._shortcut.fits(fixed):
+            return None
+        self._advance(kwargs.get(_MASK), length)
+        return self._lend(kwargs[_CACHE], length, self._shortcut(fixed))
+
+    def _advance(self, mask: Tensor | None, length: int) -> None:
+        self._position.fill_(length - 1)
+        if mask is not None:
+            self._mask.narrow(1, 0, length).copy_(mask)
+        elif self._has_mask:
             self._mask.fill_(True)
-        else:
-            self._mask.narrow(1, 0, length).copy_(given_mask)
-        output = run({**kwargs, _CACHE: self._cache, _MASK: self._mask})
-        self._lent = []
-        for layer, fixed in zip(growing.layers, self._cache.layers, strict=True):
-            layer.keys, layer.values = fixed.keys.narrow(2, 0, length), fixed.values.narrow(2, 0, length)
-            self._lent.append((layer, layer.keys, layer.values))
-        output[_CACHE] = growing
+        self._has_mask = mask is not None
+
+    def _lend(self, growing: Any, length: int, output: Any) -> Any:
+        if self._growing is None:
+            self._growing, self._layers = growing, list(growing.layers)
+            self.window = _window(self._layers)
+            for layer in self._layers:
+                layer.lender, layer.__class__ = self, _behind(layer.__class__)
+        self.length, output[_CACHE] = length, growing
         return output
+
+    def is_ahead_of(self, growing: Any) -> bool:
+        return growing is not None and growing is self._growing and growing.layers == self._layers
+
+    def catch_up(self) -> None:
+        if self._growing is None:
+            return
+        self._growing, self._lent = None, []
+        for layer, fixed in zip(self._layers, self._cache.layers, strict=True):
+            layer.__class__ = type(layer).__base__
+            del layer.lender
+            layer.keys, layer.values = fixed.keys.narrow(2, 0, self.length), fixed.values.narrow(2, 0, self.length)
+            if hasattr(layer, "cumulative_length"):
+                layer.cumulative_length = self.length
+            self._lent.append((layer, layer.keys, layer.values))
+        self._layers = []
 
     def _fill(self, growing: Any, length: int) -> None:
         self._stop_sharing()
         first = growing.layers[0].keys
         kind = (first.shape[:2], first.dtype, first.device, torch.is_inference_mode_enabled())
         if kind != self._kind:
-            caches = sys.modules["transformers.cache_utils"]
-            self._kind = kind
-            self._cache = caches.Cache(layers=[caches.StaticLayer(self.capacity) for _ in growing.layers])
+            layers = [_layer_class()(self.capacity) for _ in growing.layers]
+            self._kind, self._cache = kind, sys.modules["transformers.cache_utils"].Cache(layers=layers)
+            self._position = torch.zeros((), dtype=torch.int64, device=first.device)
+            torch._dynamo.mark_static_address(self._position)
             for layer, fixed in zip(growing.layers, self._cache.layers, strict=True):
                 fixed.lazy_initialization(layer.keys, layer.values)
+                fixed.position = self._position
             self._mask = torch.ones(len(first), self.capacity, dtype=torch.bool, device=first.device)
             torch._dynamo.mark_static_address(self._mask)
         pairs = list(zip(growing.layers, self._cache.layers, strict=True))
@@ -137,9 +253,6 @@ class FixedCache:
         torch._foreach_zero_(buffers)
         sources = [tensor for layer, _ in pairs for tensor in (layer.keys, layer.values)]
         torch._foreach_copy_([buffer.narrow(2, 0, length) for buffer in buffers], sources)
-        for _, fixed in pairs:
-            if isinstance(getattr(fixed, "cumulative_length", None), Tensor):
-                fixed.cumulative_length.fill_(length)
 
     def _stop_sharing(self) -> None:
         """Cropping a cache leaves it with other views of the same buffers, so storages are compared."""
@@ -151,5 +264,7 @@ class FixedCache:
         self._lent = []
 
     def hand_back(self) -> None:
+        self.catch_up()
+        self._shortcut = None
         self._stop_sharing()
         self._lock.release()

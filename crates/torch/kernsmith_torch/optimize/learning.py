@@ -1,6 +1,7 @@
 """Finding out what a region's graphs do by running them eagerly, and then compiling them for just that."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from torch.fx import GraphModule
 
 from .. import turns
 from ..calls import Modes
-from ..changes import attention, experts, inductor, padding
+from ..changes import attention, experts, inductor, joined_products, padding, vocabulary_loss
 from ..gradients import RandomState
 from ..graph import Function, Graph, Graphs, Traits
 from ..storages import is_dense
@@ -20,6 +21,17 @@ from .verify import Rejected, distance
 _CONVOLUTIONAL = 3
 # A smaller graph costs more to call compiled than it gains.
 _FEWEST_OPERATORS = 2
+
+
+@dataclass(frozen=True)
+class Fusions:
+    """Which rewrites of its products a region may get."""
+
+    loss: bool = False
+    thin_products: bool = False
+    joined_products: bool = False
+    # Whether the region's last graph may return logits that are computed only when they are read.
+    defers_logits: bool = False
 
 
 class _Observed:
@@ -88,8 +100,9 @@ class _Observed:
 
 
 class Learner(Graphs):
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, fusions: Fusions) -> None:
         super().__init__(folder, {})
+        self.fusions, self.has_fused = fusions, False
         self.is_strict = True
         self.observed: dict[str, _Observed] = {}
         self.notes: list[str] = []
@@ -117,24 +130,56 @@ class Learner(Graphs):
                 observed.obstacle = "it launches Triton kernels of the program's own"
                 continue
             with observed.modes.restored():
-                graph.traits.guard = inductor.build(self._rewritten(observed), self.folder, key, channels_last)
+                module = self._rewritten(observed)
+                graph.traits.guard = inductor.build(module, self.folder, key, channels_last, self._last_pass(graph))
+            self._note_fused(
+                "fused thin products", self.fusions.thin_products and any(self.folder.glob("thin_*.cubin"))
+            )
             graph.load(self.folder)
             self.verified[key], self.loaded[key] = graph.traits, graph
         if not self.loaded:
             obstacles = (observed.obstacle for observed in self.observed.values() if observed.obstacle)
             raise Rejected(next(obstacles, "Dynamo captured nothing worth compiling"))
 
+    def _note(self, note: str, count: int) -> None:
+        self.notes += [note] * (count > 0 and note not in self.notes)
+
+    def _note_fused(self, note: str, count: int) -> None:
+        self.has_fused |= count > 0
+        self._note(note, count)
+
+    def _last_pass(self, graph: Graph) -> Any:
+        """Launches from Python cost the host more than PyTorch's, so thin products are for CUDA graphs."""
+        traits = graph.traits
+        if not self.fusions.thin_products or not traits.can_capture or traits.differentiable:
+            return None
+        from ..changes.thin_products import ThinProducts
+
+        return ThinProducts(self.folder)
+
     def _rewritten(self, observed: _Observed) -> GraphModule:
         graph = observed.graph
         module = attention.without_masks(graph.module, graph.traits.masks)
-        notes = {"attention without its mask": graph.traits.masks, "a padded layer": padding.pad_wide_layers(module)}
-        notes["its experts read in place"] = experts.read_in_place(module)
-        self.notes += [note for note, applies in notes.items() if applies and note not in self.notes]
+        self._note("attention without its mask", len(graph.traits.masks))
+        if self.fusions.loss and graph.traits.flowing:
+            # Dynamo's guards would not take deferred logits for the input of a later graph.
+            may_defer = self.fusions.defers_logits and observed is [*self.observed.values()][-1]
+            count, graph.traits.deferred = vocabulary_loss.fuse(module, self.folder, graph.traits.flowing, may_defer)
+            self._note_fused("a fused vocabulary loss", count)
+        if self.fusions.joined_products:
+            self._note_fused("joined products", joined_products.join(module))
+            self._note_fused("attention on its inputs in place", attention.drop_copies(module))
+        if self.fusions.thin_products and not graph.traits.differentiable:
+            self.has_fused |= attention.share_heads(module) > 0
+        self._note("a padded layer", padding.pad_wide_layers(module))
+        self._note("its experts read in place", experts.read_in_place(module))
         output = module.graph.output_node()
         results = list(output.args[0])
         with module.graph.inserting_before(output):
             # PyTorch's shape inference can predict other strides than its kernels give, and Inductor follows it.
             for index, order in observed.orders.items():
+                if index in graph.traits.deferred:
+                    continue
                 if results[index].target is torch.cat or not _has_order(results[index].meta["example_value"], order):
                     result = module.graph.call_method("permute", (results[index], order))
                     result = module.graph.call_method("clone", (result,), {"memory_format": torch.contiguous_format})

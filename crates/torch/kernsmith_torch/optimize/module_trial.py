@@ -18,7 +18,7 @@ from ..region import Region, Scope
 from ..serving import Regions
 from . import verify
 from .journal import Journal
-from .learning import Learner
+from .learning import Fusions, Learner
 from .race import Race, now, race
 from .replay import Replay
 from .verify import Rejected
@@ -32,10 +32,13 @@ _FRAGMENTED = 4
 
 
 class ModuleTrial:
-    def __init__(self, journal: Journal, samples: list[Replay], scope: Scope, capacity: int | None, calls: int) -> None:
+    def __init__(
+        self, journal: Journal, samples: list[Replay], scope: Scope, capacity: int | None, calls: int, fusions: Fusions
+    ) -> None:
         """`samples` are real calls, the largest first. `calls` is how often the program makes such a call."""
         self.journal, self.samples, self.scope, self.capacity, self.calls = journal, samples, scope, capacity, calls
         self.module, self.device = samples[0].module, samples[0].device
+        self._fusions, self._suspects_fusions = fusions, False
         self._allowed: list[dict[str, float]] = []
         self._best: tuple[Regions, Learner] | None = None
         self._best_s = float("inf")
@@ -47,10 +50,12 @@ class ModuleTrial:
             return self.journal.skip(name, "the program compiles it by itself")
         if structure.talks_to_other_ranks(self.module):
             return self.journal.skip(name, "it exchanges tensors with other ranks")
-        learner = self._attempt(name, self._whole)
+        learner = self._attempt(name, self._whole, self._fusions)
+        if self._best is None and self._suspects_fusions:
+            learner = self._attempt(name, self._whole, Fusions())
         is_whole = self._best is not None and learner is not None and len(learner.observed) <= _FRAGMENTED
         if not is_whole and not self.capacity and structure.repeated_blocks(self.module):
-            self._attempt(records.COMPILE_BLOCKS, self._blocks)
+            self._attempt(records.COMPILE_BLOCKS, self._blocks, Fusions())
         if self._best:
             regions, learner = self._best
             if self.device.type == "cuda":
@@ -87,19 +92,21 @@ class ModuleTrial:
             raise Rejected("its blocks have hooks, which must see PyTorch's own tensors")
         return list(scopes.values())
 
-    def _attempt(self, name: str, scopes_of: Callable[[], list[Scope]]) -> Learner | None:
+    def _attempt(self, name: str, scopes_of: Callable[[], list[Scope]], fusions: Fusions) -> Learner | None:
         with self.journal.attempt(name) as may_try:
             if not may_try:
                 return None
             torch._dynamo.reset()
-            scopes, learner, regions = scopes_of(), Learner(self.journal.code_folder(name)), Regions()
+            scopes, learner, regions = scopes_of(), Learner(self.journal.code_folder(name), fusions), Regions()
             for scope in scopes:
                 regions.add(Region(scope, learner), capacity=self.capacity)
             for sample in self.samples:
                 sample.outcome(regions.handle)
             self.journal.check_time_to_compile(learner.operators(), bool(self.samples[0].gradients))
             turns.give()
+            self._suspects_fusions = learner.operators() > 0
             learner.compile(channels_last=learner.is_convolutional())
+            self._suspects_fusions = learner.has_fused
             turns.take()
             self._verify(regions, learner)
             result = race(lambda: self._time(None), lambda: self._time(regions))

@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.nn import Module
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from .. import intercept, structure, turns, warm_up
+from .. import deferred, intercept, structure, turns, warm_up
 from ..calls import Call, digest, is_watched, walk
-from ..changes import fused_step, loss, static_cache
+from ..changes import fused_step, loss, static_cache, vocabulary_loss
 from ..records import write_json
 from ..serving import Server
 from ..settings import Settings
@@ -35,6 +35,8 @@ class Group:
     sizes: dict[str, int] = field(default_factory=dict)
     # For each output that gets a gradient: that gradient's root mean square.
     gradients: dict[int, float] = field(default_factory=dict)
+    # Whether the program uses the values of an output that is as wide as a vocabulary.
+    reads_logits: bool = False
     longest_cache: int | None = None
     calls: int = 0
     seconds: float = 0.0
@@ -86,6 +88,8 @@ class Survey:
             output = regions.handle(module, args, kwargs)
         if group and group.calls <= _CALLS_WITH_HOOKS and not self.settings.records:
             _watch_gradients(output, group)
+            if group.calls == _CALLS_WITH_HOOKS:
+                _watch_logits(output, group)
         return output
 
     def _note(self, key: str, call: Call, length: int | None) -> Group:
@@ -152,6 +156,15 @@ class Survey:
 def _describe(call: Call, length: int | None) -> str:
     mode = "decoding" if length else "training" if torch.is_grad_enabled() else "inference"
     return f"{type(call.module).__name__}, {mode}"
+
+
+def _watch_logits(output: Any, group: Group) -> None:
+    tensors: list[Tensor] = []
+    walk(output, tensors)
+    for tensor in tensors:
+        is_wide = tensor.dim() > 1 and tensor.shape[-1] >= vocabulary_loss.FEWEST_CLASSES
+        if is_wide and tensor.grad_fn is not None and type(tensor) is Tensor and len(tensors) > 1:
+            deferred.watch(tensor, lambda: setattr(group, "reads_logits", True))
 
 
 def _watch_gradients(output: Any, group: Group) -> None:

@@ -17,6 +17,7 @@ from ..region import Scope
 from ..settings import Settings
 from .journal import Journal, is_done
 from .leader import Leader
+from .learning import Fusions
 from .module_trial import ModuleTrial
 from .replay import Replay
 from .step_trial import try_fused_step
@@ -119,7 +120,13 @@ class Trials:
             (group, scope.gpu, scope.low, scope.high, capacity), title, samples[0].device, target.calls
         )
         if journal:
-            ModuleTrial(journal, samples, scope, capacity, target.calls).run()
+            fusions = Fusions(
+                loss=True,
+                thin_products=True,
+                joined_products=scope.gpu is not None,
+                defers_logits=not target.group.get("reads_logits"),
+            )
+            ModuleTrial(journal, samples, scope, capacity, target.calls, fusions).run()
             journal.save(is_final=True)
         target.samples.clear()
 

@@ -1,0 +1,16 @@
+"""The kernels that `optimize` puts into captured graphs, at edge shapes."""
+
+import pytest
+from user import DEVICES, NO_GPU, PROGRAMS, PYTHON, User
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_losses_are_fused_and_products_joined_where_that_gives_the_same_answers(tmp_path, device):
+    User(tmp_path, device).call(
+        PYTHON, PROGRAMS / "fusions.py", "losses", "other_losses", "joined", "attention_in_place"
+    )
+
+
+@NO_GPU
+def test_thin_products_take_in_the_work_around_them(tmp_path):
+    User(tmp_path, "cuda").call(PYTHON, PROGRAMS / "fusions.py", "thin_products")
