@@ -17,6 +17,7 @@ from ..calls import walk
 from .replay import Outcome, Replay
 
 _FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+_SCALED_BLOCK = 128
 # Where each function takes its probability of dropping, by position and by name.
 _DROPOUT = {
     torch.nn.functional.dropout: (1, "p"),
@@ -51,6 +52,8 @@ class _Precision(TorchDispatchMode):
         if self.dtype and operator is torch.ops.aten._weight_int4pack_mm.default:
             # It has no wider form. Its inputs are a little different here, so it rounds differently all the same.
             return operator(*_cast(args, torch.bfloat16, 64)).to(self.dtype)
+        if self.dtype and operator is torch.ops.aten._scaled_mm.default and args[2].dtype in _FLOATS:
+            return _scaled_product(self.dtype, *args, **kwargs)
         if self.dtype and operator is not torch.ops.aten.view.dtype and not operator.is_view:
             kept = 1 if operator._schema.is_mutable else 0
             widened, kwargs = _cast((args[kept:], kwargs), self.dtype, torch.finfo(self.dtype).bits - 1)
@@ -64,6 +67,21 @@ class _Precision(TorchDispatchMode):
         as_f32, kwargs = _cast((args, kwargs), torch.float32, 64)
         result = operator(*as_f32, **kwargs)
         return args[0].copy_(result) if operator._schema.is_mutable else _cast(result, self.dtype or dtype, 64)
+
+
+def _scaled_product(dtype: torch.dtype, a: Tensor, b: Tensor, scale_a: Tensor, scale_b: Tensor, *rest: Any) -> Tensor:
+    """`_scaled_mm` in `dtype`. With a bias, or with scales by row, PyTorch has only 16-bit results."""
+    bias, _, result_type, *_ = (*rest, None, None, None)
+
+    def scaled(values: Tensor, scales: Tensor) -> Tensor:
+        scales = torch.atleast_2d(scales)
+        for axis, size in enumerate(values.shape):
+            if scales.shape[axis] not in (1, size):
+                scales = scales.repeat_interleave(_SCALED_BLOCK, axis).narrow(axis, 0, size)
+        return values.to(dtype) * scales.to(dtype)
+
+    result = scaled(a, scale_a) @ scaled(b, scale_b) + (0 if bias is None else bias.to(dtype))
+    return result if result_type in _FLOATS else result.to(result_type or a.dtype)
 
 
 def _cast(values: Any, dtype: torch.dtype, up_to_bits: int) -> Any:

@@ -1,0 +1,25 @@
+"""The run in a wider type, from which `optimize` takes its tolerances."""
+
+import sys
+from pathlib import Path
+
+import pytest
+from user import DEVICES, torch
+
+sys.path.insert(0, str(Path(__file__).parents[2] / "torch"))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_fp8_products_have_a_wider_form_with_every_kind_of_scale(device):
+    from kernsmith_torch.optimize.precision import _Precision
+
+    with torch.device(device):
+        a, b, bias = (torch.randint(-2, 3, shape).float() for shape in ((4, 512), (256, 512), (256,)))
+        by_tensor, by_row = (torch.rand(()), torch.rand(())), (torch.rand(4, 1), torch.rand(1, 256))
+        by_block = torch.rand(4, 4).T, torch.rand(2, 4).T
+    spread = by_block[0].repeat_interleave(128, 1), torch.kron(by_block[1].contiguous(), a.new_ones(128, 128))
+    factors = a.to(torch.float8_e4m3fn), b.to(torch.float8_e4m3fn).T
+    for scales, (of_a, of_b) in ((by_tensor, by_tensor), (by_row, by_row), (by_block, spread)):
+        with _Precision(torch.float64):
+            result = torch._scaled_mm(*factors, *scales, bias=bias.bfloat16(), out_dtype=torch.bfloat16)
+        torch.testing.assert_close(result, (a.double() * of_a) @ (b.T.double() * of_b) + bias)
