@@ -10,6 +10,7 @@
 //! holds. Sharing would save some copying on very large products, and cost every other product its synchronisation.
 
 mod backend;
+mod cut;
 mod device;
 mod fortran;
 mod limits;
@@ -17,6 +18,7 @@ mod matrix;
 mod op;
 mod pool;
 mod pytorch;
+mod scratch;
 mod servable;
 mod system;
 mod team;

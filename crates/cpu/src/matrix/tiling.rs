@@ -9,8 +9,7 @@ use kernsmith_tiles::{Isa, Kernels, Precision};
 
 use super::Real;
 use crate::device::Processor;
-use crate::op::gemm::family::blocking::{CACHE_LINE, PAGE};
-use crate::op::gemm::plan::scratch::with_scratch;
+use crate::scratch::{CACHE_LINE, PAGE, with_scratch};
 
 const KC: [usize; 6] = [32, 64, 128, 192, 256, 384];
 const NC: [usize; 7] = [32, 64, 96, 128, 256, 512, 1024];

@@ -5,8 +5,8 @@ use kernsmith_core::problem::complex::{Form, Routine};
 use kernsmith_core::problem::level3::Side;
 use kernsmith_core::{Config, ConfigError};
 
+use crate::cut::Cut;
 use crate::matrix::{Diagonal, Factor, Real, Scratch, Tiling, View, Worker, band_of_triangle, share};
-use crate::op::gemm::family::tasks::Cut;
 use crate::op::level3::plan::{Compute, Driver, Level3Call};
 
 /// What the threads share out of the result, the likelier first.

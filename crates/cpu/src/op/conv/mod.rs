@@ -16,12 +16,12 @@ use kernsmith_core::{Config, ConfigError, Conv, Device, Estimate, Param, Problem
 use self::depthwise::Depthwise;
 use self::lowered::Lowered;
 use super::gemm::family::FAMILY_VERSION;
-use super::gemm::plan::with_scratch;
 use super::{Arguments, Kernels, Prepared, enumerated};
 use crate::Servable;
 use crate::device::Processor;
 use crate::pool::fork_join;
 use crate::pytorch::Operator;
+use crate::scratch::with_scratch;
 
 const LOWERED: &str = "conv_lowered";
 const DEPTHWISE: &str = "conv_depthwise";

@@ -10,7 +10,7 @@ use kernsmith_tiles::prefetch_far;
 use super::Arguments;
 use super::loops::{CHUNK, Loops, Op};
 use super::real::Real;
-use crate::op::gemm::family::blocking::CACHE_LINE;
+use crate::scratch::CACHE_LINE;
 
 const PREFETCH_BYTES: usize = 2048;
 /// Arrays of fewer bytes than this in all are likely to be in a cache.

@@ -9,8 +9,8 @@ use kernsmith_core::problem::Uplo;
 
 use super::plan::PLAIN_SIDE;
 use super::rows_of_a_task;
+use crate::cut::Cut;
 use crate::matrix::{Action, Diagonal, Panels, Real, Triangle, View, Worker, blocks, share};
-use crate::op::gemm::family::tasks::Cut;
 
 /// On all threads, `block` columns at a time.
 pub(super) unsafe fn factor<T: Real>(worker: Worker<T>, l: View<T>, block: usize) -> Result<(), usize> {

@@ -8,9 +8,9 @@ use kernsmith_core::problem::{Lapack, Uplo};
 use kernsmith_core::{Config, ConfigError, DType, Device, Trans};
 
 use super::{BLOCKS, FAMILY, Pivots, cholesky, lu};
+use crate::cut::Cut;
 use crate::matrix::{Action, Real, Scratch, Tiling, Triangle, View, Worker, share};
-use crate::op::gemm::family::tasks::Cut;
-use crate::op::gemm::plan::scratch::Memory;
+use crate::scratch::Memory;
 
 /// A matrix with no more rows and columns than this is factored element by element, with no scratch.
 pub(super) const PLAIN_SIDE: usize = 12;

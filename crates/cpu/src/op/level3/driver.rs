@@ -7,8 +7,8 @@ use kernsmith_core::problem::{Level3, Uplo};
 use kernsmith_core::{Config, ConfigError, Trans};
 
 use super::plan::{Compute, Driver, Level3Call};
+use crate::cut::Cut;
 use crate::matrix::{Action, Diagonal, Real, Scratch, Tiling, Triangle, View, Worker, band_of_triangle, blocks, share};
-use crate::op::gemm::family::tasks::Cut;
 
 /// The most scratch for the parts of split sums.
 const MAX_PARTS_BYTES: usize = 64 << 20;

@@ -9,12 +9,12 @@ use kernsmith_core::problem::quantized::Factors;
 use kernsmith_core::{Config, ConfigError, Device, Estimate, Param, Problem, Rules, Space};
 use kernsmith_tiles::{Int8Block, Int8Kernel};
 
-use super::gemm::plan::with_scratch;
 use super::{Arguments, Kernels, Prepared, enumerated};
 use crate::Servable;
 use crate::device::Processor;
 use crate::pool::fork_join;
 use crate::pytorch::Operator;
+use crate::scratch::with_scratch;
 
 const FAMILY: &str = "int8";
 const VERSION: u32 = 1;

@@ -5,12 +5,11 @@ use kernsmith_tiles::{Kernels, Storage};
 
 use super::schedule::{Hold, Prefetch, Schedule, Split, Tile};
 use super::strided::{StridedGemm, storage};
-use super::tasks::{Cut, Tasks};
+use super::tasks::Tasks;
+use crate::cut::Cut;
 use crate::device::Processor;
+use crate::scratch::{CACHE_LINE, PAGE};
 
-pub(crate) const CACHE_LINE: usize = 64;
-/// The hardware prefetches to the end of a page, so threads whose scratch is closer than this steal each other's lines.
-pub(crate) const PAGE: usize = 4096;
 pub(crate) const MAX_TASKS: usize = 8;
 /// The most scratch for one thread's block of B, and for the parts of split sums.
 const MAX_BLOCK_BYTES: usize = 4 << 20;

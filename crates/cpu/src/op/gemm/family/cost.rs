@@ -3,9 +3,10 @@
 use kernsmith_core::{Estimate, Gemm};
 use kernsmith_tiles::Isa;
 
-use super::blocking::{Blocking, CACHE_LINE, Target, Weights};
+use super::blocking::{Blocking, Target, Weights};
 use super::schedule::{Hold, Prefetch, Tile};
 use crate::device::Processor;
+use crate::scratch::CACHE_LINE;
 
 const CYCLES_PER_US: f64 = 3_000.0;
 const FMA_LATENCY: f64 = 4.0;

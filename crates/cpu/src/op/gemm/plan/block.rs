@@ -4,9 +4,10 @@ use std::array::from_fn;
 
 use kernsmith_tiles::{DotGrid, DotTile, Grid, Offsets, OuterFn, Pack, PackFn};
 
-use crate::op::gemm::family::blocking::{Blocking, CACHE_LINE, Weights};
+use crate::op::gemm::family::blocking::{Blocking, Weights};
 use crate::op::gemm::family::schedule::{Hold, Prefetch, Tile};
 use crate::op::gemm::family::strided::{Strides, storage};
+use crate::scratch::CACHE_LINE;
 
 /// How far `Prefetch::Near` looks: in rows of B for an outer tile, and in cache lines for a dot tile.
 const NEAR: usize = 8;

@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::block::{Corners, Extent, Packing, Tiles};
 use super::results::{Region, Sums};
 use super::{Call, Plan};
+use crate::cut::Cut;
 use crate::op::gemm::family::blocking::{Blocking, Target, Weights};
 use crate::op::gemm::family::strided::Strides;
-use crate::op::gemm::family::tasks::{Cut, Task};
+use crate::op::gemm::family::tasks::Task;
 use crate::pool::fork_join;
 
 /// Fewer partial sums than this are added by the caller sooner than another thread could begin.

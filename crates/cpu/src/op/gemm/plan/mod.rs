@@ -3,7 +3,6 @@
 mod block;
 mod driver;
 mod results;
-pub(crate) mod scratch;
 
 use std::ptr::null_mut;
 
@@ -11,12 +10,11 @@ use kernsmith_core::{Config, ConfigError, Device, Epilogue, Gemm, Order};
 
 use self::block::{Corners, Extent, Packing, Tiles};
 use self::driver::{Run, Whole};
-use self::scratch::Memory;
-pub(crate) use self::scratch::with_scratch;
 use crate::device::Processor;
-use crate::op::gemm::family::blocking::{Blocking, PAGE, Weights};
+use crate::op::gemm::family::blocking::{Blocking, Weights};
 use crate::op::gemm::family::schedule::Schedule;
 use crate::op::gemm::family::starts;
+use crate::scratch::{Memory, PAGE, with_scratch};
 
 /// The arguments of one call. The pointers are to the first elements, and need only their elements' alignment.
 #[derive(Clone, Copy, Debug)]

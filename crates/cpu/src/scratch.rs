@@ -3,9 +3,11 @@
 use std::cell::Cell;
 use std::mem::MaybeUninit;
 
-use crate::op::gemm::family::blocking::CACHE_LINE;
 use crate::system::{self, HUGE_PAGE};
 
+pub(crate) const CACHE_LINE: usize = 64;
+/// The hardware prefetches to the end of a page, so threads whose scratch is closer than this steal each other's lines.
+pub(crate) const PAGE: usize = 4096;
 /// From this size on, memory is put on huge pages. Small pages land on the second cache's sets at random, so a block
 /// that should fill half of it overflows some of them.
 const LARGE_BYTES: usize = 192 << 10;
