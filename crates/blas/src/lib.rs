@@ -14,6 +14,7 @@
 
 mod batch;
 mod complex;
+mod elements;
 mod flags;
 mod gemm;
 mod host;

@@ -8,7 +8,8 @@ use kernsmith_cpu::{Arguments, FormulaPlan};
 use kernsmith_dispatch::{Cache, Reason};
 use kernsmith_dropin::system::{Frame, Next, contain};
 
-use crate::flags::Effect;
+use crate::elements::Elements;
+use crate::flags::{self, Effect};
 use crate::reader::{Position, Reader, load, require};
 use crate::screen::Size;
 use crate::serve::{CallKey, Decisions, serve};
@@ -153,7 +154,11 @@ impl Call {
             if routine == Routine::Ger && has_host && !self.has_finite_vectors() {
                 return Err(Reason::NotFinite);
             }
-            plan.run(&Arguments { arrays, scalars: &self.scalars });
+            let run = || plan.run(&Arguments { arrays, scalars: &self.scalars });
+            if routine == Routine::Gemv && has_host && self.scales_a_line_by_zero() {
+                return self.undone_on_a_nan(run);
+            }
+            run();
             match routine {
                 Routine::Nrm2 if has_host && !load(into, dtype).is_finite() => return Err(Reason::NotFinite),
                 // Our kernels stop at a NaN. Each library has its own answer then.
@@ -194,17 +199,41 @@ impl Call {
         (1..self.blas.n).fold(0, |leader, index| if size(index) > size(leader) { index } else { leader })
     }
 
-    /// Whether the vectors of a `ger` hold no NaN or infinity. It looks at their bits, and so raises no flag.
+    /// Whether the vectors of a `ger` hold no NaN or infinity.
     unsafe fn has_finite_vectors(&self) -> bool {
         let Blas { m, n, incx, incy, dtype, .. } = self.blas;
-        // The word with the exponent, on a little-endian processor.
-        let (words, exponent) = if dtype == DType::F64 { (2, 0x7FF0_0000) } else { (1, 0x7F80_0000) };
-        [(self.x, m, incx), (self.y, n, incy)].into_iter().all(|(first, length, increment)| {
-            let (first, step) = (first.cast::<u32>().wrapping_add(words - 1), words * increment.unsigned_abs());
-            // SAFETY: the caller's contract.
-            let word = |index: usize| unsafe { first.add(index * step).read_unaligned() };
-            (0..length).fold(true, |all, index| all & (word(index) & exponent != exponent))
-        })
+        // SAFETY: the caller's contract.
+        unsafe {
+            Elements::new(self.x, m, incx, dtype).are_finite() && Elements::new(self.y, n, incy, dtype).are_finite()
+        }
+    }
+
+    /// The x and y of a `gemv`.
+    fn factor_and_result(&self) -> [Elements; 2] {
+        let Blas { m, n, trans, incx, incy, dtype, .. } = self.blas;
+        let (terms, sums) = if trans == Trans::N { (n, m) } else { (m, n) };
+        [Elements::new(self.x, terms, incx, dtype), Elements::new(self.y, sums, incy, dtype)]
+    }
+
+    /// Whether a `gemv` adds up whole lines of A, of which a library may skip one.
+    unsafe fn scales_a_line_by_zero(&self) -> bool {
+        let adds_lines = (self.blas.order == Order::Col) == (self.blas.trans == Trans::N);
+        // SAFETY: the caller's contract.
+        adds_lines && unsafe { self.factor_and_result()[0].has_zero() }
+    }
+
+    /// Runs a `gemv`, and leaves it to the host if its result is not finite.
+    unsafe fn undone_on_a_nan(&self, run: impl FnOnce()) -> Result<(), Reason> {
+        let [_, y] = self.factor_and_result();
+        // SAFETY: the caller's contract.
+        unsafe {
+            let before = if self.blas.beta_zero { Vec::new() } else { y.saved() };
+            let checked = || {
+                run();
+                y.are_finite().then_some(()).ok_or(Reason::NotFinite)
+            };
+            flags::run(Effect::Overwrites, true, checked).inspect_err(|_| y.restore(&before))
+        }
     }
 
     #[inline(always)]

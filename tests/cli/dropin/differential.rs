@@ -66,7 +66,7 @@ fn a_tuned_program_gets_its_librarys_own_answer_where_the_order_of_a_sum_would_s
         let section = winners(&device, (&name, ""), user.logged().iter().map(winner).collect());
         user.publish(&Plan { devices: vec![section], ..Plan::default() });
 
-        let ran = compare(&user, "kernsmith run", &host, "erinxzot").says("a NaN or an overflow: ");
+        let ran = compare(&user, "kernsmith run", &host, "erinmxzot").says("a NaN or an overflow: ");
         assert!(served(&ran) > 1100 && !ran.stderr.contains("not tuned"), "{}", ran.stderr);
         // Few processors of AArch64 can trap.
         assert!(ran.stderr.contains("traps are on: ") || !cfg!(target_arch = "x86_64"), "{}", ran.stderr);

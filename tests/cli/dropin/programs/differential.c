@@ -5,7 +5,8 @@
  *   e  small integers, whose results are exact      r  random numbers
  *   i  positive integers and infinities             n  integers and NaNs
  *   x  numbers whose squares are out of range       z  zeros and infinities of both signs
- *   o  sums that overflow in some orders            t  as i, with traps enabled */
+ *   o  sums that overflow in some orders            t  as i, with traps enabled
+ *   m  a few NaNs, which a library that skips the zeros of x can miss */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -38,6 +39,7 @@ static REAL draw(char kind, REAL scale) {
     case 'e': return below(9) - 4;
     case 'r': return drand48() - 0.5;
     case 'n': return is_special ? NAN : below(9) - 4;
+    case 'm': return is_special && !below(8) ? NAN : below(3) - 1;
     case 'x': return scale * (1 + below(4));
     case 'z': return is_special ? (below(2) ? INFINITY : -INFINITY) : below(3) - 1;
     case 'o': return is_special ? (below(2) - 0.5) * (IS_DOUBLE ? DBL_MAX : FLT_MAX) * 1.5 : 1;
