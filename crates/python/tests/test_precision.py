@@ -23,3 +23,10 @@ def test_fp8_products_have_a_wider_form_with_every_kind_of_scale(device):
         with _Precision(torch.float64):
             result = torch._scaled_mm(*factors, *scales, bias=bias.bfloat16(), out_dtype=torch.bfloat16)
         torch.testing.assert_close(result, (a.double() * of_a) @ (b.T.double() * of_b) + bias)
+
+
+def test_tensors_of_every_floating_type_have_a_distance():
+    from kernsmith_torch.optimize.verify import distance
+
+    for dtype in (torch.float8_e4m3fn, torch.float8_e5m2, torch.bfloat16, torch.complex64):
+        assert distance(torch.tensor([3.0, 5.0]).to(dtype), torch.tensor([3.0, 0.0]).to(dtype)) == pytest.approx(5 / 3)

@@ -166,7 +166,8 @@ def attention_in_place():
             nn.functional.scaled_dot_product_attention(q.contiguous(), k.contiguous(), v.contiguous()).view(6, -1) + 1
         )
 
-    x = torch.randn(2, 5, 3, 3, 8, device=DEVICE)
+    # Only on the CPU does the result follow the strides of the queries.
+    x = torch.randn(2, 5, 3, 3, 8)
     assert_near(torch.compile(attend, backend=backend, fullgraph=True)(x), attend(x).double(), x.dtype, "attention")
     assert counts == [2]
 

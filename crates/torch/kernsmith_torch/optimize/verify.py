@@ -35,7 +35,7 @@ def distance(actual: Tensor, expected: Tensor) -> float:
     if not (expected.is_floating_point() or expected.is_complex()):
         return math.sqrt(int((actual != expected).sum()) / actual.numel())
     sums = torch.zeros(2, dtype=torch.float64, device=expected.device)
-    wide = torch.promote_types(expected.dtype, torch.float64)
+    wide = torch.complex128 if expected.is_complex() else torch.float64
     for ours, theirs in zip(actual.reshape(-1).split(_CHUNK), expected.reshape(-1).split(_CHUNK), strict=True):
         ours, theirs = ours.to(wide), theirs.to(wide)
         # Equal infinities and NaNs agree, and neither they nor a mask's huge constants count towards the norm.
