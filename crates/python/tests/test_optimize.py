@@ -152,6 +152,12 @@ def test_an_endless_program_is_stopped_and_what_it_compiles_itself_is_left_alone
     assert (optimized["unit"], optimized["speedup"]) == ("step", 1)
 
 
+def test_a_survey_that_the_budget_cuts_short_says_so(tmp_path):
+    program = "import time, torch\nmodel = torch.nn.Linear(4, 4)\nwhile True: model(torch.ones(4)), time.sleep(0.5)"
+    done = User(tmp_path).kernsmith("optimize", "--budget", "30s", "--vendor", "none", "--", PYTHON, "-c", program)
+    assert "no time to see it" in done.stdout
+
+
 def test_planted_faults_are_rejected_by_a_run_that_is_interrupted_and_resumed(tmp_path):
     user, words = User(tmp_path), ["optimize", "--json", "--vendor", "none", "--", PYTHON, PROGRAMS / "planted.py"]
     with subprocess.Popen(

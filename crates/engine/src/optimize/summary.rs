@@ -9,6 +9,8 @@ use super::program::{Ending, Run};
 use super::trials::Tried;
 use crate::tuning::{ResultRow, Results};
 
+const KERNELS: &str = "tuned kernels";
+
 /// The outcome. What was not measured is `None`.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Optimized {
@@ -86,6 +88,10 @@ impl Change {
         }
     }
 
+    fn untried(name: &str, target: String, reason: &str) -> Self {
+        Self { name: name.to_owned(), target, kept: false, reason: reason.to_owned(), before_s: None, after_s: None }
+    }
+
     fn of_kernels(results: &[ResultRow], contest: &Contest) -> Self {
         let won = results.iter().filter(|row| is_win(row)).count();
         let times = results.iter().filter_map(ResultRow::vendor_and_served_us);
@@ -100,7 +106,7 @@ impl Change {
         };
         let target = format!("{won} of {} problems", results.len());
         let (before_s, after_s) = sums.unzip();
-        Self { name: "tuned kernels".to_owned(), target, kept, reason, before_s, after_s }
+        Self { name: KERNELS.to_owned(), target, kept, reason, before_s, after_s }
     }
 }
 
@@ -116,14 +122,12 @@ impl Optimized {
         changes.extend(tried.unfinished.iter().map(|(target, verdict)| Change::of(target, verdict, 0.0)));
         let kernels = (!tuning.results.is_empty()).then(|| Change::of_kernels(&tuning.results, contest));
         changes.extend(kernels.clone());
-        changes.extend(calls::unraceable(survey).into_iter().map(|library| Change {
-            name: "tuned kernels".to_owned(),
-            target: library,
-            kept: false,
-            reason: "this library cannot be raced".to_owned(),
-            before_s: None,
-            after_s: None,
-        }));
+        let unraceable = calls::unraceable(survey).into_iter();
+        changes.extend(unraceable.map(|library| Change::untried(KERNELS, library, "this library cannot be raced")));
+        if timeline.is_some_and(|timeline| timeline.is_cut_short) {
+            let target = format!("what comes after {:.0} s", survey.wall.as_secs_f64());
+            changes.push(Change::untried("any change", target, "no time to see it; raise --budget"));
+        }
 
         let whole = (survey.ending == Ending::Done).then_some(survey.wall.as_secs_f64());
         let times = contest.measured.map(|measured| measured.times);

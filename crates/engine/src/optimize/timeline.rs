@@ -13,6 +13,8 @@ pub struct Timeline {
     pub steps: usize,
     /// The calls after which it was stopped, unless it ran to its end.
     pub stopped_after: Option<usize>,
+    /// Whether the budget stopped it before it had shown enough.
+    pub is_cut_short: bool,
     /// The most memory that PyTorch held on a GPU.
     pub peak_bytes: Option<u64>,
 }

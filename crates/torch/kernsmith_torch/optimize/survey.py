@@ -62,6 +62,7 @@ class Survey:
         self.optimizers: collections.Counter[int] = collections.Counter()
         self.last_news = time.perf_counter()
         self.device: torch.device | None = None
+        self.is_cut_short = False
 
     def install(self) -> None:
         intercept.handle_calls(self.handle)
@@ -120,8 +121,10 @@ class Survey:
         if self.settings.call_limit is not None:
             return len(self.events) >= self.settings.call_limit
         quiet_s = time.perf_counter() - self.last_news
-        is_late = not self.settings.has_time_for(0) and group.calls >= 4
-        return is_late or any(group.calls >= calls and quiet_s >= seconds for calls, seconds in _ENOUGH)
+        if any(group.calls >= calls and quiet_s >= seconds for calls, seconds in _ENOUGH):
+            return True
+        self.is_cut_short = not self.settings.has_time_for(0) and group.calls >= 4
+        return self.is_cut_short
 
     def report(self, was_stopped: bool = False) -> None:
         if not self.leader.leads() or self.device is None:
@@ -146,6 +149,7 @@ class Survey:
             "intervals": intervals,
             "steps": max(self.optimizers.values(), default=0) or static_cache.generations or calls,
             "stopped_after": len(self.events) if was_stopped else None,
+            "is_cut_short": self.is_cut_short,
             "peak_bytes": torch.cuda.max_memory_reserved(self.device) if is_cuda else None,
             "groups": {key: asdict(group) for key, group in self.groups.items()},
             "optimizer_steps": self.steps,
