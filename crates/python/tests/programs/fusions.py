@@ -111,6 +111,8 @@ def other_losses():
     ):
         _, count = with_fused_losses(lambda x, loss_of=loss_of: loss_of(linear(x, weight).flatten(0, 1)), rows)
         assert count == 0
+    _, count = with_fused_losses(lambda x: cross_entropy(linear(x, weight), flat[:40]), rows[0, :40])
+    assert count == 0, "too few rows to repay it"
 
 
 class Adapted(nn.Module):

@@ -29,7 +29,7 @@ class Network(nn.Module):
         self.embedding = nn.Embedding(50, 32)
         self.blocks = nn.Sequential(Block(), Block())
         self.head, self.unused = nn.Linear(32, 10), nn.Linear(32, 4)
-        self.vocabulary = nn.Linear(32, 8200)
+        self.vocabulary = nn.Linear(8, 8200)
         self.task = None
 
     def forward(self, tokens, labels):
@@ -41,7 +41,7 @@ class Network(nn.Module):
         # Many small operators, so that compiling wins on any machine.
         for _ in range(40):
             logits = logits * 0.999 + 0.001
-        words = self.vocabulary(features)
+        words = self.vocabulary(features[:, :8])
         logger.warning_once("no loss was chosen")
         loss = nn.functional.cross_entropy(logits, labels) + nn.functional.cross_entropy(words, tokens)
         return {"loss": loss, "logits": logits, "aside": self.unused(features).t(), "words": words}

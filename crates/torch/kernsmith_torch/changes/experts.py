@@ -6,11 +6,12 @@ instead, which reads each expert once and which kernsmith's kernels can serve.
 """
 
 import operator
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node
+
+from .nodes import example, traced_size
 
 _PRODUCTS = (torch.bmm, torch.matmul, operator.matmul)
 # What PyTorch's grouped kernel asks for. On other GPUs it loops over the groups on the host.
@@ -31,8 +32,8 @@ def read_in_place(module: GraphModule) -> int:
         if any(map(_may_write, _between(copy, node))):
             continue
         with graph.inserting_before(node):
-            if _can_group(_example(weights)) and _repays_sorting(_example(chosen), len(_example(weights))):
-                key = chosen, len(_example(weights))
+            if _can_group(example(weights)) and _repays_sorting(example(chosen), len(example(weights))):
+                key = chosen, len(example(weights))
                 if key not in sortings or any(map(_may_write, _between(sortings[key], node))):
                     sortings[key] = graph.call_function(_sorting, key)
                 result = graph.call_function(_grouped, (weights, sortings[key], rows, side))
@@ -47,23 +48,19 @@ def read_in_place(module: GraphModule) -> int:
     return changed
 
 
-def _example(node: Any) -> Any:
-    return node.meta.get("example_value") if isinstance(node, Node) else None
-
-
 def _side_of_weights(node: Node) -> int | None:
     """Which factor is `weights[chosen]`, if the other has one vector for each of those matrices."""
-    if node.target not in _PRODUCTS or node.kwargs or len(node.args) != 2 or _example(node).requires_grad:
+    if node.target not in _PRODUCTS or node.kwargs or len(node.args) != 2 or example(node).requires_grad:
         return None
     for side, copy in enumerate(node.args):
         if not isinstance(copy, Node) or copy.target is not operator.getitem or len(copy.users) > 1:
             continue
-        weights, chosen, rows = tensors = [_example(part) for part in (*copy.args, node.args[1 - side])]
+        weights, chosen, rows = tensors = [example(part) for part in (*copy.args, node.args[1 - side])]
         if [tensor.dim() if isinstance(tensor, Tensor) else None for tensor in tensors] != [3, 1, 3]:
             continue
         is_fixed = all(isinstance(size, int) for size in (*weights.shape, *rows.shape[1:]))
         is_paired = str(rows.shape[0]) == str(chosen.shape[0]) and chosen.dtype in (torch.int32, torch.int64)
-        is_alike = weights.dtype == _example(node).dtype == rows.dtype and weights.device == chosen.device
+        is_alike = weights.dtype == example(node).dtype == rows.dtype and weights.device == chosen.device
         if is_fixed and is_paired and is_alike and weights.is_floating_point() and rows.shape[2 - side] == 1:
             return side
     return None
@@ -91,8 +88,7 @@ def _can_group(weights: Tensor) -> bool:
 
 def _repays_sorting(chosen: Tensor, experts: int) -> bool:
     """With half as many rows as experts, about a fifth of the rows meet an expert that another has read."""
-    rows = chosen.shape[0]
-    return 2 * (rows if isinstance(rows, int) else rows.node.hint or 0) >= experts
+    return 2 * traced_size(chosen.shape[0]) >= experts
 
 
 def _sorting(chosen: Tensor, experts: int) -> tuple[Tensor, Tensor, Tensor]:

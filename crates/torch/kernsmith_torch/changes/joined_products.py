@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node
 
-from .nodes import allow_other_strides, example, is_unedited
+from .nodes import allow_other_strides, example, is_unedited, traced_size
 
 _linear = torch._C._nn.linear
 _MOST_RANK = 128
@@ -120,7 +120,7 @@ def _join(module: GraphModule, are_thin: bool) -> int:
     groups: dict[Any, list[list[_Layer]]] = {}
     for product in (node for node in graph.nodes if node.users and _is_layer(node)):
         layer, result, weight = _layer(product), example(product), example(product.args[1])
-        elements = result.numel() if isinstance(result.numel(), int) else result.numel().node.hint or 0
+        elements = traced_size(result.numel())
         is_thin = len(weight) <= _MOST_RANK and all(user.target is _linear for user in product.users)
         is_worth_it = is_thin == are_thin and elements >= weight.numel() * (
             1 if elements <= _SMALL_RESULT else _LEAST_ROWS_PER_DEPTH

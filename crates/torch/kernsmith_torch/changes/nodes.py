@@ -11,6 +11,11 @@ def example(node: Any) -> Any:
     return node.meta.get("example_value") if isinstance(node, Node) else None
 
 
+def traced_size(size: Any) -> int:
+    """A size that varies, as it was in the traced call, or 0. Comparing the size itself would add to Dynamo's guards."""
+    return size if isinstance(size, int) else size.node.hint or 0
+
+
 def is_unedited(node: Node) -> bool:
     return bool(example(node).is_inference() or example(node)._version == 0)
 

@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch.fx import GraphModule
 
+from .nodes import example, traced_size
+
 _ALIGNMENT = 64
 _LEAST_WIDTH = 1024
 
@@ -20,7 +22,7 @@ def pad_wide_layers(module: GraphModule) -> int:
         if node.target is not torch._C._nn.linear or node.kwargs or not _gains(node):
             continue
         inputs, weight, *bias = node.args
-        width = weight.meta["example_value"].shape[0]
+        width = example(weight).shape[0]
         extra = -width % _ALIGNMENT
         with graph.inserting_before(node):
             weight = graph.call_function(torch.constant_pad_nd, (weight, (0, 0, 0, extra)))
@@ -36,13 +38,12 @@ def pad_wide_layers(module: GraphModule) -> int:
 
 
 def _gains(node: Any) -> bool:
-    result, weight = node.meta["example_value"], node.args[1].meta["example_value"]
+    result, weight = example(node), example(node.args[1])
     if not result.is_cuda or result.element_size() != 2 or weight.dim() != 2:
         return False
     width, depth = weight.shape
     if not isinstance(width, int) or not isinstance(depth, int):
         return False
-    elements = result.numel()
-    rows = (elements if isinstance(elements, int) else elements.node.hint or 0) // max(width, 1)
+    rows = traced_size(result.numel()) // max(width, 1)
     # The weight is copied at every call, which must cost little beside the result.
     return width >= _LEAST_WIDTH and width % 8 != 0 and rows >= depth

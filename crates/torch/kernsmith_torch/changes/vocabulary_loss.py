@@ -14,10 +14,12 @@ from torch.fx import GraphModule, Node
 from .. import kernels
 from ..kernels.operators import LONGEST_ROW_BYTES, loss_team
 from .loss import calls_in
-from .nodes import example
+from .nodes import example, traced_size
 
 # With fewer classes, the logits are small beside a model's other activations.
 FEWEST_CLASSES = 8192
+# Fusing copies the weights and keeps their gradient in f32, which only larger logits repay.
+_LEAST_LOGITS_PER_WEIGHT = 2
 _ALIGNMENT = 64
 _ARGUMENTS = ("input", "target", "weight", "size_average", "ignore_index", "reduce", "reduction", "label_smoothing")
 _RESHAPES = ("view", "reshape", "flatten", "contiguous", "float", "to")
@@ -178,8 +180,9 @@ def _from_layer(arguments: dict[str, Any]) -> list[Node] | None:
         like.dtype in (torch.float32, *kernels.HALVES) and kernels.run_on(like.device)
     )
     is_supported = is_supported and isinstance(classes, int) and classes * like.element_size() <= LONGEST_ROW_BYTES
-    is_empty = "0" in _sizes(logits)
-    return chain if is_supported and classes >= FEWEST_CLASSES and not is_empty else None
+    weights = max(traced_size(example(layer.args[1]).numel()), 1)
+    is_large = traced_size(example(logits).numel()) >= _LEAST_LOGITS_PER_WEIGHT * weights
+    return chain if is_supported and classes >= FEWEST_CLASSES and is_large else None
 
 
 def _keeps_rows(node: Node) -> bool:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from ctypes import c_float, c_longlong, c_void_p
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -63,18 +64,8 @@ def loss_team(row_bytes: int) -> tuple[int, int]:
     return cluster, 32 * math.ceil(warps / cluster)
 
 
-def _loss_results(
-    rows: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    targets: Tensor,
-    scales: Tensor,
-    classes: int,
-    ignored: int,
-    smoothing: float,
-    wanted: Sequence[bool],
-    kernel: str,
-) -> list[Tensor]:
+def _loss_results(rows: Tensor, weight: Tensor, _: object, targets: Tensor, *rest: Any) -> list[Tensor]:
+    *_, wanted, _ = rest
     shapes = [
         shape if wants else (0,)
         for shape, wants in zip((rows.shape, weight.shape, weight.shape[:1]), wanted, strict=True)
@@ -98,7 +89,7 @@ def _vocabulary_loss(
 
     The weight may have more lines than there are classes. With no `kernel`, PyTorch's operators do its work.
     """
-    results = _loss_results(rows, weight, bias, targets, scales, classes, ignored, smoothing, wanted, kernel)
+    results = _loss_results(rows, weight, bias, targets, wanted, kernel)
     losses, for_rows, for_weight, for_bias = results
     targets, scales, count = targets.contiguous(), scales.contiguous(), len(rows)
     chunk_bytes = min(max(_BUDGET_BYTES - for_weight.nbytes, _CHUNK_BYTES[0]), _CHUNK_BYTES[1])
