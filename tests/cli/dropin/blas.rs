@@ -77,7 +77,7 @@ fn a_missing_or_damaged_plan_forwards_with_one_warning() {
 #[test]
 fn a_shipped_plan_serves_without_the_command_a_store_or_a_home() {
     let script = "mv store.db.plan shipped; env -i KERNSMITH_PLAN=shipped LD_LIBRARY_PATH=. \
-                  LD_PRELOAD=$LIBRARIES/libkernsmith_blas.so ./load ./int.so -- fortran";
+                  LD_PRELOAD=$DROP_INS/libkernsmith_blas.so ./load ./int.so -- fortran";
     let ran = user().shell(script).expect(0);
     assert_eq!((ran.stdout.as_str(), ran.stderr.as_str()), (OURS, ""));
 }
@@ -212,14 +212,14 @@ fn a_short_call_that_lost_its_race_is_forwarded_on_its_size() {
 #[test]
 fn linked_alone_it_runs_on_a_short_stack() {
     let script = "cc -pthread -o short $PROGRAMS/short_stack.c -I$PROGRAMS/../../../../crates/blas/include \
-                  -L$LIBRARIES -Wl,-rpath,$LIBRARIES -lkernsmith_blas && ./short";
+                  -L$DROP_INS -Wl,-rpath,$DROP_INS -lkernsmith_blas && ./short";
     user().shell(script).expect(0);
 }
 
 #[test]
 fn linked_alone_it_computes_everything_as_the_reference_would() {
     let script = "cc -Wall -Werror -o alone $PROGRAMS/alone.c -I$PROGRAMS/../../../../crates/blas/include \
-                  -L$LIBRARIES -Wl,-rpath,$LIBRARIES -lkernsmith_blas && ./alone";
+                  -L$DROP_INS -Wl,-rpath,$DROP_INS -lkernsmith_blas && ./alone";
     let ran = User::new().shell(script).expect(0);
     assert_eq!(ran.stdout, "14 32 32 77\nSGEMM  8\ncblas_sgemm 5\n56 128 128 308\n-2 -14 1 0\n3 2 1 1000\n0 2\n");
     assert_eq!(ran.stderr, "");

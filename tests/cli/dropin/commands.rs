@@ -128,7 +128,7 @@ fn the_libraries_are_found_beside_the_command_or_else_asked_for() {
     user.shell(&format!("mkdir 'my tools' && cp $KERNSMITH 'my tools' && {alone} {CALL}"))
         .expect(1)
         .says("cargo build");
-    user.shell(&format!("cp $LIBRARIES/libkernsmith_*blas.so 'my tools' && {alone} {CALL}"))
+    user.shell(&format!("cp $DROP_INS/libkernsmith_*blas.so 'my tools' && {alone} {CALL}"))
         .expect(0)
         .says("1 call served");
 }

@@ -25,7 +25,7 @@ fn libraries() -> PathBuf {
 }
 
 impl User {
-    /// A shell command, in which `kernsmith` is the executable, `$LIBRARIES` holds both libraries, and `$PROGRAMS`
+    /// A shell command, in which `kernsmith` is the executable, `$DROP_INS` holds both libraries, and `$PROGRAMS`
     /// holds the tests' sources. This user's folder is on the loader's path.
     fn shell_command(&self, script: &str) -> Command {
         let executable = Path::new(env!("CARGO_BIN_EXE_kernsmith"));
@@ -33,7 +33,7 @@ impl User {
         command.arg("-c").arg(script).env_remove("OMP_NUM_THREADS").env("LD_LIBRARY_PATH", self.path(""));
         command.env("PATH", format!("{}:{}", executable.parent().unwrap().display(), std::env::var("PATH").unwrap()));
         command.env("XDG_CACHE_HOME", self.path("cache"));
-        command.env("KERNSMITH_LIBRARY_PATH", libraries()).env("LIBRARIES", libraries());
+        command.env("KERNSMITH_LIBRARY_PATH", libraries()).env("DROP_INS", libraries());
         command.env("PROGRAMS", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/dropin/programs"));
         command
     }
