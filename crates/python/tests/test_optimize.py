@@ -191,6 +191,9 @@ def test_generate_and_varying_lengths_give_the_plain_answers(tmp_path, device):
     said = user.run(PROGRAMS / "language.py", "changed.pt").stderr
     assert "Qwen2ForCausalLM, decoding" in said and "Encoder, inference, 3x5..20x16" in said and "warning: " not in said
     assert_same(torch.load(tmp_path / "changed.pt"), torch.load(tmp_path / "plain.pt"))
+    if device == "cpu":
+        user.run(PROGRAMS / "stopping_late.py", "late.pt")
+        assert_same(torch.load(tmp_path / "late.pt"), torch.load(tmp_path / "plain.pt"))
 
 
 @NO_GPU
