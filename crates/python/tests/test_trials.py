@@ -1,5 +1,6 @@
-"""The run in a wider type, from which `optimize` takes its tolerances."""
+"""The parts of `optimize` that judge a change: the run in a wider type, the distance, and the race."""
 
+import itertools
 import sys
 from pathlib import Path
 
@@ -30,3 +31,15 @@ def test_tensors_of_every_floating_type_have_a_distance():
 
     for dtype in (torch.float8_e4m3fn, torch.float8_e5m2, torch.bfloat16, torch.complex64):
         assert distance(torch.tensor([3.0, 5.0]).to(dtype), torch.tensor([3.0, 0.0]).to(dtype)) == pytest.approx(5 / 3)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "is_won"),
+    [([0.7, 0.7, 3.0, 0.7, 3.0, *[0.7] * 10], True), ([0.7, 0.7, 1.3, 1.3, 0.7], False), ([0.99], False)],
+    ids=["disturbed at first", "often slower", "level"],
+)
+def test_a_race_needs_a_lead_that_chance_does_not_explain(seconds, is_won):
+    from kernsmith_torch.optimize.race import race
+
+    times = itertools.chain([1.0], itertools.cycle(seconds))
+    assert race(lambda: 1.0, lambda: next(times)).is_won == is_won

@@ -1,5 +1,6 @@
 """Timing two ways of doing the same work, in turns."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable
@@ -10,6 +11,8 @@ import torch
 _FEWEST_ROUNDS, _MOST_ROUNDS = 5, 41
 _SECONDS = 0.6
 _LEAST_GAIN = 1.02
+# A lead this large that too few rounds confirm gets this many times the rounds.
+_PROMISING_GAIN, _OVERTIME = 1.05, 3
 
 
 @dataclass
@@ -34,13 +37,28 @@ def race(before: Callable[[], float], after: Callable[[], float]) -> Race:
     """Each side does the work once, and returns the seconds that it took."""
     before(), after()
     rounds: list[tuple[float, float]] = []
-    while len(rounds) < _FEWEST_ROUNDS or (len(rounds) < _MOST_ROUNDS and sum(map(sum, rounds)) < _SECONDS):
+
+    def add_round() -> None:
         if len(rounds) % 2:
             second = after()
             rounds.append((before(), second))
         else:
             rounds.append((before(), after()))
-    gains = [first / second for first, second in rounds]
-    is_won = statistics.median(gains) > _LEAST_GAIN and sum(gain > 1 for gain in gains) >= 0.8 * len(gains)
+
+    while len(rounds) < _FEWEST_ROUNDS or (len(rounds) < _MOST_ROUNDS and sum(map(sum, rounds)) < _SECONDS):
+        add_round()
+    if _gain(rounds) > _PROMISING_GAIN and not _is_won(rounds):
+        for _ in range((_OVERTIME - 1) * len(rounds)):
+            add_round()
     before_s, after_s = map(statistics.median, zip(*rounds, strict=True))
-    return Race(before_s, after_s, is_won)
+    return Race(before_s, after_s, _is_won(rounds))
+
+
+def _gain(rounds: list[tuple[float, float]]) -> float:
+    return statistics.median(first / second for first, second in rounds)
+
+
+def _is_won(rounds: list[tuple[float, float]]) -> bool:
+    """It takes four rounds of five, or of many rounds two standard deviations more than chance would win."""
+    count, wins = len(rounds), sum(first > second for first, second in rounds)
+    return _gain(rounds) > _LEAST_GAIN and wins >= min(0.8 * count, count / 2 + math.sqrt(count))
