@@ -13,6 +13,9 @@ use crate::tuning::backends;
 /// The budget is spread over no more problems than this, and no library call outside this share of the work.
 const MOST_PROBLEMS: usize = 96;
 const SHARE: f64 = 0.99;
+/// A process takes tens of microseconds to look up and prepare each tuned problem. One that took under this many
+/// microseconds in all, and under this share of the work, would hardly repay that.
+const SMALL: (f64, f64) = (1000.0, 0.005);
 /// A byte takes about as long as this many operations on any device, and so does this part of a call.
 const FLOPS_PER_BYTE: f64 = 20.0;
 const FLOPS_PER_CALL: f64 = 1e4;
@@ -38,12 +41,19 @@ pub fn worth_tuning(survey: &Run, tried: &Tried) -> Vec<Row> {
         let each_us = total.map(|total| total.time.as_secs_f64() * 1e6 / total.calls as f64);
         row_of(call, count, steps).map(|row| Row { time_us: each_us.map(|each_us| each_us * row.calls), ..row })
     };
-    let mut rows: Vec<_> = tally::pooled(calls, |calls| *calls).into_iter().filter_map(timed_row).collect();
+    largest(tally::pooled(calls, |calls| *calls).into_iter().filter_map(timed_row).collect(), steps)
+}
+
+fn largest(mut rows: Vec<Row>, steps: usize) -> Vec<Row> {
     rows.sort_by(|a, b| work(b).total_cmp(&work(a)));
-    let mut left = SHARE * rows.iter().map(work).sum::<f64>();
+    let total: f64 = rows.iter().map(work).sum();
+    let mut left = SHARE * total;
     rows.retain(|row| {
-        // PyTorch can take twenty times what an operator's work suggests.
-        let is_needed = left > 0.0 || row.problem.is_operator();
+        let is_needed = match row.time_us {
+            Some(time_us) => left > 0.0 && (time_us * steps as f64 > SMALL.0 || work(row) > SMALL.1 * total),
+            // PyTorch can take twenty times what an operator's work suggests.
+            None => left > 0.0 || row.problem.is_operator(),
+        };
         left -= work(row);
         is_needed
     });
@@ -76,4 +86,29 @@ fn row_of(call: tally::Row, count: f64, steps: usize) -> Option<Row> {
 fn work(row: &Row) -> f64 {
     let estimate = || row.calls * (row.problem.flops() + FLOPS_PER_BYTE * row.problem.bytes() + FLOPS_PER_CALL);
     row.time_us.map_or_else(estimate, |time_us| FLOPS_PER_US * time_us)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kept(times_us: &[f64], steps: usize) -> usize {
+        let row = |&time_us: &f64| Row {
+            problem: "dot:8000".parse().unwrap(),
+            class: None,
+            time_us: Some(time_us),
+            calls: 1.0,
+            device: None,
+            threads: None,
+            library: None,
+        };
+        largest(times_us.iter().map(row).collect(), steps).len()
+    }
+
+    #[test]
+    fn a_tail_of_small_problems_is_left_out_unless_it_recurs_or_is_all_there_is() {
+        let times_us = [&[100_000.0][..], &[300.0; 50]].concat();
+        assert_eq!(kept(&times_us, 1), 1);
+        assert!(kept(&times_us, 10) > 40 && kept(&times_us[1..], 1) > 40);
+    }
 }
