@@ -183,13 +183,13 @@ fn short_calls_are_counted_up_to_a_limit_unless_each_is_asked_for() {
     let user = user();
     let run =
         |command| user.shell(&format!("kernsmith {command} -- ./load ./int.so -- many fortran >/dev/null")).expect(0);
-    run("run").says("1 call served, at least 65536 forwarded");
+    run("run").says("1 call served, at least 8192 forwarded");
     run("run --explain").says("1 call served, 70000 forwarded");
     run("record").says("70001 calls");
     // Only the first of these is looked up in full. Its stack is deeper, so it may be counted as another thread's.
     let served = user.shell("kernsmith run -- ./load ./int.so -- many_tuned | uniq -c").expect(0);
     let says = |count: u32| served.stderr.contains(&format!("at least {count} calls served, 0 forwarded"));
-    assert!(says(65536) || says(65537), "{}", served.stderr);
+    assert!(says(8192) || says(8193), "{}", served.stderr);
     assert_eq!(served.stdout.trim_start(), format!("70000 {OURS}"));
 }
 

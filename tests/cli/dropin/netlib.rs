@@ -187,7 +187,7 @@ fn a_place_whose_calls_take_the_shortcut_is_still_served_at_a_tuned_size() {
     assert_eq!(ran.stdout, run("").stdout);
     // The second thread's calls never came as far as being counted.
     let counted: u64 = ran.stderr.split_once("at least ").unwrap().1.split(' ').next().unwrap().parse().unwrap();
-    assert!(counted.is_multiple_of(65536), "{}", ran.stderr);
+    assert!(counted.is_multiple_of(8192), "{}", ran.stderr);
 }
 
 #[test]

@@ -40,7 +40,7 @@ impl Counter {
     /// Counts nothing.
     pub(super) const NONE: Self = Self { words: &[], slots: 0 };
     /// Where [`Counter::add_up_to_limit`] may stop.
-    pub const LIMIT: u64 = 1 << 16;
+    pub const LIMIT: u64 = 1 << 13;
 
     /// Counts a call.
     #[inline]
