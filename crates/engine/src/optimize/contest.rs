@@ -1,6 +1,7 @@
 //! The last race: the whole program, plain and changed, in turns.
 
 use std::collections::VecDeque;
+use std::time::{Duration, Instant};
 
 use kernsmith_dropin::tally::Fate;
 use kernsmith_torch::{CUDA_GRAPHS, Record, Settings, Task};
@@ -13,7 +14,10 @@ use crate::tuning::{ResultRow, Results, Served, TuningError};
 /// Steps differ by less than this from process to process, so one pair of runs settles a larger gain.
 const CLEAR_GAIN: f64 = 1.2;
 const LEAST_GAIN: f64 = 1.02;
-const MOST_ROUNDS: usize = 5;
+/// A side that has won this many more rounds than the other has won the race.
+const DECISIVE_LEAD: usize = 3;
+/// A close race ends after the first number of rounds, or if those are short, after the second or this much time.
+const MOST_ROUNDS: (usize, usize, Duration) = (5, 15, Duration::from_secs(60));
 /// The changed program may need this much more memory: the larger of a share and a number of bytes.
 const MORE_MEMORY: (f64, u64) = (0.1, 512 << 20);
 
@@ -147,7 +151,9 @@ fn race(
 
     let mut rounds = Vec::new();
     let (mut peak_bytes, mut round_time) = (None, survey.wall);
-    while survey.ending == Ending::Done && !is_settled(&rounds, survey) && program.time_left() > round_time {
+    let start = Instant::now();
+    let is_open = |rounds: &[Comparison]| !is_settled(rounds, survey.timeline.is_some(), start.elapsed());
+    while survey.ending == Ending::Done && is_open(&rounds) && program.time_left() > round_time {
         program.say(&format!("racing the whole program, round {}", rounds.len() + 1));
         let changed = timed("changed", Libraries::Serving { store: &store }, settings.clone())?;
         match changed.ending {
@@ -187,7 +193,7 @@ fn race(
     }
     let Some(times) = fastest(&rounds) else { return Ok((Outcome::NoTime, None)) };
     let gain = times.plain_s / times.changed_s;
-    let is_won = gain > LEAST_GAIN && 3 * wins(&rounds) >= 2 * rounds.len();
+    let is_won = gain > LEAST_GAIN && 2 * wins(&rounds) > rounds.len();
     Ok((if is_won { Outcome::Won } else { Outcome::NotFaster(gain) }, Some(Measured { times, peak_bytes })))
 }
 
@@ -204,9 +210,32 @@ fn wins(rounds: &[Comparison]) -> usize {
     rounds.iter().filter(|round| round.changed_s * LEAST_GAIN < round.plain_s).count()
 }
 
-fn is_settled(rounds: &[Comparison], survey: &Run) -> bool {
+fn is_settled(rounds: &[Comparison], has_steps: bool, elapsed: Duration) -> bool {
     let is_clear = rounds.iter().all(|round| round.changed_s * CLEAR_GAIN < round.plain_s);
-    let enough_if_clear = if survey.timeline.is_some() { 1 } else { 2 };
+    let enough_if_clear = if has_steps { 1 } else { 2 };
     let (won, lost) = (wins(rounds), rounds.len() - wins(rounds));
-    (is_clear && won >= enough_if_clear) || (won >= 3 && lost == 0) || lost >= 2 || rounds.len() == MOST_ROUNDS
+    let most_rounds = if elapsed < MOST_ROUNDS.2 { MOST_ROUNDS.1 } else { MOST_ROUNDS.0 };
+    (is_clear && won >= enough_if_clear)
+        || (won, lost) == (0, 2)
+        || won.abs_diff(lost) >= DECISIVE_LEAD
+        || rounds.len() >= most_rounds
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The rounds after which a race ends, if its gains repeat and each round takes this long.
+    fn length(gains: &[f64], round_s: u64) -> usize {
+        let round = |&plain_s: &f64| Comparison { plain_s, changed_s: 1.0, startup_s: 0.0 };
+        let rounds: Vec<_> = gains.iter().cycle().take(99).map(round).collect();
+        (0..).find(|&count| is_settled(&rounds[..count], false, Duration::from_secs(round_s * count as u64))).unwrap()
+    }
+
+    #[test]
+    fn two_disturbed_rounds_do_not_end_a_race_that_is_cheap_to_go_on_with() {
+        assert_eq!([[1.5], [1.1], [1.0]].map(|gains| length(&gains, 3)), [2, 3, 2]);
+        assert_eq!(length(&[1.1, 0.9, 0.9, 1.1, 1.1, 1.1, 1.1], 3), 7);
+        assert_eq!((length(&[1.1, 0.9], 3), length(&[1.1, 0.9], 30)), (15, 5));
+    }
 }
