@@ -115,7 +115,11 @@ INLINE void merge_and_store(const Call& call, const Rows& rows, u8* shared, Part
     }
 #if IS_CLUSTER
     __syncthreads();
+#if COUNTS_STORES
     wait_for_phase(delivered, 0);
+#else
+    asm volatile("barrier.cluster.arrive;\n barrier.cluster.wait;" ::: "memory");
+#endif
     for (u32 index = threadIdx.x; index < own; index += THREADS) {
         Partial::merge(call, reinterpret_cast<Partial(*)[SLICES]>(inbox)[index]).store(call, rows, index * SLICES + slice);
     }

@@ -2,6 +2,9 @@
 //
 // Constants: SLICES (the blocks that share a row's keys).
 
+// NVRTC 12.0 has no stores that a barrier counts. There the whole cluster meets instead, which takes longer.
+#define COUNTS_STORES (__CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ > 1200)
+
 // Four columns of one row, over some of its keys. They are numbered row by row.
 struct alignas(16) Partial {
     f32 sums[4], top, total;
@@ -36,8 +39,12 @@ struct alignas(16) Partial {
     INLINE void send(u32 rank, u32 to, u32 barrier) const {
         asm volatile("{\n .reg .b32 to, barrier;\n"
                      " mapa.shared::cluster.u32 to, %1, %0;\n mapa.shared::cluster.u32 barrier, %2, %0;\n"
+#if COUNTS_STORES
                      " st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [to], {%3, %4, %5, %6}, [barrier];\n"
                      " st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.f32 [to + 16], {%7, %8}, [barrier];\n}"
+#else
+                     " st.shared::cluster.v4.f32 [to], {%3, %4, %5, %6};\n st.shared::cluster.v2.f32 [to + 16], {%7, %8};\n}"
+#endif
                      ::"r"(rank), "r"(to), "r"(barrier), "f"(sums[0]), "f"(sums[1]), "f"(sums[2]), "f"(sums[3]), "f"(top), "f"(total)
                      : "memory");
     }
