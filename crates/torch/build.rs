@@ -11,7 +11,7 @@ fn main() -> io::Result<()> {
     let mut table = String::from("&[\n");
     for entry in WalkDir::new("kernsmith_torch").sort_by_file_name() {
         let name = entry?.path().to_string_lossy().replace('\\', "/");
-        if name.ends_with(".py") || name.ends_with(".cu") {
+        if [".py", ".cu", ".cuh"].iter().any(|ending| name.ends_with(ending)) {
             let _ = writeln!(table, r#"({name:?}, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/", {name:?}))),"#);
         }
     }

@@ -34,7 +34,7 @@ const DESC_EPILOGUE: c_int = 7;
 const DESC_BIAS_POINTER: c_int = 8;
 const DESC_BIAS_BATCH_STRIDE: c_int = 10;
 const DESC_SM_COUNT_TARGET: c_int = 15;
-const DESC_INPUT_SCALE_POINTERS: [c_int; 2] = [17, 18];
+pub const DESC_INPUT_SCALE_POINTERS: [c_int; 2] = [17, 18];
 /// The scales of C and D, and where D's greatest value and its computed scales go.
 const DESC_OUTPUT_SCALING_POINTERS: [c_int; 4] = [19, 20, 21, 36];
 const DESC_BIAS_DATA_TYPE: c_int = 26;

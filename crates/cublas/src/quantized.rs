@@ -12,13 +12,12 @@ use kernsmith_dispatch::{Cache, Reason, Table};
 use kernsmith_gpu::cuda::driver::{DevicePointer, Handle};
 use kernsmith_gpu::cuda::{Arguments, LoadedPlan};
 
-use crate::lt::{Descriptor, Matmul, Matrix};
+use crate::lt::{DESC_INPUT_SCALE_POINTERS, Descriptor, Matmul, Matrix};
 use crate::scratch;
 use crate::serve::{Decisions, Refusal, Request};
 use crate::types::{self, Unsupported};
 
 /// Of cuBLASLt's A and B, which are our B and A.
-const DESC_SCALE_POINTERS: [c_int; 2] = [17, 18];
 const DESC_SCALE_MODES: [c_int; 2] = [31, 32];
 const DESC_FAST_ACCUM: c_int = 25;
 
@@ -66,7 +65,8 @@ pub unsafe fn read(call: &Matmul) -> Result<Product, Unsupported> {
     }
     call.check_plain()?;
     let (epilogue, bias) = call.epilogue()?;
-    let scales = DESC_SCALE_POINTERS.map(|attribute| operation.get::<i64>(attribute).map(|address| address as u64));
+    let scales =
+        DESC_INPUT_SCALE_POINTERS.map(|attribute| operation.get::<i64>(attribute).map(|address| address as u64));
     let scales = [scales[0]?, scales[1]?];
     let (factors, dtype, one) = match ([a, b, d].map(|it| it.data_type), call.arithmetic()?) {
         ([INT8, INT8, INT32], [COMPUTE_32I, INT32]) if scales == [0; 2] && epilogue == Epilogue::None => {

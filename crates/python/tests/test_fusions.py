@@ -14,3 +14,14 @@ def test_losses_are_fused_and_products_joined_where_that_gives_the_same_answers(
 @NO_GPU
 def test_thin_products_take_in_the_work_around_them(tmp_path):
     User(tmp_path, "cuda").call(PYTHON, PROGRAMS / "fusions.py", "thin_products")
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_work_after_a_large_product_moves_into_its_epilogue(tmp_path, device):
+    User(tmp_path, device).call(PYTHON, PROGRAMS / "epilogues.py", "regions")
+
+
+@NO_GPU
+@pytest.mark.parametrize("check", ["exact", "functions"])
+def test_the_kernel_of_large_products_is_right_at_its_edges(tmp_path, check):
+    User(tmp_path, "cuda").call(PYTHON, PROGRAMS / "epilogues.py", check)

@@ -209,7 +209,7 @@ class Decoder(nn.Module):
 
 @torch.no_grad()
 def thin_products():
-    from kernsmith_torch.changes.thin_products import ThinProducts
+    from kernsmith_torch.changes import last_pass, thin_products
 
     for rows, depth, head, is_centered, dtype in (
         (1, 8, 2, False, torch.bfloat16),
@@ -225,13 +225,12 @@ def thin_products():
         ]
         position, launches = torch.tensor([4], device=DEVICE), []
 
-        class Counting(ThinProducts):
-            def __call__(self, graph, launches=launches):
-                super().__call__(graph)
-                launches += [str(node.target) for node in graph.nodes]
+        def note(graph, _, launches=launches):
+            launches += [str(node.target) for node in graph.nodes]
 
         torch._dynamo.reset()
-        options = {"post_grad_custom_post_pass": Counting(FOLDER), "shape_padding": False}
+        rewrites = last_pass.LastPass(FOLDER, [thin_products.fuse, note])
+        options = {"post_grad_custom_post_pass": rewrites, "shape_padding": False}
         compiled = torch.compile(model, options=options, fullgraph=True)
         ours, again = (compiled(*floats, position) for _ in range(2))
         theirs = precise(*(tensor.double() for tensor in floats), position)

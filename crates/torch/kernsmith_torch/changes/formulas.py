@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx import Node
+from torch.fx import Graph, Node
 
 aten = torch.ops.aten
 CONVERT = torch.ops.prims.convert_element_type.default
@@ -25,8 +25,29 @@ _POINTWISE = {
     aten.sigmoid.default: "1 / (1 + expf(-{}))",
     aten.relu.default: "{0} < 0 ? 0 : {0}",
     aten.pow.Tensor_Scalar: "powf({}, {})",
+    aten.add.Scalar: "{} + {}",
+    aten.mul.Scalar: "{} * {}",
+    aten.div.Scalar: "{} / {}",
+    aten.clamp_min.default: "{0} < {1} ? {1} : {0}",
+    aten.clamp_max.default: "{0} > {1} ? {1} : {0}",
+    aten.where.self: "{} ? {} : {}",
     CONVERT: "{}",
 }
+# Their results are 0 or 1.
+_COMPARISONS = {
+    aten.lt.Scalar: "{} < {}",
+    aten.le.Scalar: "{} <= {}",
+    aten.gt.Scalar: "{} > {}",
+    aten.ge.Scalar: "{} >= {}",
+}
+# See `quick_functions.cuh`.
+_QUICK = {
+    aten.exp.default: "quick_exp({})",
+    aten.erf.default: "quick_erf({})",
+    aten.tanh.default: "quick_tanh({})",
+    aten.sigmoid.default: "quick_inverse(1 + quick_exp(-{}))",
+}
+_QUICK_LOGISTIC = {aten.div.Tensor: "{} * quick_inverse({})", aten.reciprocal.default: "quick_inverse({})"}
 _RESHAPES = (
     aten.reshape.default,
     aten.view.default,
@@ -40,6 +61,14 @@ _RESHAPES = (
 
 def value_of(node: Any) -> Any:
     return node.meta.get("val") if isinstance(node, Node) else None
+
+
+def add_call(graph: Graph, like: Tensor, target: Any, *args: Any) -> Node:
+    """`like` is any of the graph's fake tensors."""
+    node = graph.call_function(target, args)
+    with like.fake_mode:
+        node.meta["val"] = target(*torch.fx.map_arg(args, value_of))
+    return node
 
 
 def has_fixed_size(node: Any) -> bool:
@@ -66,16 +95,30 @@ def before_reshapes(node: Node) -> Node:
     return node
 
 
-def is_pointwise(node: Node, like: Tensor) -> bool:
-    """Whether it can be written, in a kernel for the 16-bit type and the device of `like`."""
+def is_number(value: Any) -> bool:
+    return isinstance(value, (int, float)) and abs(value) < 1e38
+
+
+def literal(number: float) -> str:
+    return f"({float(number)!r}f)"
+
+
+def is_formula(node: Node, dtypes: Sequence[torch.dtype], device: torch.device) -> bool:
+    """Whether it can be written, in a kernel for that device which reads and writes those types."""
 
     def fits(operand: Any) -> bool:
-        if not isinstance(operand, Node):
-            return isinstance(operand, (int, float)) and abs(operand) < 1e38
         value = value_of(operand)
-        return has_fixed_size(operand) and value.dtype in (like.dtype, torch.float32) and value.device == like.device
+        return (value.dtype in dtypes and value.device == device) if isinstance(value, Tensor) else is_number(operand)
 
-    return node.target in _POINTWISE and not node.kwargs and all(map(fits, (node, *_operands(node))))
+    if node.target not in _POINTWISE | _COMPARISONS or node.kwargs or not all(map(fits, (node, *_operands(node)))):
+        return False
+    return (value_of(node).dtype is torch.bool) == (node.target in _COMPARISONS)
+
+
+def is_pointwise(node: Node, like: Tensor) -> bool:
+    """Whether it is a formula of fixed size, in f32 and the 16-bit type of `like`."""
+    fits = is_formula(node, (like.dtype, torch.float32), like.device)
+    return fits and all(map(has_fixed_size, (node, *node.all_input_nodes)))
 
 
 def _operands(node: Node) -> Any:
@@ -90,6 +133,13 @@ def offset(position: str, shape: Sequence[int], strides: Sequence[int]) -> str:
         if size > 1 and stride
     ]
     return " + ".join(terms) or "0"
+
+
+def _divides_by_logistic(node: Node) -> bool:
+    """Whether its last operand is `exp(x) + 1`."""
+    total = node.args[-1]
+    is_sum = getattr(total, "target", None) is aten.add.Tensor and not total.kwargs
+    return is_sum and total.args[1] == 1 and total.args[0].target is aten.exp.default
 
 
 class Statements:
@@ -107,7 +157,21 @@ class Statements:
         return self._names[expression]
 
     def pointwise(self, node: Node, operand: Callable[[Node], str]) -> str:
-        names = [operand(part) if isinstance(part, Node) else f"({float(part)!r}f)" for part in _operands(node)]
+        names = [operand(part) if isinstance(part, Node) else literal(part) for part in _operands(node)]
+        return self.name(self._template(node).format(*names), value_of(node).dtype)
+
+    def _template(self, node: Node) -> str:
         is_small_power = node.target is aten.pow.Tensor_Scalar and node.args[1] in (2, 3)
-        text = " * ".join(names[:1] * int(node.args[1])) if is_small_power else _POINTWISE[node.target].format(*names)
-        return self.name(text, value_of(node).dtype)
+        return " * ".join(["{0}"] * int(node.args[1])) if is_small_power else (_POINTWISE | _COMPARISONS)[node.target]
+
+
+class QuickStatements(Statements):
+    """Values stay in f32, as in Inductor's kernels."""
+
+    def name(self, expression: str, dtype: torch.dtype = torch.float32) -> str:
+        return super().name(expression)
+
+    def _template(self, node: Node) -> str:
+        return (_QUICK | _QUICK_LOGISTIC if _divides_by_logistic(node) else _QUICK).get(
+            node.target
+        ) or super()._template(node)

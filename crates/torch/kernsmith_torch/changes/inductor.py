@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.fx import GraphModule
 
 from .. import kernels, quiet
-from ..kernels import operators  # noqa: F401
+from ..kernels import large_product, operators  # noqa: F401
 
 _INDUCTOR = {
     # PyTorch's own random operators draw the numbers that the plain program draws.

@@ -5,23 +5,22 @@ follows each: pointwise operators, a gate by a second product, a rotation of hal
 on Inductor's graph, where every model's spelling of these has become the same few operators.
 """
 
+import functools
 import math
 import operator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
-from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch.fx import Graph, Node
 
 from .. import kernels
-from ..calls import digest
 from ..kernels.operators import THIN_THREADS
 from .formulas import (
     CONVERT,
     Statements,
+    add_call,
     aten,
     before_reshapes,
     has_fixed_size,
@@ -43,22 +42,13 @@ _SHARED_BYTES, _ROW_BYTES = 44 << 10, 1216
 _ALIGNMENT = 64
 
 
-class ThinProducts(CustomGraphPass):
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-
-    def uuid(self) -> str:
-        """Inductor's cache must not outlive the kernels that its code names, nor this way of writing them."""
-        package = Path(__file__).parents[1]
-        return digest([str(self.folder), *(path.read_bytes() for path in sorted(package.glob("*/*.[pc][yu]")))])
-
-    def __call__(self, graph: Graph) -> None:
-        groups: dict[tuple[Node, int], list[Node]] = {}
-        for node in filter(_is_thin, graph.nodes):
-            groups.setdefault((before_reshapes(node.args[-2]), len(value_of(node))), []).append(node)
-        for products in groups.values():
-            _Launch(products).replace(self.folder)
-        graph.eliminate_dead_code()
+def fuse(graph: Graph, folder: Path) -> None:
+    groups: dict[tuple[Node, int], list[Node]] = {}
+    for node in filter(_is_thin, graph.nodes):
+        groups.setdefault((before_reshapes(node.args[-2]), len(value_of(node))), []).append(node)
+    for products in groups.values():
+        _Launch(products).replace(folder)
+    graph.eliminate_dead_code()
 
 
 def _weight(product: Node) -> Node:
@@ -357,12 +347,7 @@ class _Launch:
                     hoist(part)
                 first.prepend(node)
 
-        def call(target: Any, *args: Any) -> Node:
-            node = graph.call_function(target, args)
-            with self.like.fake_mode:
-                node.meta["val"] = target(*torch.fx.map_arg(args, value_of))
-            return node
-
+        call = functools.partial(add_call, graph, self.like)
         for node in self.reads:
             hoist(node)
         # Before a graph's first kernel may come one that writes the weights.

@@ -1,5 +1,6 @@
 """Finding out what a region's graphs do by running them eagerly, and then compiling them for just that."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from ..changes import attention, experts, inductor, joined_products, padding, vo
 from ..gradients import RandomState
 from ..graph import Function, Graph, Graphs, Traits
 from ..storages import is_dense
+from .epilogue_races import EpilogueRaces
 from .verify import Rejected, distance
 
 # So many convolutions make a layout worth choosing.
@@ -30,6 +32,7 @@ class Fusions:
     loss: bool = False
     thin_products: bool = False
     joined_products: bool = False
+    epilogues: bool = False
     # Whether the region's last graph may return logits that are computed only when they are read.
     defers_logits: bool = False
 
@@ -106,6 +109,7 @@ class Learner(Graphs):
         self.is_strict = True
         self.observed: dict[str, _Observed] = {}
         self.notes: list[str] = []
+        self._epilogue_races = EpilogueRaces(folder)
 
     def function(self, key: str, module: GraphModule) -> Function:
         if key not in self.observed:
@@ -132,9 +136,8 @@ class Learner(Graphs):
             with observed.modes.restored():
                 module = self._rewritten(observed)
                 graph.traits.guard = inductor.build(module, self.folder, key, channels_last, self._last_pass(graph))
-            self._note_fused(
-                "fused thin products", self.fusions.thin_products and any(self.folder.glob("thin_*.cubin"))
-            )
+            for note, kernel in (("fused thin products", "thin_products"), ("fused epilogues", "large_product")):
+                self._note_fused(note, any(self.folder.glob(f"{kernel}-*.cubin")) and self.fusions != Fusions())
             graph.load(self.folder)
             self.verified[key], self.loaded[key] = graph.traits, graph
         if not self.loaded:
@@ -149,13 +152,15 @@ class Learner(Graphs):
         self._note(note, count)
 
     def _last_pass(self, graph: Graph) -> Any:
-        """Launches from Python cost the host more than PyTorch's, so thin products are for CUDA graphs."""
-        traits = graph.traits
-        if not self.fusions.thin_products or not traits.can_capture or traits.differentiable:
-            return None
-        from ..changes.thin_products import ThinProducts
+        from ..changes import epilogues, thin_products
+        from ..changes.last_pass import LastPass, Rewrite
 
-        return ThinProducts(self.folder)
+        choose = functools.partial(self._epilogue_races.winners, can_capture=graph.traits.can_capture)
+        rewrites: list[Rewrite] = [functools.partial(epilogues.fuse, choose=choose)] if self.fusions.epilogues else []
+        # Launches from Python cost the host more than PyTorch's, so thin products are for CUDA graphs.
+        if self.fusions.thin_products and graph.traits.can_capture and not graph.traits.differentiable:
+            rewrites.append(thin_products.fuse)
+        return LastPass(self.folder, rewrites) if rewrites else None
 
     def _rewritten(self, observed: _Observed) -> GraphModule:
         graph = observed.graph

@@ -124,6 +124,7 @@ class Trials:
                 loss=True,
                 thin_products=True,
                 joined_products=scope.gpu is not None,
+                epilogues=scope.gpu is not None,
                 defers_logits=not target.group.get("reads_logits"),
             )
             ModuleTrial(journal, samples, scope, capacity, target.calls, fusions).run()

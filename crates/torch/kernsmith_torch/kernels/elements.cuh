@@ -1,0 +1,1 @@
+../../../gpu/src/runtime/cuda/headers/elements.cuh
