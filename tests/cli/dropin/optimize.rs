@@ -34,6 +34,14 @@ fn what_makes_a_program_faster_is_stored_reported_and_served() {
 }
 
 #[test]
+fn waiting_for_the_device_does_not_cost_the_last_race() {
+    let user = with_a_slow_program();
+    let busy = format!("exec 9>kernsmith-cpu.lock; flock 9; sleep 13 & exec 9>&-; TMPDIR=. {OPTIMIZE}");
+    let json = user.shell(&format!("{busy} --budget 12s --json -- ./program")).expect(0).json();
+    assert!(json["elapsed_s"].as_f64().unwrap() > 12.0 && json["speedup"].is_number(), "{json}");
+}
+
+#[test]
 fn kernels_with_which_the_program_fails_are_not_stored() {
     let user = with_a_slow_program();
     let ran = user.shell(&format!("REFUSES_OURS=1 {OPTIMIZE} -- ./program")).expect(0);

@@ -26,6 +26,7 @@ use std::{env, io};
 
 use kernsmith_torch::{Cache, Record};
 use kernsmith_tune::store::Store;
+use kernsmith_tune::worker::Stopwatch;
 
 pub use summary::{Change, Optimized, Part, Unit};
 
@@ -61,7 +62,7 @@ pub struct Request<'a> {
 
 /// Runs the program several times, and stores what made it faster.
 pub fn optimize(request: &Request, observer: &Observer) -> Result<(Optimized, Vec<Row>), TuningError> {
-    let start = Instant::now();
+    let (start, watch) = (Instant::now(), Stopwatch::start());
     let budget = request.budget.unwrap_or(DEFAULT_BUDGET);
     let store_path = std::path::absolute(tuning::store_path(request.target.store.as_deref())?).map_err(no_room)?;
     Store::check_path(&store_path)?;
@@ -70,7 +71,7 @@ pub fn optimize(request: &Request, observer: &Observer) -> Result<(Optimized, Ve
     let work = cache.work(request.command.iter().chain(&place).map(|word| word.as_encoded_bytes())).map_err(no_room)?;
     let _lock = lock(&work)?;
 
-    let program = Program { request, cache: &cache, work: &work, cancel: &observer.cancel, end: start + budget };
+    let program = Program { request, cache: &cache, work: &work, cancel: &observer.cancel, budget, watch };
     let outcome = search(&program, &store_path, observer);
     let interrupted = observer.cancel.load(Ordering::Relaxed);
     let (mut optimized, rows, is_finished) = match outcome {

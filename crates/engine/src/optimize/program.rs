@@ -12,7 +12,7 @@ use std::{env, thread};
 use kernsmith_core::plan::{PLAN_VARIABLE, STORE_VARIABLE};
 use kernsmith_dropin::{Mode, TALLY_VARIABLE, tally};
 use kernsmith_torch::{Cache, Hook, Settings, Task};
-use kernsmith_tune::worker::Cancel;
+use kernsmith_tune::worker::{Cancel, Stopwatch};
 use serde::de::DeserializeOwned;
 
 use super::process::Process;
@@ -35,8 +35,8 @@ pub struct Program<'a> {
     pub cache: &'a Cache,
     pub work: &'a Path,
     pub cancel: &'a Cancel,
-    /// When the budget is spent.
-    pub end: Instant,
+    pub budget: Duration,
+    pub watch: Stopwatch,
 }
 
 /// How a run ended.
@@ -70,7 +70,7 @@ impl Program<'_> {
     }
 
     pub fn time_left(&self) -> Duration {
-        self.end.saturating_duration_since(Instant::now())
+        self.watch.left_of(self.budget)
     }
 
     /// A kernel that has raced nobody is never served in place of the program's library.

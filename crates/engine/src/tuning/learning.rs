@@ -1,13 +1,14 @@
 //! What `tune` takes from the predictor, and what it gives back to it.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kernsmith_core::plan::DeviceKey;
 use kernsmith_core::{Device, DeviceKind, Problem};
 use kernsmith_tune::learn::representatives;
 use kernsmith_tune::session::{Assignment, Finding, Session, Shortfall, Testbed};
 use kernsmith_tune::store::Store;
+use kernsmith_tune::worker::Stopwatch;
 
 use super::placement::assignment;
 use super::{Effort, Observer, SESSION_PROBLEMS, Target, TuningError, backends, libraries};
@@ -48,9 +49,10 @@ impl Tuner<'_> {
     pub fn tune(self, problems: &[(Problem, f64)], budget: Duration) -> Result<Vec<Finding>, TuningError> {
         let times: Vec<_> = problems.iter().map(|(it, _)| self.recorded_us.get(it).copied().unwrap_or(0.0)).collect();
         let Some((head, tail)) = head_and_tail(&times) else { return tune_in_sessions(self, problems, budget) };
-        let (start, mut findings) = (Instant::now(), vec![Finding::from(Shortfall::out_of_budget()); problems.len()]);
+        let (watch, mut findings) =
+            (Stopwatch::start(), vec![Finding::from(Shortfall::out_of_budget()); problems.len()]);
         for (part, share) in [(head, HEAD_BUDGET), (tail, 1.0)] {
-            let budget = budget.saturating_sub(start.elapsed()).mul_f64(share);
+            let budget = watch.left_of(budget).mul_f64(share);
             let some: Vec<_> = part.iter().map(|&index| problems[index].clone()).collect();
             if share < 1.0 || budget > LEAST_SESSION || self.observer.is_cancelled() {
                 let found = tune_in_sessions(self, &some, budget)?;
@@ -78,8 +80,8 @@ fn head_and_tail(times: &[f64]) -> Option<(Vec<usize>, Vec<usize>)> {
 /// predictor.
 fn tune_in_sessions(tuner: Tuner, problems: &[(Problem, f64)], budget: Duration) -> Result<Vec<Finding>, TuningError> {
     let Tuner { testbed, recorded_us, target, observer, .. } = tuner;
-    let start = Instant::now();
-    let left = || budget.saturating_sub(start.elapsed());
+    let watch = Stopwatch::start();
+    let left = || watch.left_of(budget);
     let mut findings: Vec<Option<Finding>> = vec![None; problems.len()];
     let mut picks = representatives(problems);
     while picks.len() > 0 && !observer.is_cancelled() && (picks.len() == problems.len() || left() > LEAST_SESSION) {

@@ -5,6 +5,7 @@ use std::time::Instant;
 use kernsmith_core::Device;
 use kernsmith_tune::learn::{CLOSING_SHARE, Levels, Suite};
 use kernsmith_tune::session::{LevelSummary, Session, Testbed};
+use kernsmith_tune::worker::Stopwatch;
 use serde::Serialize;
 
 use super::libraries::{check_vendor_names, vendors};
@@ -54,7 +55,7 @@ pub fn tune_level(
     effort: &Effort,
     observer: &Observer,
 ) -> Result<LevelResult, TuningError> {
-    let (start, count) = (Instant::now(), devices.len());
+    let (start, watch, count) = (Instant::now(), Stopwatch::start(), devices.len());
     let (mut summary, mut effort) = (LevelSummary::default(), effort.clone());
     if count > 1 {
         let share = |share: f64| effort.budget.map(|budget| budget.mul_f64(share));
@@ -70,7 +71,7 @@ pub fn tune_level(
             summary.failed += part.failed;
             summary.evaluations += part.evaluations;
         }
-        let left = effort.budget.map(|budget| budget.saturating_sub(start.elapsed())).max(share(CLOSING_SHARE));
+        let left = effort.budget.map(|budget| watch.left_of(budget)).max(share(CLOSING_SHARE));
         (effort.budget, effort.retune) = (left, false);
     }
     if count == 1 || !observer.is_cancelled() {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use kernsmith_core::{Device, Problem, Vendor};
 use kernsmith_tune::session::{Assignment, Finding, Session, Shortfall, Testbed};
+use kernsmith_tune::worker::Stopwatch;
 
 use super::choice::Chooser;
 use super::learning::Tuner;
@@ -22,7 +23,7 @@ type Found<'a> = (Finding, Origin, &'a Device);
 
 /// Searches, verifies and stores, then publishes the plan file.
 pub fn tune(rows: &[Row], target: &Target, effort: &Effort, observer: &Observer) -> Result<Results, TuningError> {
-    let start = Instant::now();
+    let (start, watch) = (Instant::now(), Stopwatch::start());
     let mut groups = place(rows, target, observer)?;
     let store = stored::open_for_tuning(target)?;
 
@@ -41,7 +42,7 @@ pub fn tune(rows: &[Row], target: &Target, effort: &Effort, observer: &Observer)
     };
     let mut claims_left: f64 = groups.iter().map(claim).sum();
     let placed = groups.iter().map(|group| {
-        let left = effort.budget.unwrap_or(DEFAULT_BUDGET).saturating_sub(start.elapsed());
+        let left = watch.left_of(effort.budget.unwrap_or(DEFAULT_BUDGET));
         let budget = left.mul_f64(claim(group) / claims_left.max(claim(group)));
         claims_left -= claim(group);
         on_each_device(group, target, Some(budget), observer, &|testbed, problems| {

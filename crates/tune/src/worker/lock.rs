@@ -1,6 +1,8 @@
 //! One timer per device at a time, across all processes of the machine.
 
 use std::fs::{File, TryLockError};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
@@ -9,6 +11,29 @@ use kernsmith_core::Device;
 use super::{Clock, Halt};
 
 const POLL: Duration = Duration::from_millis(2);
+
+/// How long this process has waited for devices.
+static WAITED_NS: AtomicU64 = AtomicU64::new(0);
+
+/// Times a budget that several sessions share. Like their own clocks, it stands still while they wait for a device.
+#[derive(Clone, Copy, Debug)]
+pub struct Stopwatch {
+    start: Instant,
+    waited_ns: u64,
+}
+
+impl Stopwatch {
+    /// Starts one.
+    pub fn start() -> Self {
+        Self { start: Instant::now(), waited_ns: WAITED_NS.load(Relaxed) }
+    }
+
+    /// What is left of a budget.
+    pub fn left_of(&self, budget: Duration) -> Duration {
+        let waited = Duration::from_nanos(WAITED_NS.load(Relaxed) - self.waited_ns);
+        budget.saturating_sub(self.start.elapsed().saturating_sub(waited))
+    }
+}
 
 /// A pair of file locks, which the system releases however their holder ends.
 ///
@@ -46,7 +71,9 @@ fn wait_for<'a>(file: &'a File, clock: &Clock) -> Result<Turn<'a>, Halt> {
         clock.check()?;
         let start = Instant::now();
         thread::sleep(POLL);
-        clock.excuse(start.elapsed());
+        let waited = start.elapsed();
+        clock.excuse(waited);
+        WAITED_NS.fetch_add(waited.as_nanos() as u64, Relaxed);
     }
     Ok(Turn(file))
 }

@@ -14,6 +14,7 @@ mod system;
 
 pub use clock::{Cancel, Clock, Halt};
 pub use contention::Usage;
+pub use lock::Stopwatch;
 pub use process::Launch;
 pub use protocol::{JobSetup, Setup};
 pub use serve::serve;

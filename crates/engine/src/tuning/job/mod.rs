@@ -9,6 +9,7 @@ use kernsmith_core::{Backend, Device, DeviceId, DeviceKind, Failure, FailureKind
 use kernsmith_program::job::{Job, Objective};
 use kernsmith_tune::session::{Assignment, Pruning};
 use kernsmith_tune::worker::JobSetup;
+use kernsmith_tune::worker::Stopwatch;
 use serde::{Deserialize, Serialize};
 
 pub use warm_start::{Seed, WarmStart};
@@ -47,7 +48,7 @@ pub fn tune(inputs: &Inputs, target: &Target, effort: &Effort, observer: &Observ
     if inputs.jobs.is_empty() {
         return super::tune(&inputs.rows, target, effort, observer);
     }
-    let (start, budget) = (Instant::now(), effort.budget.unwrap_or(DEFAULT_BUDGET));
+    let (start, watch, budget) = (Instant::now(), Stopwatch::start(), effort.budget.unwrap_or(DEFAULT_BUDGET));
     let jobs = place(inputs, target)?;
     let results = match inputs.rows.as_slice() {
         [] => Results::default(),
@@ -55,7 +56,7 @@ pub fn tune(inputs: &Inputs, target: &Target, effort: &Effort, observer: &Observ
     };
     let store = stored::open_for_tuning(target)?;
     add_jobs(results, &jobs, start, observer, |placed, left| {
-        placed.tune(&store, target, effort, budget.saturating_sub(start.elapsed()) / left as u32, observer)
+        placed.tune(&store, target, effort, watch.left_of(budget) / left as u32, observer)
     })
 }
 
