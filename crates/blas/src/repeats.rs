@@ -11,6 +11,7 @@ use once_cell::race::OnceBox;
 use crate::flags;
 use crate::gemm::GemmKey;
 use crate::reader::Reader;
+use crate::screen::Screen;
 use crate::serve::Decision;
 use crate::site::{Interface, Site};
 
@@ -28,6 +29,8 @@ struct Repeat {
     decision: &'static Decision<Plan>,
     /// The decision's plan, and whether it is direct. Each pointer that is followed is a noticeable part of the call.
     plan: Option<(&'static Plan, bool)>,
+    /// Whether every call of its volume is forwarded, so that it may take the [shortcut](crate::shortcut).
+    is_settled: bool,
     next: OnceBox<Repeat>,
 }
 
@@ -62,15 +65,17 @@ impl Repeats {
         }
     }
 
-    /// Serves or forwards a call, if it is a repeat that takes no threads, spare stack or guard against a panic.
+    /// Serves or forwards a call, if it is a repeat that takes no threads, spare stack or guard against a panic. Calls
+    /// `open_shortcut` if no later call with its sizes need come this far.
     ///
     /// # Safety
     /// The reader must hold the arguments of a GEMM from this site.
     #[inline(always)]
-    pub unsafe fn serve(&self, site: &Site, reader: Reader) -> Option<Next> {
+    pub unsafe fn serve(&self, site: &Site, reader: Reader, open_shortcut: impl FnOnce([i64; 3])) -> Option<Next> {
         // SAFETY: the caller's contract.
         let (words, call) = unsafe { read(reader, site.thread_limit()) };
-        let Repeat { key, decision, plan, .. } = self.find(&words).1.filter(|_| !GemmKey::has_odd_operands(&call))?;
+        let Repeat { key, decision, plan, is_settled, .. } =
+            self.find(&words).1.filter(|_| !GemmKey::has_odd_operands(&call))?;
         let next = match *plan {
             None => site.target,
             Some((plan, true)) => {
@@ -90,7 +95,9 @@ impl Repeats {
             }
             Some((_, false)) => return None,
         };
-        decision.count_short();
+        if !decision.count_short() && *is_settled {
+            open_shortcut(key.sizes.into());
+        }
         Some(next)
     }
 
@@ -103,8 +110,10 @@ impl Repeats {
         let (words, _) = unsafe { read(reader, limit) };
         let all = site.repeats.get_or_init(|| unnoticed(|| Box::new(Self([const { OnceBox::new() }; CHAINS]))));
         let plan = decision.plan().map(|plan| (plan, plan.is_direct()));
-        all.find(&words)
-            .0
-            .get_or_init(|| unnoticed(|| Box::new(Repeat { words, key, decision, plan, next: OnceBox::new() })));
+        let volume = words[..3].iter().product::<i64>() as u64;
+        let is_settled = decision.has_lost && site.library.is_some_and(|it| Screen::is_only_product(it, volume));
+        all.find(&words).0.get_or_init(|| {
+            unnoticed(|| Box::new(Repeat { words, key, decision, plan, is_settled, next: OnceBox::new() }))
+        });
     }
 }

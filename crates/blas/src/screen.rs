@@ -62,6 +62,11 @@ impl Screen {
         }
     }
 
+    /// Whether the plans have no other product of this volume than one that is known to be there.
+    pub fn is_only_product(library: &Library, volume: u64) -> bool {
+        library.screen.get().and_then(|screen| screen.tuned.as_ref()).is_some_and(|it| !it.may_be_shared(volume))
+    }
+
     #[cold]
     #[inline(never)]
     fn make(library: &Library) -> &Self {

@@ -38,6 +38,8 @@ pub struct Decision<P> {
     counter: Counter,
     /// Whether its calls are counted only up to a limit.
     is_short: bool,
+    /// Whether it was tuned, and its kernel lost or leads by too little.
+    pub has_lost: bool,
     /// For the calls that have a plan and are forwarded all the same: for their traps, and for their values.
     diverted: [OnceBox<Counter>; 2],
 }
@@ -48,14 +50,15 @@ impl<P> Decision<P> {
         self.plan.as_deref()
     }
 
+    /// Returns whether such calls are still counted.
     #[inline(always)]
-    pub fn count_short(&self) {
-        self.counter.add_up_to_limit();
+    pub fn count_short(&self) -> bool {
+        self.counter.add_up_to_limit()
     }
 
     #[inline(always)]
     fn count(&self, site: &Site) {
-        if self.is_short { self.count_short() } else { site.count(&self.counter) }
+        if self.is_short { _ = self.count_short() } else { site.count(&self.counter) }
     }
 }
 
@@ -134,7 +137,8 @@ fn decide<S: CallKey>(site: &Site, shape: &S, limit: u32) -> Decision<S::Plan> {
     // Returning would leave the output as it was, and nobody the wiser.
     assert!(plan.is_some() || site.target.is_some(), "no kernel can compute {problem}, and there is no other BLAS");
     let is_short = rival.is_some() && Mode::current() == Mode::Serve && problem.flops() + problem.bytes() < SHORT_FLOPS;
-    Decision { plan, is_short, counter: counter(site, &problem, limit, fate), diverted: Default::default() }
+    let has_lost = fate == Fate::Forwarded(Reason::VendorFaster);
+    Decision { plan, is_short, has_lost, counter: counter(site, &problem, limit, fate), diverted: Default::default() }
 }
 
 /// A log names the host's threads, which are those that `tune` must race.

@@ -146,19 +146,20 @@ macro_rules! served {
                 let Some((library, reader)) = site.screened(interface, frame, $dtype) else {
                     return unscreened(site, frame, handle);
                 };
+                let open_shortcut = |sizes| _ = site.target.inspect(|&to| shortcuts.open(frame.caller, sizes, to));
                 if matches!($kind, Kind::Gemm)
                     && let Some(repeats) = site.repeats.get()
                     // SAFETY: the symbols are those of this routine and type.
-                    && let Some(next) = unsafe { repeats.serve(site, reader.clone()) }
+                    && let Some(next) = unsafe { repeats.serve(site, reader.clone(), open_shortcut) }
                 {
                     return next;
                 }
                 // SAFETY: as above.
                 let sizes = unsafe { reader.sizes($kind.sizes(interface)) };
-                match (Screen::apply(library, $kind.size(sizes, $dtype)), site.target) {
-                    (Screened::Undecided, _) => return handle(site, frame),
-                    (Screened::Uncounted, Some(target)) => shortcuts.open(frame.caller, sizes, target),
-                    _ => {}
+                match Screen::apply(library, $kind.size(sizes, $dtype)) {
+                    Screened::Undecided => return handle(site, frame),
+                    Screened::Uncounted => open_shortcut(sizes),
+                    Screened::Counted => {}
                 }
                 site.target
             }

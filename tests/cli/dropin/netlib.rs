@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use kernsmith_core::Problem;
-use kernsmith_core::plan::Plan;
+use kernsmith_core::plan::{Plan, Rival};
 
 use super::winners;
 use crate::user::{Ran, User, skip};
@@ -170,24 +170,49 @@ fn a_fortran_program_gets_the_same_answers_from_lapack() {
     }
 }
 
-#[test]
-fn a_place_whose_calls_take_the_shortcut_is_still_served_at_a_tuned_size() {
-    let Some(blas) = reference("blas", "libblas.so.3") else { return skip("Debian's libblas3 is not installed") };
+/// Runs `shortcuts.c` with these problems tuned, in which the library takes these times and our kernel 1 us. Returns the
+/// calls that were served and those that were counted as forwarded.
+fn with_shortcuts(tuned: &[(&str, f64)]) -> Option<[u64; 2]> {
+    let blas = reference("blas", "libblas.so.3").or_else(|| {
+        skip("Debian's libblas3 is not installed");
+        None
+    })?;
     let (user, blas, device) = (User::new(), blas.display(), kernsmith_cpu::devices(Some(1)).unwrap().remove(0));
-    let winner = |text: &str| {
-        let problem: Problem = format!("{text},dtype=f64").parse().unwrap();
+    let problem = |text: &str| format!("{text},dtype=f64").parse::<Problem>().unwrap();
+    let winner = |problem: Problem| {
         let config = kernsmith_cpu::space(&problem, &device).default_config().unwrap().clone();
         (problem, config.clone(), kernsmith_cpu::family_version(config.family()).unwrap())
     };
-    let tuned = ["dot:24", "trsm:2x24,diag=U", "gemm:24x2x2"].map(winner);
-    user.publish(&Plan { devices: vec![winners(&device, ("BLAS", "unknown"), tuned.into())], ..Plan::default() });
+    let mut section = winners(&device, ("BLAS", "unknown"), tuned.iter().map(|it| winner(problem(it.0))).collect());
+    for &(text, default_us) in tuned {
+        // Against a second library it wins in any case, which keeps it among the problems that are looked up.
+        let rivals = &mut section.entries.get_mut(&problem(text)).unwrap().rivals;
+        rivals.push(Rival { name: "MKL".into(), ..rivals[0].clone() });
+        rivals[0].default_us = default_us;
+    }
+    user.publish(&Plan { devices: vec![section], ..Plan::default() });
     user.shell(&format!("cc -pthread -o shortcuts $PROGRAMS/shortcuts.c {blas}/libblas.so.3")).expect(0);
     let run = |before| user.shell(&format!("LD_LIBRARY_PATH={blas} {before} ./shortcuts")).expect(0);
-    let ran = run("kernsmith run --").says("3 calls served, at least ");
+    let ran = run("kernsmith run --");
     assert_eq!(ran.stdout, run("").stdout);
+    let mut numbers = ran.stderr.lines().last().unwrap().split(' ').filter_map(|word| word.parse().ok());
+    Some([(); 2].map(|()| numbers.next().unwrap()))
+}
+
+#[test]
+fn a_place_whose_calls_take_the_shortcut_is_still_served_at_a_tuned_size() {
+    let tuned = ["dot:24", "trsm:2x24,diag=U", "gemm:24x2x2"].map(|text| (text, 3.0));
+    let Some([served, counted]) = with_shortcuts(&tuned) else { return };
     // The second thread's calls never came as far as being counted.
-    let counted: u64 = ran.stderr.split_once("at least ").unwrap().1.split(' ').next().unwrap().parse().unwrap();
-    assert!(counted.is_multiple_of(8192), "{}", ran.stderr);
+    assert!(served == 3 && counted.is_multiple_of(8192), "{served} {counted}");
+}
+
+#[test]
+fn a_product_that_leads_by_too_little_takes_the_shortcut_unless_another_has_its_volume() {
+    let close = ("gemm:5x2x2", 1.01);
+    let Some([served, counted]) = with_shortcuts(&[close]) else { return };
+    assert!(served == 0 && counted.is_multiple_of(8192), "{served} {counted}");
+    assert_eq!(with_shortcuts(&[close, ("gemm:2x5x2", 3.0)]).unwrap()[0], 1);
 }
 
 #[test]

@@ -10,6 +10,7 @@
 //! In format 1, the hash is followed by the whole [`Plan`] in postcard.
 
 use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -235,8 +236,11 @@ impl Plan {
         let sections = self.devices.iter().map(section).collect();
         let binaries = records.add_index(self.binaries.iter().map(|(key, code)| (key.clone(), code)));
         let entries = self.devices.iter().flat_map(|it| &it.entries);
-        let volumes: Vec<_> =
-            entries.filter(|(problem, entry)| repays_look_up(problem, entry)).map(|it| it.0.volume()).collect();
+        let mut seen = HashSet::new();
+        let products = entries.clone().filter(|it| it.0.as_gemm().is_some()).map(|it| it.0.volume());
+        let shared = products.filter(|&volume| !seen.insert(volume)).map(|volume| !volume);
+        let winners = entries.filter(|(problem, entry)| repays_look_up(problem, entry)).map(|it| it.0.volume());
+        let volumes: Vec<_> = winners.chain(shared).collect();
         let volumes = records.add_bytes(&Volumes::of(&volumes).0);
         let changes = records.add(&self.changes.iter().map(|it| (&it.key, &it.record)).collect::<Vec<_>>());
         let code = records.add_index(self.changes.iter().map(|change| (change.key.clone(), &change.code)));

@@ -1,6 +1,7 @@
 //! A test of whether a call can have a winner, which takes a nanosecond or two.
 
-/// A Bloom filter of the [volumes](crate::Problem::volume) of a plan's problems, but for short ones that lost.
+/// A Bloom filter of the [volumes](crate::Problem::volume) of a plan's problems, but for short ones that lost. It also
+/// has the complement of each volume that two products share.
 #[derive(Debug)]
 pub struct Volumes(pub(super) Vec<u8>);
 
@@ -23,6 +24,11 @@ impl Volumes {
     pub fn may_contain(&self, volume: u64) -> bool {
         let (byte, bit) = self.place(volume);
         self.0.get(byte).is_some_and(|byte| byte & bit != 0)
+    }
+
+    /// False only if at most one of the plan's GEMMs has this volume, whether it won or lost.
+    pub fn may_be_shared(&self, volume: u64) -> bool {
+        self.may_contain(!volume)
     }
 
     #[inline]
