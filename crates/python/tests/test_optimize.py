@@ -189,7 +189,8 @@ def test_generate_and_varying_lengths_give_the_plain_answers(tmp_path, device):
     assert {"static cache", "compile"} <= timed(optimized), optimized
     user.call(PYTHON, PROGRAMS / "language.py", "plain.pt")
     said = user.run(PROGRAMS / "language.py", "changed.pt").stderr
-    assert "Qwen2ForCausalLM, decoding" in said and "Encoder, inference, 3x5..20x16" in said and "warning: " not in said
+    targets = ("Qwen2ForCausalLM, decoding", "Qwen2ForCausalLM, inference, 2x8", "Encoder, inference, 3x5..20x16")
+    assert all(target in said for target in targets) and "warning: " not in said, said
     assert_same(torch.load(tmp_path / "changed.pt"), torch.load(tmp_path / "plain.pt"))
     if device == "cpu":
         user.run(PROGRAMS / "stopping_late.py", "late.pt")

@@ -49,11 +49,11 @@ class Regions:
         except Exception as error:
             warn_once(f"a call of {type(module).__name__} runs without changes: {first_line(error)}")
             region = None
+        if is_unseen:
+            token_loop.thread.is_served = any(
+                o in self._capacities and not o.graphs.is_off for o, _ in known.candidates
+            )
         if region is None:
-            if is_unseen:
-                token_loop.thread.is_served = any(
-                    o in self._capacities and not o.graphs.is_off for o, _ in known.candidates
-                )
             for other, _ in known.candidates:
                 other.graphs.release_memory()
             return module._call_impl(*args, **kwargs)

@@ -54,6 +54,9 @@ def encode(length, padding=0):
 if len(sys.argv) == 1:
     for _ in range(2):
         generate(8)
+        # These make the prompt worth compiling too.
+        for _ in range(8):
+            generate(8, 1)
         for length in 5 * (5, 9, 12, 20):
             encode(length)
 else:

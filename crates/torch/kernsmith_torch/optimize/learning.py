@@ -1,6 +1,7 @@
 """Finding out what a region's graphs do by running them eagerly, and then compiling them for just that."""
 
 import functools
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -185,7 +186,7 @@ class Learner(Graphs):
             for index, order in observed.orders.items():
                 if index in graph.traits.deferred:
                     continue
-                if results[index].target is torch.cat or not _has_order(results[index].meta["example_value"], order):
+                if _views_a_cat(results[index]) or not _has_order(results[index].meta["example_value"], order):
                     result = module.graph.call_method("permute", (results[index], order))
                     result = module.graph.call_method("clone", (result,), {"memory_format": torch.contiguous_format})
                     results[index] = module.graph.call_method("permute", (result, sorted(order, key=order.__getitem__)))
@@ -194,6 +195,11 @@ class Learner(Graphs):
         output.args = (tuple(results),)
         module.recompile()
         return module
+
+
+def _views_a_cat(node: torch.fx.Node) -> bool:
+    """As a cache does, whole or cut to its window."""
+    return node.target is torch.cat or (node.target is operator.getitem and _views_a_cat(node.args[0]))
 
 
 def _order(tensor: Tensor) -> list[int]:
