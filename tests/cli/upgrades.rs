@@ -94,6 +94,21 @@ fn a_win_on_a_busy_machine_waits_for_a_steady_race_and_then_outlasts_a_busy_one(
 }
 
 #[test]
+fn a_clear_win_in_a_noisy_race_counts_if_the_vendor_was_no_slower_than_in_the_program() {
+    let served = |recorded_s: u32| {
+        let user = with_a_winner();
+        user.run("store remove --all --yes").expect(0);
+        user.write(
+            "calls.csv",
+            format!("problem,calls,time_us,unsupported\ngemm:4x4x4,2,{},\n", 2_000_000 * recorded_s),
+        );
+        let tune = "tune calls.csv --device cpu --threads 1 --vendor libblas.so --evaluations 1 --budget 10m";
+        only_row(&run(&user, tune, &[("VENDOR_MS", "600"), ("BUSY", "6000")]).expect(0))["served"].clone()
+    };
+    assert_eq!([served(7), served(1)], ["generated", "vendor"]);
+}
+
+#[test]
 fn each_logged_row_is_judged_by_its_own_library() {
     let user = with_a_winner();
     user.compile_library("libblas_fast.so", &format!("#define FAST\n{}", include_str!("fixtures/simulated_blas.c")));

@@ -181,10 +181,16 @@ impl Session<'_> {
         let timing_of = |config: &Config| {
             finishers.iter().find(|it| it.side == Side::Ours && it.config == *config).map(|finisher| finisher.timing)
         };
-        let mut vendors: Vec<_> = task.vendors.iter().map(|&index| self.vendor_result(index, finishers)).collect();
+        let mut vendors: Vec<_> =
+            task.vendors.iter().map(|&index| self.vendor_result(task, index, finishers)).collect();
         let mut untuned = task.space.default_config().filter(|_| self.testbed.job.is_none());
         for Baseline { name, config } in self.testbed.job.iter().flat_map(|job| &job.baselines) {
-            let times = |timing: Timing| RivalTimes { config: config.clone(), timing, default_us: timing.time_us };
+            let times = |timing: Timing| RivalTimes {
+                config: config.clone(),
+                timing,
+                default_us: timing.time_us,
+                is_as_recorded: false,
+            };
             match name.clone() {
                 Some(name) => {
                     vendors.push(VendorResult { name, times: timing_of(config).map(times), ..Default::default() })
@@ -249,7 +255,7 @@ impl Session<'_> {
         Ok(())
     }
 
-    fn vendor_result(&self, index: usize, finishers: &[Finisher]) -> VendorResult {
+    fn vendor_result(&self, task: &Task, index: usize, finishers: &[Finisher]) -> VendorResult {
         let ways = || finishers.iter().filter(|finisher| finisher.side == Side::Vendor(index));
         let best = ways().min_by(|a, b| a.timing.time_us.total_cmp(&b.timing.time_us));
         VendorResult {
@@ -257,6 +263,7 @@ impl Session<'_> {
                 config: best.config.clone(),
                 timing: best.timing,
                 default_us: default.timing.time_us,
+                is_as_recorded: task.recorded_us.is_some_and(|all_us| best.timing.time_us * task.calls <= all_us),
             }),
             ..VendorResult::of(&self.testbed.vendors[index], self.workers.version(index).unwrap_or_default())
         }

@@ -13,6 +13,7 @@ use super::{Store, StoreError, ensure_problem, execute, key_of, now, problem_id,
 
 /// Samples that spread more than this were disturbed.
 pub const STEADY_SPREAD: f64 = 0.25;
+const CLEAR_LEAD: f64 = 1.5;
 
 /// Our fastest kernel for a problem, verified after its race. Its JSON is part of the store's format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -86,7 +87,9 @@ impl Winner {
     }
 
     fn is_steady_beside(&self, times: &RivalTimes) -> bool {
-        !self.contended && self.timing.spread.max(times.timing.spread) <= STEADY_SPREAD
+        // Noise that has not slowed the vendor cannot have made a clear lead.
+        let is_vouched_for = times.is_as_recorded && CLEAR_LEAD * self.timing.time_us <= times.timing.time_us;
+        !self.contended && (is_vouched_for || self.timing.spread.max(times.timing.spread) <= STEADY_SPREAD)
     }
 }
 
@@ -142,6 +145,9 @@ pub struct RivalTimes {
     pub timing: Timing,
     /// The time of its default way.
     pub default_us: f64,
+    /// Whether its best was no slower than its calls had been in the program.
+    #[serde(default)]
+    pub is_as_recorded: bool,
 }
 
 /// The winners on one kind of device.
