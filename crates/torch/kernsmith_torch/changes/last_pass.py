@@ -18,7 +18,7 @@ class LastPass(CustomGraphPass):
 
     def uuid(self) -> str:
         """Inductor's cache must not outlive the kernels that its code names, nor this way of writing them."""
-        files = (path for path in Path(__file__).parents[1].glob("*/*.*") if path.suffix in (".py", ".cu", ".cuh"))
+        files = (path for path in Path(__file__).parents[1].rglob("*") if path.suffix in (".py", ".cu", ".cuh"))
         return digest([str(self.folder), *(path.read_bytes() for path in sorted(files))])
 
     def __call__(self, graph: Graph) -> None:

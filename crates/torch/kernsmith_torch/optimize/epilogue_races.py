@@ -15,7 +15,7 @@ from .. import kernels, turns
 from .race import race
 
 if TYPE_CHECKING:
-    from ..changes.epilogues import Candidate
+    from ..changes.epilogues.region import Candidate
 
 Winner = tuple[str, int] | None
 _CALLS = 6

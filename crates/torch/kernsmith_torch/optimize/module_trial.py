@@ -124,7 +124,7 @@ class ModuleTrial:
     def _judge(self, name: str, result: Race, excess: str | None, notes: list[str], is_best: bool = True) -> None:
         reason = excess or (result.describe() if is_best else "slower than compiling the whole")
         if notes and result.is_won and is_best and not excess:
-            reason += f", with {' and '.join(notes)}"
+            reason += f", with {' and '.join(filter(None, (', '.join(notes[:-1]), notes[-1])))}"
         count, kept = len(self.samples), result.is_won and is_best and not excess
         self.journal.decide(records.Verdict(name, reason, True, kept, result.before_s / count, result.after_s / count))
 
