@@ -109,10 +109,10 @@ impl Repeats {
         // SAFETY: the caller's contract.
         let (words, _) = unsafe { read(reader, limit) };
         let all = site.repeats.get_or_init(|| unnoticed(|| Box::new(Self([const { OnceBox::new() }; CHAINS]))));
-        let plan = decision.plan().map(|plan| (plan, plan.is_direct()));
-        let volume = words[..3].iter().product::<i64>() as u64;
-        let is_settled = decision.has_lost && site.library.is_some_and(|it| Screen::is_only_product(it, volume));
         all.find(&words).0.get_or_init(|| {
+            let plan = decision.plan().map(|plan| (plan, plan.is_direct()));
+            let volume = words[..3].iter().product::<i64>() as u64;
+            let is_settled = decision.has_lost && site.library.is_some_and(|it| Screen::is_only_product(it, volume));
             unnoticed(|| Box::new(Repeat { words, key, decision, plan, is_settled, next: OnceBox::new() }))
         });
     }

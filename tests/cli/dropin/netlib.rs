@@ -193,7 +193,7 @@ fn with_shortcuts(tuned: &[(&str, f64)]) -> Option<[u64; 2]> {
     user.publish(&Plan { devices: vec![section], ..Plan::default() });
     user.shell(&format!("cc -pthread -o shortcuts $PROGRAMS/shortcuts.c {blas}/libblas.so.3")).expect(0);
     let run = |before| user.shell(&format!("LD_LIBRARY_PATH={blas} {before} ./shortcuts")).expect(0);
-    let ran = run("kernsmith run --");
+    let ran = run("kernsmith run --").says(" served, at least ");
     assert_eq!(ran.stdout, run("").stdout);
     let mut numbers = ran.stderr.lines().last().unwrap().split(' ').filter_map(|word| word.parse().ok());
     Some([(); 2].map(|()| numbers.next().unwrap()))

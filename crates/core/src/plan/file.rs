@@ -9,8 +9,7 @@
 //!
 //! In format 1, the hash is followed by the whole [`Plan`] in postcard.
 
-use std::collections::BTreeSet;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;

@@ -1,7 +1,5 @@
 //! `tune --level`: teaching the predictor a device, with no workload.
 
-use std::time::Instant;
-
 use kernsmith_core::Device;
 use kernsmith_tune::learn::{CLOSING_SHARE, Levels, Suite};
 use kernsmith_tune::session::{LevelSummary, Session, Testbed};
@@ -55,7 +53,7 @@ pub fn tune_level(
     effort: &Effort,
     observer: &Observer,
 ) -> Result<LevelResult, TuningError> {
-    let (start, watch, count) = (Instant::now(), Stopwatch::start(), devices.len());
+    let (watch, count) = (Stopwatch::start(), devices.len());
     let (mut summary, mut effort) = (LevelSummary::default(), effort.clone());
     if count > 1 {
         let share = |share: f64| effort.budget.map(|budget| budget.mul_f64(share));
@@ -81,7 +79,7 @@ pub fn tune_level(
     Ok(LevelResult {
         device: (&devices[0]).into(),
         estimate_s: suite.estimate.as_secs_f64() / count as f64,
-        elapsed_s: start.elapsed().as_secs_f64(),
+        elapsed_s: watch.elapsed().as_secs_f64(),
         interrupted: observer.is_cancelled(),
         summary,
     })

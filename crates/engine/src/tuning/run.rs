@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::iter;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kernsmith_core::{Device, Problem, Vendor};
 use kernsmith_tune::session::{Assignment, Finding, Session, Shortfall, Testbed};
@@ -23,7 +23,7 @@ type Found<'a> = (Finding, Origin, &'a Device);
 
 /// Searches, verifies and stores, then publishes the plan file.
 pub fn tune(rows: &[Row], target: &Target, effort: &Effort, observer: &Observer) -> Result<Results, TuningError> {
-    let (start, watch) = (Instant::now(), Stopwatch::start());
+    let watch = Stopwatch::start();
     let mut groups = place(rows, target, observer)?;
     let store = stored::open_for_tuning(target)?;
 
@@ -54,14 +54,14 @@ pub fn tune(rows: &[Row], target: &Target, effort: &Effort, observer: &Observer)
     let placed: Result<Vec<_>, _> = placed.collect();
     // Whatever was stored before a failure is worth serving.
     let published = store.publish();
-    let results = collect(rows, &groups, &placed?, start, observer, &|_, _, _| None);
+    let results = collect(rows, &groups, &placed?, watch, observer, &|_, _, _| None);
     published?;
     Ok(results)
 }
 
 /// Times what would be served beside the vendors: the tuned kernel, else the predicted one, else the default.
 pub fn bench(rows: &[Row], target: &Target, observer: &Observer) -> Result<Results, TuningError> {
-    let start = Instant::now();
+    let watch = Stopwatch::start();
     let groups = place(rows, target, observer)?;
     let plans = &stored::plans(target.store.as_deref())?;
 
@@ -88,7 +88,7 @@ pub fn bench(rows: &[Row], target: &Target, observer: &Observer) -> Result<Resul
     let served = |problem: &Problem, device: &Device, vendors: &[VendorTime]| {
         Some(Chooser { plans, problem, device, space: &backends::space(problem, device) }.served(vendors))
     };
-    Ok(collect(rows, &groups, &placed, start, observer, &served))
+    Ok(collect(rows, &groups, &placed, watch, observer, &served))
 }
 
 type Work<'a> = dyn Fn(&Testbed, &[(Problem, f64)]) -> Result<Vec<(Finding, Origin)>, TuningError> + Sync + 'a;
@@ -119,7 +119,7 @@ fn collect(
     rows: &[Row],
     groups: &[Group],
     found: &[Vec<Found>],
-    start: Instant,
+    watch: Stopwatch,
     observer: &Observer,
     verdict: &Verdict<'_>,
 ) -> Results {
@@ -147,7 +147,7 @@ fn collect(
     Results {
         devices: groups.iter().flat_map(|group| &group.devices).map(Into::into).collect(),
         results: order.into_iter().map(result).collect(),
-        elapsed_s: start.elapsed().as_secs_f64(),
+        elapsed_s: watch.elapsed().as_secs_f64(),
         interrupted: observer.is_cancelled(),
     }
 }

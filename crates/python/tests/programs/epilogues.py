@@ -107,15 +107,13 @@ def outcome(model, function, x, is_training, casts):
     return result, *(gradient for gradient in gradients if gradient is not None)
 
 
-def regions(*names):
+def regions():
     epilogues._LEAST_FLOPS, epilogues._SHALLOW = 0, 16
     if DEVICE == "cpu":
         epilogues._is_hopper = lambda _: True
         torch.library.register_kernel("kernsmith::large_product", "cpu", stand_in)
     cases = itertools.product(CASES.items(), (False, True))
     for turn, ((name, (model, gone, counts)), is_training) in enumerate(cases):
-        if names and name not in names:
-            continue
         # Types, tiles, autocast and varying sizes come round in cycles of different lengths.
         dtype, casts, varies = (torch.bfloat16, torch.float16)[turn % 4 == 1], turn % 5 == 1, turn % 3 == 1
         dtype, targets = torch.bfloat16 if casts else dtype, []
@@ -213,4 +211,4 @@ def functions():
 
 if __name__ == "__main__":
     torch.manual_seed(0)
-    globals()[sys.argv[1]](*sys.argv[2:])
+    globals()[sys.argv[1]]()

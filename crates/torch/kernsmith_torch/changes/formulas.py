@@ -10,6 +10,7 @@ from torch.fx import Graph, Node
 
 aten = torch.ops.aten
 CONVERT = torch.ops.prims.convert_element_type.default
+PRODUCTS = (aten.mm.default, aten.addmm.default)
 _POINTWISE = {
     aten.add.Tensor: "{} + {}",
     aten.sub.Tensor: "{} - {}",
@@ -40,6 +41,7 @@ _COMPARISONS = {
     aten.gt.Scalar: "{} > {}",
     aten.ge.Scalar: "{} >= {}",
 }
+_FORMULAS = _POINTWISE | _COMPARISONS
 # See `quick_functions.cuh`.
 _QUICK = {
     aten.exp.default: "quick_exp({})",
@@ -47,7 +49,7 @@ _QUICK = {
     aten.tanh.default: "quick_tanh({})",
     aten.sigmoid.default: "quick_inverse(1 + quick_exp(-{}))",
 }
-_QUICK_LOGISTIC = {aten.div.Tensor: "{} * quick_inverse({})", aten.reciprocal.default: "quick_inverse({})"}
+_QUICK_LOGISTIC = _QUICK | {aten.div.Tensor: "{} * quick_inverse({})", aten.reciprocal.default: "quick_inverse({})"}
 _RESHAPES = (
     aten.reshape.default,
     aten.view.default,
@@ -110,7 +112,7 @@ def is_formula(node: Node, dtypes: Sequence[torch.dtype], device: torch.device) 
         value = value_of(operand)
         return (value.dtype in dtypes and value.device == device) if isinstance(value, Tensor) else is_number(operand)
 
-    if node.target not in _POINTWISE | _COMPARISONS or node.kwargs or not all(map(fits, (node, *_operands(node)))):
+    if node.target not in _FORMULAS or node.kwargs or not all(map(fits, (node, *_operands(node)))):
         return False
     return (value_of(node).dtype is torch.bool) == (node.target in _COMPARISONS)
 
@@ -162,7 +164,7 @@ class Statements:
 
     def _template(self, node: Node) -> str:
         is_small_power = node.target is aten.pow.Tensor_Scalar and node.args[1] in (2, 3)
-        return " * ".join(["{0}"] * int(node.args[1])) if is_small_power else (_POINTWISE | _COMPARISONS)[node.target]
+        return " * ".join(["{0}"] * int(node.args[1])) if is_small_power else _FORMULAS[node.target]
 
 
 class QuickStatements(Statements):
@@ -172,6 +174,5 @@ class QuickStatements(Statements):
         return super().name(expression)
 
     def _template(self, node: Node) -> str:
-        return (_QUICK | _QUICK_LOGISTIC if _divides_by_logistic(node) else _QUICK).get(
-            node.target
-        ) or super()._template(node)
+        quick = _QUICK_LOGISTIC if _divides_by_logistic(node) else _QUICK
+        return quick.get(node.target) or super()._template(node)

@@ -19,6 +19,7 @@ from .. import kernels
 from ..kernels.operators import THIN_THREADS
 from .formulas import (
     CONVERT,
+    PRODUCTS,
     Statements,
     add_call,
     aten,
@@ -58,7 +59,7 @@ def _weight(product: Node) -> Node:
 
 def _is_thin(node: Node) -> bool:
     """Whether it is a few rows times a layer's weight, which nothing in the graph writes to."""
-    if node.target not in (aten.mm.default, aten.addmm.default) or node.kwargs:
+    if node.target not in PRODUCTS or node.kwargs:
         return False
     turned = node.args[-1]
     if (

@@ -168,7 +168,7 @@ pub struct Session<'a> {
     /// How often the limits have been measured.
     limit_measurements: usize,
     effort: Effort,
-    /// This session's share of the time; zero if it does not search.
+    /// Its share of the time; zero if it does not search.
     budget: Duration,
     /// Whether measurements and winners are stored.
     recording: bool,
@@ -201,7 +201,7 @@ impl<'a> Session<'a> {
         })
     }
 
-    /// This session, with a budget to search in.
+    /// Gives it a budget to search in.
     #[must_use]
     pub fn with_budget(self, budget: Duration, effort: &Effort) -> Self {
         Self { budget, effort: effort.clone(), ..self }

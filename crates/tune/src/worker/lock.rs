@@ -28,10 +28,15 @@ impl Stopwatch {
         Self { start: Instant::now(), waited_ns: WAITED_NS.load(Relaxed) }
     }
 
+    /// The time since its start, waits included.
+    pub fn elapsed(&self) -> Duration {
+        self.start.elapsed()
+    }
+
     /// What is left of a budget.
     pub fn left_of(&self, budget: Duration) -> Duration {
         let waited = Duration::from_nanos(WAITED_NS.load(Relaxed) - self.waited_ns);
-        budget.saturating_sub(self.start.elapsed().saturating_sub(waited))
+        budget.saturating_sub(self.elapsed().saturating_sub(waited))
     }
 }
 

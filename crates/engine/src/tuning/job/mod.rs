@@ -3,13 +3,10 @@
 mod run;
 mod warm_start;
 
-use std::time::Instant;
-
 use kernsmith_core::{Backend, Device, DeviceId, DeviceKind, Failure, FailureKind};
 use kernsmith_program::job::{Job, Objective};
 use kernsmith_tune::session::{Assignment, Pruning};
-use kernsmith_tune::worker::JobSetup;
-use kernsmith_tune::worker::Stopwatch;
+use kernsmith_tune::worker::{JobSetup, Stopwatch};
 use serde::{Deserialize, Serialize};
 
 pub use warm_start::{Seed, WarmStart};
@@ -48,14 +45,14 @@ pub fn tune(inputs: &Inputs, target: &Target, effort: &Effort, observer: &Observ
     if inputs.jobs.is_empty() {
         return super::tune(&inputs.rows, target, effort, observer);
     }
-    let (start, watch, budget) = (Instant::now(), Stopwatch::start(), effort.budget.unwrap_or(DEFAULT_BUDGET));
+    let (watch, budget) = (Stopwatch::start(), effort.budget.unwrap_or(DEFAULT_BUDGET));
     let jobs = place(inputs, target)?;
     let results = match inputs.rows.as_slice() {
         [] => Results::default(),
         rows => super::tune(rows, target, &Effort { budget: Some(budget / 2), ..effort.clone() }, observer)?,
     };
     let store = stored::open_for_tuning(target)?;
-    add_jobs(results, &jobs, start, observer, |placed, left| {
+    add_jobs(results, &jobs, watch, observer, |placed, left| {
         placed.tune(&store, target, effort, watch.left_of(budget) / left as u32, observer)
     })
 }
@@ -66,14 +63,14 @@ pub fn bench(inputs: &Inputs, target: &Target, observer: &Observer) -> Result<Re
     if inputs.jobs.is_empty() {
         return super::bench(&inputs.rows, target, observer);
     }
-    let start = Instant::now();
+    let watch = Stopwatch::start();
     let jobs = place(inputs, target)?;
     let results = match inputs.rows.as_slice() {
         [] => Results::default(),
         rows => super::bench(rows, target, observer)?,
     };
     let store = stored::open_or_empty(target.store.as_deref())?;
-    add_jobs(results, &jobs, start, observer, |placed, _| placed.bench(&store, target, observer))
+    add_jobs(results, &jobs, watch, observer, |placed, _| placed.bench(&store, target, observer))
 }
 
 /// The worker's side of a job.
@@ -113,7 +110,7 @@ fn place<'a>(inputs: &'a Inputs, target: &Target) -> Result<Vec<Placed<'a>>, Tun
 fn add_jobs(
     mut results: Results,
     jobs: &[Placed],
-    start: Instant,
+    watch: Stopwatch,
     observer: &Observer,
     run: impl Fn(&Placed, usize) -> Result<ResultRow, TuningError>,
 ) -> Result<Results, TuningError> {
@@ -124,5 +121,5 @@ fn add_jobs(
             results.devices.push((&placed.device).into());
         }
     }
-    Ok(Results { elapsed_s: start.elapsed().as_secs_f64(), interrupted: observer.is_cancelled(), ..results })
+    Ok(Results { elapsed_s: watch.elapsed().as_secs_f64(), interrupted: observer.is_cancelled(), ..results })
 }

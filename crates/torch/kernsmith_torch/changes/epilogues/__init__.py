@@ -12,11 +12,11 @@ import torch
 from torch.fx import Graph, Node
 
 from ... import kernels
-from ..formulas import aten, value_of
+from ..formulas import PRODUCTS, aten, value_of
 from ..nodes import traced_size
 from .growth import Growth, Start
 from .region import Candidate, Region
-from .tensors import PRODUCTS, has_lines, keeps_lines, origin, readers_of
+from .tensors import has_lines, keeps_lines, origin, readers_of
 
 # A smaller product ends before its launch has left the host, and has too few tiles to hide an epilogue behind.
 _LEAST_FLOPS = 1 << 32

@@ -36,7 +36,8 @@ class Growth:
         # For the leading sizes of each value, the arguments of a `reshape` that give them.
         self.shapes: dict[str, list[Any]] = {}
         for node in start.between:
-            self._note_shape(node)
+            if node.target in RESHAPES:
+                self._note_shape(node)
 
     def steps(self) -> Iterator[tuple[list[Node], Node]]:
         """The nodes so far, and the last that they read. That must come before the first node outside that needs them."""
@@ -53,7 +54,8 @@ class Growth:
                 continue
             if node.target is not aten.cat.default:
                 self.values[node] = needs
-            if self._note_shape(node):
+            if node.target in RESHAPES:
+                self._note_shape(node)
                 needs |= set(node.all_input_nodes[1:])
             reads |= needs
             grown.append(node)
@@ -61,10 +63,8 @@ class Growth:
                 heapq.heappush(waiting, user)
             yield grown[:], max(reads)
 
-    def _note_shape(self, node: Node) -> bool:
-        if node.target in RESHAPES:
-            self.shapes.setdefault(str(value_of(node).shape[:-1]), node.args[1][:-1])
-        return node.target in RESHAPES
+    def _note_shape(self, reshape: Node) -> None:
+        self.shapes.setdefault(str(value_of(reshape).shape[:-1]), reshape.args[1][:-1])
 
     def _needs(self, node: Node) -> frozenset[Node] | None:
         """The tensors that the kernel must read for it, if it can be computed."""

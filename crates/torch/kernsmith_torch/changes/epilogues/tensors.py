@@ -10,10 +10,9 @@ from torch._inductor import lowering
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from ..formulas import aten, is_number, value_of
+from ..formulas import PRODUCTS, aten, is_number, value_of
 from ..nodes import traced_size
 
-PRODUCTS = (aten.mm.default, aten.addmm.default)
 RESHAPES = (aten.reshape.default, aten.view.default)
 _LIBRARY_CALLS = (*PRODUCTS, aten.bmm.default, aten.baddbmm.default, aten.convolution.default)
 
@@ -42,11 +41,13 @@ def is_constant(node: Node) -> bool:
     return node.target is aten.full.default and is_number(node.args[1])
 
 
+def _is_view(node: Node) -> bool:
+    return node.target is operator.getitem or getattr(node.target, "is_view", False)
+
+
 def readers_of(node: Node) -> Iterator[Node]:
     for user in node.users:
-        yield from (
-            readers_of(user) if user.target is operator.getitem or getattr(user.target, "is_view", False) else [user]
-        )
+        yield from readers_of(user) if _is_view(user) else [user]
 
 
 def needs_memory(node: Node) -> bool:
@@ -62,5 +63,6 @@ def sums_columns(node: Node) -> bool:
 
 
 def is_in_memory(node: Node) -> bool:
-    is_view = node.target is operator.getitem or getattr(node.target, "is_view", False)
-    return is_in_memory(node.args[0]) if is_view else needs_memory(node) or any(map(needs_memory, readers_of(node)))
+    if _is_view(node):
+        return is_in_memory(node.args[0])
+    return needs_memory(node) or any(map(needs_memory, readers_of(node)))
