@@ -78,10 +78,13 @@ def test_run_compiles_nothing_even_from_a_plan_file_on_a_new_machine(trained, tm
         spy.write_text(f'#!/bin/sh\necho "$@" >>{tmp_path}/compiled\nexec {shutil.which(compiler)} "$@"\n')
         spy.chmod(0o755)
     environment = {"KERNSMITH_PLAN": "shipped.plan", "PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "STEPS": "3"}
-    said = User(tmp_path).run(PROGRAMS / "network.py", **environment).stderr
-    assert "Network, training" in said and "warning: " not in said
-    # Inductor also asks the compiler for its version and its instruction sets.
-    assert list(tmp_path.rglob("*.main.so")) and ".main." not in (tmp_path / "compiled").read_text()
+    watch = "import runpy, sys; sys.addaudithook(lambda event, args: event == 'subprocess.Popen' and print(args[1]))"
+    program = f"{watch}; runpy.run_path({str(PROGRAMS / 'network.py')!r}, run_name='__main__')"
+    done = User(tmp_path).run("-c", program, **environment)
+    assert "Network, training" in done.stderr and "warning: " not in done.stderr
+    # Inductor still asks the compiler for its version, but starts no Python to try an instruction set.
+    assert list(tmp_path.rglob("*.main.so")) and ".cpp" not in (tmp_path / "compiled").read_text()
+    assert "--version" in done.stdout and "import torch" not in done.stdout
 
 
 @CPU_ONLY

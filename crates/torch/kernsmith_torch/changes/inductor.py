@@ -17,6 +17,7 @@ from torch.fx import GraphModule
 
 from .. import kernels, quiet
 from ..kernels import large_product, operators  # noqa: F401
+from . import instruction_sets
 
 _INDUCTOR = {
     # PyTorch's own random operators draw the numbers that the plain program draws.
@@ -42,7 +43,7 @@ def _working_in(folder: Path) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in _VARIABLES}
     os.environ.update(zip(_VARIABLES, (str(folder), str(folder / "triton")), strict=True))
     try:
-        with quiet.compiler():
+        with quiet.compiler(), instruction_sets.remembered(folder):
             yield
     finally:
         for name, value in before.items():
@@ -54,8 +55,11 @@ def _working_in(folder: Path) -> Iterator[None]:
 
 def build(module: GraphModule, folder: Path, key: str, channels_last: bool, last_pass: Any = None) -> str | None:
     """Compiles and saves a graph. Returns the condition on its varying sizes under which the code is right."""
+    from torch._inductor.codecache import CppPythonBindingsCodeCache
     from torch._subclasses import FakeTensorMode
 
+    # A kernel that this process has built for another folder would be missing from this one.
+    CppPythonBindingsCodeCache.cache_clear()
     examples = [node.meta["example_value"] for node in module.graph.find_nodes(op="placeholder")]
     sizes = [value for value in examples if isinstance(value, torch.SymInt)]
     shapes = next(value.fake_mode for value in examples if isinstance(value, Tensor)).shape_env
@@ -77,6 +81,7 @@ def build(module: GraphModule, folder: Path, key: str, channels_last: bool, last
             module, inputs, dynamic_shapes="from_tracing_context", options={"config_patches": options}, aot=True
         )
         compiled.save(path=str(folder / f"{key}.graph"))
+    instruction_sets.save(folder)
     guard: str | None = shapes.produce_guards_expression(sizes, guards=shapes.get_pruned_guards(sizes))
     return guard
 

@@ -1,0 +1,44 @@
+"""Remembers which of the CPU's instruction sets Inductor's compiler can use.
+
+Before it loads any code, Inductor tries each set in a new process that imports PyTorch. That takes ten seconds or more.
+"""
+
+import contextlib
+import json
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from ..calls import digest
+from ..records import write_json
+
+_FILE = "instruction sets.json"
+
+# By the compiler's version, its flags and the test's source. Inductor asks once in a process, for all its graphs.
+_answers: dict[str, bool] = {}
+
+
+@contextlib.contextmanager
+def remembered(folder: Path) -> Iterator[None]:
+    """Inductor gets the answers that were saved in the folder. It still asks the CPU what it has."""
+    from torch._inductor import cpp_builder, cpu_vec_isa
+
+    if (folder / _FILE).exists():
+        _answers.update(json.loads((folder / _FILE).read_bytes()))
+    try_out = cpu_vec_isa.VecISA.check_build
+
+    def answer(instructions: Any, code: str) -> bool:
+        version = subprocess.check_output([cpp_builder.get_cpp_compiler(), "-dumpversion"])
+        key = digest((version, instructions._arch_flags, code))
+        if key not in _answers:
+            _answers[key] = try_out(instructions, code)
+        return _answers[key]
+
+    with mock.patch.object(cpu_vec_isa.VecISA, "check_build", answer):
+        yield
+
+
+def save(folder: Path) -> None:
+    write_json(folder / _FILE, _answers)
