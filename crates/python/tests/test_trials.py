@@ -3,6 +3,7 @@
 import itertools
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from user import DEVICES, torch
@@ -43,3 +44,121 @@ def test_a_race_needs_a_lead_that_chance_does_not_explain(seconds, is_won):
 
     times = itertools.chain([1.0], itertools.cycle(seconds))
     assert race(lambda: 1.0, lambda: next(times)).is_won == is_won
+
+
+def test_a_replay_keeps_the_objects_of_its_call_as_they_were():
+    from kernsmith_torch.optimize.replay import Replay
+
+    class Decoder(torch.nn.Linear):
+        def forward(self, x, cache, log):
+            cache.layer.keys = torch.cat([cache.layer.keys, super().forward(x)])
+            return cache.layer.keys.sum(0)
+
+    model, x = Decoder(2, 2), torch.ones(1, 2)
+    cache = SimpleNamespace(layer=SimpleNamespace(keys=torch.ones(1, 2)))
+    cache.layer.owner = cache
+    with torch.no_grad(), open(__file__) as log:
+        replay = Replay(model, (x, cache), {"log": log}, {}, is_kept=True)
+        first = model(x, cache, log)
+        model(x, cache, log)
+    assert all(torch.equal(replay.outcome(None).tensors["output 0"], first) for _ in range(2))
+    assert len(cache.layer.keys) == 3 and replay.kwargs["log"] is log
+
+
+def test_each_folder_gets_the_kernels_that_it_shares_with_another(tmp_path):
+    from kernsmith_torch.changes import inductor
+
+    for name in ("first", "second"):
+        (folder := tmp_path / name).mkdir()
+
+        def backend(module, _, folder=folder):
+            inductor.build(module, folder, "graph", channels_last=False)
+            return module.forward
+
+        torch._dynamo.reset()
+        torch.compile(lambda x: x.sin() + 1, backend=backend)(torch.ones(8))
+        assert list(folder.rglob("*.main.so")), name
+
+
+def learn(forward, *args):
+    """A region that has seen one call of a module with this `forward`, and a function that makes such calls."""
+    from kernsmith_torch.calls import Call
+    from kernsmith_torch.optimize.learning import Fusions, Learner
+    from kernsmith_torch.region import Region, Scope
+
+    torch._dynamo.reset()
+    model = type("Model", (torch.nn.Module,), {"forward": staticmethod(forward)})()
+    region = Region(Scope.of(Call(model, args, {})), Learner(Path.cwd(), Fusions()))
+    region(Call(model, args, {}))
+    return region, lambda *args: Call(model, args, {})
+
+
+def test_a_call_whose_inputs_share_the_memory_that_it_writes_runs_eagerly():
+    def forward(written, read):
+        written.add_(1)
+        return (read[None] @ torch.ones(8, 16)).sin()
+
+    def inputs(is_shared):
+        written = torch.zeros(8)
+        return written, written.view(8) if is_shared else torch.zeros(8)
+
+    region, call = learn(forward, *inputs(False))
+    region.graphs.compile(channels_last=False)
+    for is_shared in (False, True, False):
+        before = region.graphs.calls
+        torch.testing.assert_close(region(call(*inputs(is_shared))), forward(*inputs(is_shared)))
+        assert region.graphs.calls > before
+
+
+def test_a_write_is_noticed_also_if_it_changes_nothing_this_time():
+    def forward(x, y):
+        rest = y[1:].clamp_(min=0)
+        total = x.sin() + rest
+        torch._dynamo.graph_break()
+        return total * rest
+
+    with torch.inference_mode():
+        inputs = torch.ones(4, 9)[:, -1], torch.ones(5)
+        region, call = learn(forward, *inputs)
+        region(call(*inputs))
+    written = [len(observed.traits.mutated) for observed in region.graphs.observed.values()]
+    assert written == [1, 0] and region.graphs.calls == 4
+
+
+def test_a_graph_that_never_ran_compiled_is_not_counted_as_verified():
+    def forward(x):
+        x = x.sin() + 1
+        return x.cos() * 2 if x.sum() > 0 else x
+
+    region, call = learn(forward, torch.ones(4))
+    region.graphs.compile(channels_last=False)
+    region(call(torch.full((4,), torch.nan)))
+    region.graphs.drop_unverified()
+    assert [traits is not None for traits in region.graphs.verified.values()] == [True, False]
+
+
+def test_a_function_that_is_hidden_from_dynamo_is_not_compiled():
+    from kernsmith_torch.optimize.verify import Rejected
+
+    @torch.compiler.allow_in_graph
+    def scaled(x):
+        return x * len(sys.argv)
+
+    region, _ = learn(lambda x: scaled(x).sin(), torch.ones(4))
+    with pytest.raises(Rejected, match="hides scaled"):
+        region.graphs.compile(channels_last=False)
+
+
+@pytest.mark.parametrize("is_by_name", [False, True])
+def test_editing_the_gradient_of_a_custom_operator_makes_another_graph(is_by_name):
+    @torch.library.custom_op("tests::doubled", mutates_args=())
+    def doubled(x: torch.Tensor) -> torch.Tensor:
+        return 2 * x
+
+    def key(gradient):
+        doubled.register_autograd(gradient)
+        function = torch.ops.tests.doubled if is_by_name else doubled
+        return [*learn(lambda x: function(x).sin(), torch.ones(4, requires_grad=True))[0].graphs.observed]
+
+    doubled.register_fake(torch.empty_like)
+    assert key(lambda _, x: 2 * x) == key(lambda _, x: 2 * x) != key(lambda _, x: 3 * x)

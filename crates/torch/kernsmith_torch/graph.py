@@ -2,6 +2,7 @@
 
 import functools
 import re
+import types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._library.custom_ops import OPDEFS
 from torch.fx import GraphModule
 
 from . import gradients, shortcut, turns, warm_up
@@ -16,6 +18,7 @@ from .calls import Modes, digest
 from .changes import attention, inductor, loss
 from .changes.cuda_graphs import Replayer
 from .settings import first_line, note_applied, warn_once
+from .storages import shares_memory
 
 Function = Callable[..., Sequence[Any]]
 
@@ -55,12 +58,15 @@ class Graph:
         ]
         self.compiled: Function | None = None
         self.replayer: Replayer | None = None
+        self.has_run = False
         self._verdicts: dict[tuple[int, ...], bool] = {}
 
     def load(self, folder: Path) -> None:
         self.masks = attention.MaskCheck(self.module, self.traits.masks)
         results = self.module.graph.output_node().args[0]
         self.deferred = {index: results[index].meta["example_value"].dtype for index in self.traits.deferred}
+        # Looking at every storage is slow, so a graph that writes only to its module's buffers does so only at first.
+        self._may_share = not set(self.traits.mutated) <= set(self.resident)
         self.compiled = inductor.load(folder, self.key)
         self.replayer = Replayer(self) if self.traits.can_capture else None
 
@@ -75,13 +81,19 @@ class Graph:
         owner = self.owner
         owner.calls += 1
         sizes = tuple([inputs[index] for index in self.sizes])
-        fits = self._verdicts.get(sizes)
-        if fits is None:
+        is_new = sizes not in self._verdicts
+        if is_new:
             warm_up.note()
-            fits = self._verdicts[sizes] = inductor.guard_holds(self.traits.guard, sizes)
+            self._verdicts[sizes] = inductor.guard_holds(self.traits.guard, sizes)
+        fits = self._verdicts[sizes]
+        # Compiled code takes it that a write to one input changes no other, and Dynamo's guards do not check that.
+        if self.traits.mutated and (is_new or self._may_share):
+            is_shared = shares_memory(inputs, self.traits.mutated)
+            self._may_share, fits = self._may_share or is_shared, fits and not is_shared
         if fits and not owner.is_off and self.masks.holds(inputs, sizes):
             try:
                 outputs = gradients.differentiable(self, inputs) if self.traits.differentiable else self._infer(inputs)
+                self.has_run = True
                 if shortcut.thread.calls is not None:
                     shortcut.thread.calls.append((self, inputs, outputs))
             except Exception as error:
@@ -200,10 +212,24 @@ def graph_key(module: GraphModule) -> str:
                     else repr(held)
                 )
             else:
-                # A program may tell Dynamo not to look into a function of its own.
-                code = getattr(getattr(node.target, "__code__", None), "co_code", None)
-                what = node._pretty_print_target(node.target), code
+                what = node._pretty_print_target(node.target), _hidden_code(node.target)
             rows.append((node.op, what, describe(torch.fx.map_arg((node.args, node.kwargs), numbers.__getitem__))))
         return rows
 
     return digest((Modes.current(), content(module)))
+
+
+def _hidden_code(target: Any) -> Any:
+    """The Python that is compiled for a node though Dynamo does not look into it: a function, or an operator's gradient."""
+    definition = OPDEFS.get(getattr(target, "_name", None) or getattr(target, "_qualified_op_name", ""))
+    if definition is None:
+        return getattr(getattr(target, "__code__", None), "co_code", None)
+
+    def content(code: Any) -> Any:
+        if not isinstance(code, types.CodeType):
+            return sorted(map(repr, code)) if isinstance(code, frozenset) else code
+        return code.co_code, code.co_names, [*map(content, code.co_consts)]
+
+    return [
+        content(getattr(part, "__code__", None)) for part in (definition._setup_context_fn, definition._backward_fn)
+    ]

@@ -22,6 +22,11 @@ def by_storage(values: Sequence[Any]) -> list[list[int]]:
     return list(groups.values())
 
 
+def shares_memory(values: Sequence[Any], positions: Sequence[int]) -> bool:
+    """Whether a tensor at one of these positions has the storage of another among the values."""
+    return any(len(group) > 1 and not set(group).isdisjoint(positions) for group in by_storage(values))
+
+
 def on_storage(storage: torch.UntypedStorage, like: Tensor) -> Tensor:
     return like.new_empty(0).set_(storage, like.storage_offset(), like.shape, like.stride())
 

@@ -57,7 +57,7 @@ if len(sys.argv) == 1:
         # These make the prompt worth compiling too.
         for _ in range(8):
             generate(8, 1)
-        for length in 5 * (5, 9, 12, 20):
+        for length in 5 * (5, 9, 1, 12, 20):
             encode(length)
 else:
     # The third outgrows the window, and the last reorders the cache.

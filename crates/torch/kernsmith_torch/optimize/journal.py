@@ -33,6 +33,8 @@ class Journal:
         self.settings, self.record = settings, record
         self.folder = Path(settings.work_folder, "targets", record.key)
         self.is_complete = True
+        # What its changes add to the start of every process.
+        self.startup_s = 0.0
         self._counts: list[dict[str, Any]] = []
         self._calls = calls
 
@@ -108,7 +110,7 @@ class Journal:
     def save(self, is_final: bool = False) -> None:
         self.record.write(self.folder)
         status = {"is_complete": is_final and self.is_complete, "calls": self._calls, "counts": self._counts}
-        write_json(self.folder / "status.json", status)
+        write_json(self.folder / "status.json", {**status, "startup_s": self.startup_s})
 
 
 def is_done(settings: Settings, key: str) -> bool:

@@ -1,8 +1,7 @@
-"""Finding out what a region's graphs do by running them eagerly, and then compiling them for just that."""
+"""Collects a region's graphs while they are observed, and then compiles them for just what they did."""
 
 import functools
 import operator
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,14 +10,11 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule
 
-from .. import turns
-from ..calls import Modes
 from ..changes import attention, experts, inductor, joined_products, padding, vocabulary_loss
-from ..gradients import RandomState
 from ..graph import Function, Graph, Graphs, Traits
-from ..storages import is_dense
 from .epilogue_races import EpilogueRaces
-from .verify import Rejected, distance
+from .observation import Observed
+from .verify import Rejected
 
 # So many convolutions make a layout worth choosing.
 _CONVOLUTIONAL = 3
@@ -38,83 +34,18 @@ class Fusions:
     defers_logits: bool = False
 
 
-class _Observed:
-    """One graph, while it is watched."""
-
-    def __init__(self, graph: Graph) -> None:
-        self.graph, self.traits = graph, graph.traits
-        self.modes: Modes | None = None
-        self.obstacle: str | None = None
-        # For each output without gaps, its axes from the outermost in memory to the innermost.
-        self.orders: dict[int, list[int]] = {}
-        self._masks = attention.candidates(graph.module)
-        self._check = attention.MaskCheck(graph.module, dict.fromkeys(self._masks, ""))
-
-    def __call__(self, *inputs: Any) -> Sequence[Any]:
-        if self.graph.compiled:
-            return self.graph(*inputs)
-        turns.take()
-        self.graph.owner.calls += 1
-        kinds = dict(zip(self._masks, self._check.kinds(inputs), strict=True))
-        earlier = self.traits.masks if self.modes else kinds
-        self.traits.masks = {mask: kind for mask, kind in kinds.items() if kind and earlier.get(mask) == kind}
-        self.modes = Modes.current()
-        tensors = {index: value for index, value in enumerate(inputs) if isinstance(value, Tensor)}
-        devices = {tensor.device for tensor in tensors.values()}
-        # Batch norm writes to its statistics without counting a version, so values are compared too.
-        before = {i: t.detach().clone() for i, t in tensors.items() if not isinstance(t, torch.nn.Parameter)}
-        versions = {i: t._version for i, t in tensors.items() if not t.is_inference()}
-        random = RandomState(max(devices, key=lambda device: device.type, default=torch.device("cpu")))
-
-        outputs = list(self.graph.module.forward(*inputs))
-
-        mutated = {
-            i for i, value in before.items() if not torch.equal(value, tensors[i]) and distance(value, tensors[i])
-        }
-        mutated |= {index for index, version in versions.items() if tensors[index]._version != version}
-        self.traits.mutated = sorted(mutated.union(self.traits.mutated))
-        self.traits.is_random |= random.has_moved()
-        self.traits.differentiable = [i for i, value in enumerate(outputs) if getattr(value, "requires_grad", False)]
-        self._check_aliases(tensors, outputs)
-        self.orders = {
-            i: _order(value) for i, value in enumerate(outputs) if isinstance(value, Tensor) and is_dense(value)
-        }
-        for index in self.traits.differentiable:
-            # A copy, which gets only the gradients that come from outside the graph.
-            outputs[index] = outputs[index].clone()
-            outputs[index].register_hook(lambda gradient, index=index: self._flows(index, gradient))
-        return outputs
-
-    def _flows(self, index: int, gradient: Tensor | None) -> None:
-        if gradient is not None:
-            self.traits.flowing = sorted({*self.traits.flowing, index})
-
-    def _check_aliases(self, inputs: dict[int, Tensor], outputs: list[Any]) -> None:
-        storages = [tensor.untyped_storage().data_ptr() for tensor in inputs.values()]
-        viewed = {value.untyped_storage().data_ptr() for value in outputs if isinstance(value, Tensor)}
-        returns_an_input = any(pointer in viewed for pointer in storages if pointer)
-        written = [inputs[index] for index in self.traits.mutated]
-        if any(storages.count(tensor.untyped_storage().data_ptr()) > 1 for tensor in written):
-            self.obstacle = "it writes to an input that shares memory with another"
-        elif self.traits.differentiable and (returns_an_input or any(tensor.requires_grad for tensor in written)):
-            self.obstacle = "it returns or writes to one of its differentiable inputs"
-        values = [node.meta.get("example_value") for node in self.graph.module.graph.nodes]
-        devices = {value.device for value in values if isinstance(value, Tensor)}
-        self.traits.can_capture = not returns_an_input and len(devices) == 1 and devices.pop().type == "cuda"
-
-
 class Learner(Graphs):
     def __init__(self, folder: Path, fusions: Fusions) -> None:
         super().__init__(folder, {})
         self.fusions, self.has_fused = fusions, False
         self.is_strict = True
-        self.observed: dict[str, _Observed] = {}
+        self.observed: dict[str, Observed] = {}
         self.notes: list[str] = []
         self._epilogue_races = EpilogueRaces(folder)
 
     def function(self, key: str, module: GraphModule) -> Function:
         if key not in self.observed:
-            self.observed[key] = _Observed(Graph(self, key, module, Traits()))
+            self.observed[key] = Observed(Graph(self, key, module, Traits()))
         return self.observed[key]
 
     def is_convolutional(self) -> bool:
@@ -131,19 +62,26 @@ class Learner(Graphs):
             graph, self.verified[key] = observed.graph, None
             if observed.modes is None or observed.obstacle or len(_operators(graph.module)) < _FEWEST_OPERATORS:
                 continue
-            if any("triton_kernel" in str(node.target) for node in graph.module.graph.nodes):
-                observed.obstacle = "it launches Triton kernels of the program's own"
-                continue
             with observed.modes.restored():
                 module = self._rewritten(observed)
                 graph.traits.guard = inductor.build(module, self.folder, key, channels_last, self._last_pass(graph))
-            for note, kernel in (("fused thin products", "thin_products"), ("fused epilogues", "large_product")):
-                self._note_fused(note, any(self.folder.glob(f"{kernel}-*.cubin")) and self.fusions != Fusions())
             graph.load(self.folder)
             self.verified[key], self.loaded[key] = graph.traits, graph
         if not self.loaded:
             obstacles = (observed.obstacle for observed in self.observed.values() if observed.obstacle)
             raise Rejected(next(obstacles, "Dynamo captured nothing worth compiling"))
+        self._note_fused("fused thin products", self.fusions.thin_products and self._has_built("thin_products"))
+        self._note_fused("fused epilogues", self.fusions.epilogues and self._has_built("large_product"))
+
+    def drop_unverified(self) -> None:
+        """A graph that was only traced, as one of a first call is, has not been compared with eager."""
+        for key in [key for key, graph in self.loaded.items() if not graph.has_run]:
+            self.verified[key] = None
+            del self.loaded[key]
+
+    def _has_built(self, kernel: str) -> bool:
+        """The last pass cannot tell, since Inductor skips it for a graph that is in its cache."""
+        return any(self.folder.glob(f"{kernel}-*.cubin"))
 
     def _note(self, note: str, count: int) -> None:
         self.notes += [note] * (count > 0 and note not in self.notes)
@@ -163,7 +101,7 @@ class Learner(Graphs):
             rewrites.append(thin_products.fuse)
         return LastPass(self.folder, rewrites) if rewrites else None
 
-    def _rewritten(self, observed: _Observed) -> GraphModule:
+    def _rewritten(self, observed: Observed) -> GraphModule:
         graph = observed.graph
         module = attention.without_masks(graph.module, graph.traits.masks)
         self._note("attention without its mask", len(graph.traits.masks))
@@ -200,10 +138,6 @@ class Learner(Graphs):
 def _views_a_cat(node: torch.fx.Node) -> bool:
     """As a cache does, whole or cut to its window."""
     return node.target is torch.cat or (node.target is operator.getitem and _views_a_cat(node.args[0]))
-
-
-def _order(tensor: Tensor) -> list[int]:
-    return sorted(range(tensor.dim()), key=lambda dim: -tensor.stride(dim))
 
 
 def _has_order(example: Tensor, order: list[int]) -> bool:

@@ -29,6 +29,8 @@ _MORE_MEMORY = (0.08, 400 << 20)
 _HOST_SHARE = 0.2
 # With more graphs than this in a whole module, its blocks are tried too.
 _FRAGMENTED = 4
+# About what a process takes to import the compiler and load its code.
+_LOADING_S = 1.5
 
 
 class ModuleTrial:
@@ -100,8 +102,11 @@ class ModuleTrial:
             scopes, learner, regions = scopes_of(), Learner(self.journal.code_folder(name), fusions), Regions()
             for scope in scopes:
                 regions.add(Region(scope, learner), capacity=self.capacity)
+            # The thread's own time, since other trials may be compiling beside it.
+            start = time.thread_time()
             for sample in self.samples:
                 sample.outcome(regions.handle)
+            learning_s = time.thread_time() - start
             self.journal.check_time_to_compile(learner.operators(), bool(self.samples[0].gradients))
             turns.give()
             self._suspects_fusions = learner.operators() > 0
@@ -109,12 +114,14 @@ class ModuleTrial:
             self._suspects_fusions = learner.has_fused
             turns.take()
             self._verify(regions, learner)
+            learner.drop_unverified()
             result = race(lambda: self._time(None), lambda: self._time(regions))
             excess = self._excess_memory(regions)
             is_best = result.after_s < self._best_s
             self._judge(name, result, excess, learner.notes, is_best)
             if is_best and not excess:
                 self._best, self._best_s = (regions, learner), result.after_s
+                self.journal.startup_s = _LOADING_S + max(learning_s - result.before_s, 0.0)
                 graphs = {key: traits and dataclasses.asdict(traits) for key, traits in learner.verified.items()}
                 recipe = {"regions": list(map(dataclasses.asdict, scopes)), "graphs": graphs, "capacity": self.capacity}
                 self.journal.choose(name, recipe, learner.folder)

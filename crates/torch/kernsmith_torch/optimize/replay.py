@@ -1,6 +1,7 @@
 """Calling a module again and again on one real input, forward and backward, without the program noticing."""
 
 import contextlib
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -26,26 +27,54 @@ class Outcome:
     form: Any = None
 
 
-def detached(value: Any) -> Any:
+def detached(value: Any, with_objects: bool) -> Any:
     """Arguments cut off from the program's autograd graph, and safe from what it writes to them later."""
-    copies: dict[int, Tensor] = {}
+    copies: dict[int, Any] = {}
 
-    def cut(tensor: Tensor) -> Tensor:
-        if id(tensor) not in copies:
-            plain = tensor.detach()
-            copies[id(tensor)] = (plain.clone() if is_dense(plain) else plain).requires_grad_(tensor.requires_grad)
-        return copies[id(tensor)]
+    def cut(leaf: Any) -> Any:
+        if id(leaf) in copies:
+            return copies[id(leaf)]
+        if isinstance(leaf, Tensor):
+            plain = leaf.detach()
+            copies[id(leaf)] = (plain.clone() if is_dense(plain) else plain).requires_grad_(leaf.requires_grad)
+            return copies[id(leaf)]
+        holder = copies[id(leaf)] = _shallow_copy(leaf) if with_objects else leaf
+        if holder is not leaf:
+            vars(holder).update(pytree.tree_map(cut, vars(leaf)))
+        return holder
 
-    return pytree.tree_map_only(Tensor, cut, value)
+    return pytree.tree_map(cut, value)
+
+
+def _shallow_copy(value: Any) -> Any:
+    """Of an object whose attributes are part of a call, such as a cache. Anything else is shared with the program."""
+    is_more_than_attributes = (
+        callable(value) or isinstance(value, (dict, list, tuple)) or hasattr(type(value), "__del__")
+    )
+    if is_more_than_attributes or not getattr(value, "__dict__", None):
+        return value
+    try:
+        other = copy.copy(value)
+    except Exception:
+        return value
+    return value if vars(other) is vars(value) else other
 
 
 class Replay:
     def __init__(
-        self, module: Module, args: tuple[Any, ...], kwargs: dict[str, Any], gradients: dict[int, float]
+        self,
+        module: Module,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        gradients: dict[int, float],
+        is_kept: bool = False,
     ) -> None:
-        """`gradients` has the size of the gradient that the program sends to each output."""
+        """`gradients` has the size of the gradient that the program sends to each output.
+
+        A call that `is_kept` while the program runs on needs its own copies of objects such as caches.
+        """
         self.module, self.gradients, self.modes = module, gradients, Modes.current()
-        self.args, self.kwargs = detached((args, kwargs))
+        self.args, self.kwargs = detached((args, kwargs), with_objects=is_kept)
         self.inputs: list[Tensor] = []
         walk((self.args, self.kwargs), self.inputs)
         self.device = structure.device_of(module, self.inputs)

@@ -148,6 +148,7 @@ class Survey:
         report = {
             "intervals": intervals,
             "steps": max(self.optimizers.values(), default=0) or static_cache.generations or calls,
+            "trains": any(group.gradients for group in self.groups.values()),
             "stopped_after": len(self.events) if was_stopped else None,
             "is_cut_short": self.is_cut_short,
             "peak_bytes": torch.cuda.max_memory_reserved(self.device) if is_cuda else None,

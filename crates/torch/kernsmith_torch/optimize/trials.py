@@ -1,5 +1,6 @@
 """Lets the program run until it makes a call that the survey found worth changing, and tries changes on that call."""
 
+import itertools
 import json
 import math
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from ..calls import Call, digest, is_watched
 from ..changes import fused_step, loss, static_cache
 from ..records import Record, write_json
 from ..region import Scope
-from ..settings import Settings
+from ..settings import Settings, first_line
 from .journal import Journal, is_done
 from .leader import Leader
 from .learning import Fusions
@@ -47,11 +48,19 @@ class _Target:
         return [ordered[index * (len(ordered) - 1) // max(count - 1, 1)] for index in range(count)]
 
 
+def _general(all_sizes: list[Sizes]) -> list[Sizes]:
+    """Dynamo's code for a size that varies never takes 0 or 1, as in a last batch or a cache's first step."""
+    varies = [len(set(axis)) > 1 for axis in zip(*all_sizes, strict=True)]
+    return [sizes for sizes in all_sizes if all(size > 1 for size in itertools.compress(sizes, varies))]
+
+
 def _targets(group: dict[str, Any]) -> list[_Target]:
     counts = {tuple(map(int, filter(None, text.split(",")))): calls for text, calls in group["sizes"].items()}
     ordered = sorted(counts, key=counts.__getitem__, reverse=True)
     if len(counts) > 2 and not group["longest_cache"] and counts[ordered[0]] < _DOMINANT * group["calls"]:
-        return [_Target(group, ordered, group["calls"])]
+        general = _general(ordered)
+        if len(general) > 1:
+            return [_Target(group, general, sum(map(counts.__getitem__, general)))]
     usual = [sizes for sizes in ordered[:3] if counts[sizes] >= max(3, (1 - _DOMINANT) * group["calls"])]
     return [_Target(group, [sizes], counts[sizes]) for sizes in usual]
 
@@ -83,7 +92,12 @@ class Trials:
         if self.leader.leads(structure.device_of(module, call.tensors)):
             self.calls += not isinstance(module, loss.CrossEntropy)
             for target in self.targets.get(key, [])[:]:
-                if self._collect(target, call, kwargs):
+                try:
+                    is_ready = self._collect(target, call, kwargs)
+                except (RecursionError, torch.OutOfMemoryError) as error:
+                    self._give_up(key, target, call, f"its arguments cannot be copied: {first_line(error)}")
+                    continue
+                if is_ready:
                     self.targets[key].remove(target)
                     self._try_module(key, target, call)
             if not (self.steps or any(self.targets.values())) or self.calls > (self.settings.call_limit or math.inf):
@@ -94,7 +108,7 @@ class Trials:
     def _collect(self, target: _Target, call: Call, kwargs: dict[str, Any]) -> bool:
         """Keeps a call if it is wanted. Returns whether it is time for the trial."""
         is_varying = len(target.sizes) > 1
-        if not is_varying and call.sizes != target.sizes[0]:
+        if call.sizes not in (_general([*target.sizes, call.sizes]) if is_varying else target.sizes):
             return False
         target.seen += 1
         wanted = target.wanted()
@@ -102,9 +116,17 @@ class Trials:
         is_last_chance = target.seen >= target.calls - 1
         if call.sizes in wanted or is_last_chance or not target.samples:
             gradients = {int(index): size for index, size in target.group["gradients"].items()}
-            target.samples[call.sizes] = Replay(call.module, call.args, kwargs, gradients)
+            target.samples[call.sizes] = Replay(call.module, call.args, kwargs, gradients, is_kept=is_varying)
         # Never on the first call, which may build tables that later calls find.
         return target.seen >= 2 and (is_last_chance or all(sizes in target.samples for sizes in wanted))
+
+    def _give_up(self, group: str, target: _Target, call: Call, why: str) -> None:
+        self.targets[group].remove(target)
+        target.samples.clear()
+        device = structure.device_of(call.module, call.tensors)
+        if journal := self._journal((group, target.sizes, device.index), target.group["target"], device, target.calls):
+            journal.skip(records.COMPILE, why)
+            journal.save(is_final=True)
 
     def _try_module(self, group: str, target: _Target, call: Call) -> None:
         scope = Scope.of(call)

@@ -1,0 +1,124 @@
+"""Runs one of a region's graphs eagerly, to find what it does and whether it may be compiled."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx import GraphModule
+
+from .. import turns
+from ..calls import Modes
+from ..changes import attention
+from ..changes.nodes import example
+from ..gradients import RandomState
+from ..graph import Graph
+from ..storages import is_dense, on_storage, shares_memory
+from .verify import distance
+
+# What their functions compute depends on their arguments alone.
+_PURE_PACKAGES = ("torch", "einops")
+
+
+class Observed:
+    """One graph, while it is watched."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.traits = graph, graph.traits
+        self.modes: Modes | None = None
+        self.obstacle = _obstacle_in(graph.module)
+        # For each output without gaps, its axes from the outermost in memory to the innermost.
+        self.orders: dict[int, list[int]] = {}
+        self._masks = attention.candidates(graph.module)
+        self._check = attention.MaskCheck(graph.module, dict.fromkeys(self._masks, ""))
+
+    def __call__(self, *inputs: Any) -> Sequence[Any]:
+        if self.graph.compiled:
+            return self.graph(*inputs)
+        turns.take()
+        self.graph.owner.calls += 1
+        kinds = dict(zip(self._masks, self._check.kinds(inputs), strict=True))
+        earlier = self.traits.masks if self.modes else kinds
+        self.traits.masks = {mask: kind for mask, kind in kinds.items() if kind and earlier.get(mask) == kind}
+        self.modes = Modes.current()
+        tensors = {index: value for index, value in enumerate(inputs) if isinstance(value, Tensor)}
+        devices = {tensor.device for tensor in tensors.values()}
+        # Batch norm writes to its statistics without counting a version, so values are compared too.
+        before = {i: t.detach().clone() for i, t in tensors.items() if not isinstance(t, torch.nn.Parameter)}
+        random = RandomState(max(devices, key=lambda device: device.type, default=torch.device("cpu")))
+
+        outputs, mutated = _run_counting_writes(self.graph.module, inputs)
+
+        mutated |= {
+            i for i, value in before.items() if not torch.equal(value, tensors[i]) and distance(value, tensors[i])
+        }
+        self.traits.mutated = sorted(mutated.union(self.traits.mutated))
+        self.traits.is_random |= random.has_moved()
+        self.traits.differentiable = [i for i, value in enumerate(outputs) if getattr(value, "requires_grad", False)]
+        self._check_aliases(inputs, outputs)
+        self.orders = {
+            i: _order(value) for i, value in enumerate(outputs) if isinstance(value, Tensor) and is_dense(value)
+        }
+        for index in self.traits.differentiable:
+            # A copy, which gets only the gradients that come from outside the graph.
+            outputs[index] = outputs[index].clone()
+            outputs[index].register_hook(lambda gradient, index=index: self._flows(index, gradient))
+        return outputs
+
+    def _flows(self, index: int, gradient: Tensor | None) -> None:
+        if gradient is not None:
+            self.traits.flowing = sorted({*self.traits.flowing, index})
+
+    def _check_aliases(self, inputs: Sequence[Any], outputs: list[Any]) -> None:
+        storages = [value.untyped_storage().data_ptr() for value in inputs if isinstance(value, Tensor)]
+        viewed = {value.untyped_storage().data_ptr() for value in outputs if isinstance(value, Tensor)}
+        returns_an_input = any(pointer in viewed for pointer in storages if pointer)
+        written = [inputs[index] for index in self.traits.mutated]
+        if shares_memory(inputs, self.traits.mutated):
+            self.obstacle = "it writes to an input that shares memory with another"
+        elif self.traits.differentiable and (returns_an_input or any(tensor.requires_grad for tensor in written)):
+            self.obstacle = "it returns or writes to one of its differentiable inputs"
+        values = [node.meta.get("example_value") for node in self.graph.module.graph.nodes]
+        devices = {value.device for value in values if isinstance(value, Tensor)}
+        self.traits.can_capture = not returns_an_input and len(devices) == 1 and devices.pop().type == "cuda"
+
+
+def _run_counting_writes(module: GraphModule, inputs: Sequence[Any]) -> tuple[list[Any], set[int]]:
+    """The outputs, and the inputs that were written to. An inference tensor has no version, so a twin counts for it."""
+    with torch.inference_mode(False):
+        twins = {i: _twin(v) for i, v in enumerate(inputs) if isinstance(v, Tensor) and v.is_inference()}
+    inputs = [twins.get(index, value) for index, value in enumerate(inputs)]
+    versions = {index: value._version for index, value in enumerate(inputs) if isinstance(value, Tensor)}
+    outputs = list(module.forward(*inputs))
+    # The next graph's guards must meet inference tensors again.
+    storages = {twin.untyped_storage().data_ptr() for twin in twins.values()}
+    for index, value in enumerate(outputs):
+        if isinstance(value, Tensor) and value.numel() and value.untyped_storage().data_ptr() in storages:
+            with torch.inference_mode():
+                outputs[index] = _twin(value)
+    return outputs, {index for index, version in versions.items() if inputs[index]._version != version}
+
+
+def _twin(tensor: Tensor) -> Tensor:
+    return on_storage(tensor.untyped_storage(), tensor)
+
+
+def _obstacle_in(module: GraphModule) -> str | None:
+    """Code that Dynamo does not look into has no guards, so nobody would notice an edit to it or to what it reads."""
+    graphs = (part.graph for part in module.modules() if isinstance(part, GraphModule))
+    for node in (node for graph in graphs for node in graph.nodes):
+        if "triton_kernel" in str(node.target):
+            return "it launches Triton kernels of the program's own"
+        has_tensors = node.all_input_nodes or example(node) is not None
+        is_hidden = node.op == "call_function" and torch._dynamo.trace_rules.is_callable_allowed(node.target)
+        if (
+            has_tensors
+            and is_hidden
+            and str(getattr(node.target, "__module__", "")).partition(".")[0] not in _PURE_PACKAGES
+        ):
+            return f"it hides {node.name} from Dynamo, with allow_in_graph"
+    return None
+
+
+def _order(tensor: Tensor) -> list[int]:
+    return sorted(range(tensor.dim()), key=lambda dim: -tensor.stride(dim))
