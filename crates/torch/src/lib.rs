@@ -12,6 +12,6 @@ mod settings;
 mod trust;
 
 pub use cache::Cache;
-pub use record::{CUDA_GRAPHS, Record, Verdict, pack};
+pub use record::{CUDA_GRAPHS, FUSED_STEP, Record, Verdict, pack};
 pub use settings::{Hook, Settings, Task, applied};
 pub use trust::check_private;

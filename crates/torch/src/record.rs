@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 /// The name of the change that holds memory of its own.
 pub const CUDA_GRAPHS: &str = "CUDA graphs";
+/// The name of the change to an optimizer. All others are to modules.
+pub const FUSED_STEP: &str = "fused step";
 
 pub(crate) const FILE: &str = "record.json";
 pub(crate) const CODE: &str = "code";

@@ -7,7 +7,7 @@ use kernsmith_dropin::tally::Fate;
 use kernsmith_torch::{CUDA_GRAPHS, Record, Settings, Task};
 
 use super::program::{Ending, Libraries, Program, Run};
-use super::timeline::Comparison;
+use super::timeline::{Comparison, Timeline};
 use super::trials::Tried;
 use crate::tuning::{ResultRow, Results, Served, TuningError};
 
@@ -152,7 +152,8 @@ fn race(
     let mut rounds = Vec::new();
     let (mut peak_bytes, mut round_time) = (None, survey.wall);
     let start = Instant::now();
-    let is_open = |rounds: &[Comparison]| !is_settled(rounds, survey.timeline.is_some(), start.elapsed());
+    let surveyed_s = survey.timeline.as_ref().map(Timeline::step_s);
+    let is_open = |rounds: &[Comparison]| !is_settled(rounds, surveyed_s, start.elapsed());
     while survey.ending == Ending::Done && is_open(&rounds) && program.time_left() > round_time {
         program.say(&format!("racing the whole program, round {}", rounds.len() + 1));
         let changed = timed("changed", Libraries::Serving { store: &store }, settings.clone())?;
@@ -210,9 +211,12 @@ fn wins(rounds: &[Comparison]) -> usize {
     rounds.iter().filter(|round| round.changed_s * LEAST_GAIN < round.plain_s).count()
 }
 
-fn is_settled(rounds: &[Comparison], has_steps: bool, elapsed: Duration) -> bool {
+/// `surveyed_s` is a step of the plain program in the survey, if it has steps.
+fn is_settled(rounds: &[Comparison], surveyed_s: Option<f64>, elapsed: Duration) -> bool {
     let is_clear = rounds.iter().all(|round| round.changed_s * CLEAR_GAIN < round.plain_s);
-    let enough_if_clear = if has_steps { 1 } else { 2 };
+    // A lone round may only show that its plain run was disturbed.
+    let is_borne_out = rounds.first().zip(surveyed_s).is_some_and(|(it, plain_s)| it.changed_s * CLEAR_GAIN < plain_s);
+    let enough_if_clear = if is_borne_out { 1 } else { 2 };
     let (won, lost) = (wins(rounds), rounds.len() - wins(rounds));
     let most_rounds = if elapsed < MOST_ROUNDS.2 { MOST_ROUNDS.1 } else { MOST_ROUNDS.0 };
     (is_clear && won >= enough_if_clear)
@@ -229,7 +233,13 @@ mod tests {
     fn length(gains: &[f64], round_s: u64) -> usize {
         let round = |&plain_s: &f64| Comparison { plain_s, changed_s: 1.0, startup_s: 0.0 };
         let rounds: Vec<_> = gains.iter().cycle().take(99).map(round).collect();
-        (0..).find(|&count| is_settled(&rounds[..count], false, Duration::from_secs(round_s * count as u64))).unwrap()
+        (0..).find(|&count| is_settled(&rounds[..count], None, Duration::from_secs(round_s * count as u64))).unwrap()
+    }
+
+    #[test]
+    fn one_clear_round_settles_a_race_only_if_the_survey_was_as_slow() {
+        let round = [Comparison { plain_s: 1.5, changed_s: 1.0, startup_s: 0.0 }];
+        assert_eq!([1.4, 1.0].map(|surveyed_s| is_settled(&round, Some(surveyed_s), Duration::ZERO)), [true, false]);
     }
 
     #[test]

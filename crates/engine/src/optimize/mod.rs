@@ -13,6 +13,7 @@ mod contest;
 mod process;
 mod program;
 mod sentences;
+mod startup;
 mod summary;
 mod timeline;
 mod trials;
@@ -21,7 +22,7 @@ use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
 use std::path::Path;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{env, io};
 
 use kernsmith_torch::{Cache, Record};
@@ -62,7 +63,7 @@ pub struct Request<'a> {
 
 /// Runs the program several times, and stores what made it faster.
 pub fn optimize(request: &Request, observer: &Observer) -> Result<(Optimized, Vec<Row>), TuningError> {
-    let (start, watch) = (Instant::now(), Stopwatch::start());
+    let watch = Stopwatch::start();
     let budget = request.budget.unwrap_or(DEFAULT_BUDGET);
     let store_path = std::path::absolute(tuning::store_path(request.target.store.as_deref())?).map_err(no_room)?;
     Store::check_path(&store_path)?;
@@ -82,7 +83,7 @@ pub fn optimize(request: &Request, observer: &Observer) -> Result<(Optimized, Ve
         // It is only a cache, and is cleared after a month in any case.
         let _ = fs::remove_dir_all(&work);
     }
-    (optimized.tuning.elapsed_s, optimized.tuning.interrupted) = (start.elapsed().as_secs_f64(), interrupted);
+    (optimized.tuning.elapsed_s, optimized.tuning.interrupted) = (watch.elapsed().as_secs_f64(), interrupted);
     Ok((optimized, rows))
 }
 
@@ -134,7 +135,8 @@ fn tune(
     let reserve = (survey.wall * if survey.timeline.is_some() { 2 } else { 4 } + tried.startup()).min(left / 2);
     // Too little for one run would go unused.
     let reserve = if reserve > survey.wall { reserve } else { Duration::ZERO };
-    let least = TUNING + FOR_EACH_OPERATOR * rows.iter().filter(|row| row.problem.is_operator()).count() as u32;
+    let operators = rows.iter().filter(|row| row.problem.is_operator()).count() as u32;
+    let least = TUNING + FOR_EACH_OPERATOR * operators + calls::time_in_calls(rows).min(program.budget / 4);
     let wanted = program.request.budget.map_or(least, |budget| least.max(budget / 8));
     let budget = wanted.min(left - reserve);
     if rows.is_empty() || !program.may_tune() || budget < SHORTEST_TUNING {

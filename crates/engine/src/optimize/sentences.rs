@@ -3,6 +3,9 @@
 use super::{Optimized, Unit};
 use crate::words::{self, counted};
 
+/// A smaller difference between two starts is noise.
+const NOTICEABLE_S: f64 = 0.1;
+
 impl Optimized {
     /// The verdict first, then its costs and where the time goes.
     pub fn sentences(&self) -> Vec<String> {
@@ -21,7 +24,7 @@ impl Optimized {
             (Some(_), _) => sentences.push(format!("Nothing helped. {unit} takes {}.", time(self.plain_s))),
             (None, _) => sentences.push("Nothing helped.".to_owned()),
         }
-        if let Some(steps) = self.steps_to_repay.filter(|&steps| steps > 0) {
+        if let Some(steps) = self.steps_to_repay.filter(|_| self.startup_s >= Some(NOTICEABLE_S)) {
             let steps = counted(steps as usize, "step");
             sentences.push(format!("Starting takes {} longer, which is repaid after {steps}.", time(self.startup_s)));
         }

@@ -1,6 +1,6 @@
 //! What `optimize` found, as users see it. These structs are its JSON.
 
-use kernsmith_torch::{Record, Verdict};
+use kernsmith_torch::{FUSED_STEP, Record, Verdict};
 use serde::Serialize;
 
 use super::calls;
@@ -135,7 +135,11 @@ impl Optimized {
         let is_unchanged = !changes.iter().any(|change| change.kept);
         let optimized_s = times.map(|times| times.changed_s).or(plain_s.filter(|_| is_unchanged));
         let plain_peak_bytes = timeline.and_then(|timeline| timeline.peak_bytes);
-        let parts = targets().filter_map(|(record, calls)| Some(Part::new(&record.target, record.seconds()? * calls)));
+        let parts = |are_modules: bool| {
+            let is_module = |record: &Record| record.changes.iter().all(|change| change.name != FUSED_STEP);
+            let some = targets().filter(|(record, _)| is_module(record) == are_modules);
+            some.filter_map(|(record, calls)| Some(Part::new(&record.target, record.seconds()? * calls))).collect()
+        };
         Self {
             unit: if timeline.is_some() { Unit::Step } else { Unit::Run },
             plain_s,
@@ -150,7 +154,7 @@ impl Optimized {
                 .measured
                 .map_or(plain_peak_bytes.filter(|_| is_unchanged), |it| it.peak_bytes),
             remaining: optimized_s
-                .map_or_else(Vec::new, |total_s| remaining(parts.collect(), kernels.as_ref(), total_s)),
+                .map_or_else(Vec::new, |total_s| remaining(parts(true), parts(false), kernels.as_ref(), total_s)),
             changes,
             tuning,
         }
@@ -163,17 +167,37 @@ impl Part {
     }
 }
 
-/// The targets were timed with the vendor's kernels in them, so those are taken out of the longest.
-fn remaining(mut parts: Vec<Part>, kernels: Option<&Change>, total_s: f64) -> Vec<Part> {
+/// The modules were timed with the vendor's kernels in them, so those are taken out of each in proportion.
+fn remaining(modules: Vec<Part>, optimizers: Vec<Part>, kernels: Option<&Change>, total_s: f64) -> Vec<Part> {
+    let mut parts = modules;
     if let Some(Change { before_s: Some(before_s), after_s: Some(after_s), kept, .. }) = kernels {
-        if let Some(model) = parts.iter_mut().max_by(|a, b| a.seconds.total_cmp(&b.seconds)) {
-            *model = Part { what: format!("the rest of {}", model.what), seconds: model.seconds - before_s };
+        let rest = 1.0 - before_s / parts.iter().map(|part| part.seconds).sum::<f64>();
+        for part in &mut parts {
+            *part = Part { what: format!("the rest of {}", part.what), seconds: rest * part.seconds };
         }
         parts.push(Part::new("library calls", if *kept { *after_s } else { *before_s }));
     }
+    parts.extend(optimizers);
     parts.retain(|part| part.seconds > 0.0);
     let known: f64 = parts.iter().map(|part| part.seconds).sum();
     parts.extend((known > 0.0 && total_s > known).then(|| Part::new("all else", total_s - known)));
     parts.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
     parts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn library_calls_are_taken_out_of_every_module_and_of_no_optimizer() {
+        let untimed = Change::untried(KERNELS, String::new(), "");
+        let kernels = Change { kept: true, before_s: Some(9.0), after_s: Some(4.0), ..untimed };
+        let (modules, optimizers) = (vec![Part::new("A", 8.0), Part::new("B", 4.0)], vec![Part::new("SGD", 1.5)]);
+        let parts = remaining(modules, optimizers, Some(&kernels), 9.0);
+        assert_eq!(
+            parts.iter().map(|part| format!("{} {}", part.seconds, part.what)).collect::<Vec<_>>(),
+            ["4 library calls", "2 the rest of A", "1.5 SGD", "1 the rest of B", "0.5 all else"]
+        );
+    }
 }

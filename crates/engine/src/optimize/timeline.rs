@@ -11,6 +11,8 @@ pub struct Timeline {
     intervals: Vec<Interval>,
     /// The steps of its optimizer, else its calls of `generate`, else those of its busiest model.
     pub steps: usize,
+    /// Whether it takes gradients.
+    pub trains: bool,
     /// The calls after which it was stopped, unless it ran to its end.
     pub stopped_after: Option<usize>,
     /// Whether the budget stopped it before it had shown enough.

@@ -8,8 +8,8 @@ use kernsmith_torch::{Record, Settings, Task, Verdict};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::no_room;
 use super::program::{Ending, Libraries, Program, Run, in_seconds, read_json};
+use super::{no_room, startup};
 use crate::tuning::TuningError;
 
 const MOST_CRASHES: usize = 4;
@@ -40,6 +40,9 @@ pub struct Status {
     is_complete: bool,
     /// How often the survey saw the target called.
     pub calls: f64,
+    /// What its changes add to the start of every process.
+    #[serde(default)]
+    pub startup_s: f64,
     pub counts: Vec<Counts>,
 }
 
@@ -71,7 +74,7 @@ pub fn run(program: &Program, survey: &Run) -> Result<Tried, TuningError> {
         let unfinished = survey.warning().map(|why| ("PyTorch".to_owned(), rejected("compile", why)));
         return Ok(Tried { is_complete: true, unfinished, ..Tried::default() });
     };
-    let mut tried = Tried::default();
+    let (mut tried, mut gpus) = (Tried::default(), 0);
     for crashes in 0..MOST_CRASHES {
         let left = program.time_left();
         let limit = left - (2 * survey.wall + STARTUP).min(left / 2);
@@ -91,8 +94,10 @@ pub fn run(program: &Program, survey: &Run) -> Result<Tried, TuningError> {
             }
         };
         let run = program.run("trials", Libraries::Recording, settings, limit, &mut watch)?;
-        let keys: Vec<String> = read_all::<Vec<_>>(&run.folder.join("targets")).into_iter().flatten().collect();
-        tried.targets = keys.iter().filter_map(|key| read_target(program.work.join("targets").join(key))).collect();
+        let keys: Vec<Vec<String>> = read_all(&run.folder.join("targets"));
+        gpus = keys.len();
+        tried.targets =
+            keys.iter().flatten().filter_map(|key| read_target(program.work.join("targets").join(key))).collect();
         tried.is_complete = run.ending == Ending::Done && tried.targets.iter().all(|it| it.status.is_complete);
         let attempt = attempt_in(&run.folder);
         let why = match run.ending {
@@ -111,6 +116,7 @@ pub fn run(program: &Program, survey: &Run) -> Result<Tried, TuningError> {
             fs::create_dir_all(&folder).and_then(|()| fs::write(folder.join(format!("crashed {}", attempt.name)), why));
         marked.map_err(no_room)?;
     }
+    startup::drop_unrepaid(&mut tried.targets, timeline, gpus);
     Ok(tried)
 }
 

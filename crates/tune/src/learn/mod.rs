@@ -24,6 +24,6 @@ pub use example::{Example, Race};
 pub use levels::{CLOSING_SHARE, Case, Level, Levels, Suite};
 pub use portfolio::{Purpose, train};
 pub use quality::{HeldOut, Quality, Validation, hold_out, quality};
-pub use range::{parse_problems, representatives};
+pub use range::{are_close, parse_problems, representatives};
 pub use warm_start::WarmStart;
 pub use withdrawal::{bar, keep_verified};

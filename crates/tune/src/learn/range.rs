@@ -62,6 +62,12 @@ fn points(low: usize, high: usize, most: usize) -> Vec<usize> {
     all
 }
 
+/// Whether the race of either shape tells the predictor about the other.
+pub fn are_close(one: &Features, other: &Features) -> bool {
+    one.place.squared_distance(&other.place) < CLOSE * CLOSE
+        && (&one.kind, one.form.variant) == (&other.kind, other.form.variant)
+}
+
 /// Whether to tune each of a workload's distinct problems, which are given with their calls. The rest are near enough to
 /// predict. The answers come with the problem's index, the most arithmetic first, and each is worked out when it is asked for.
 pub fn representatives(problems: &[(Problem, f64)]) -> impl ExactSizeIterator<Item = (usize, bool)> {
@@ -73,12 +79,8 @@ pub fn representatives(problems: &[(Problem, f64)]) -> impl ExactSizeIterator<It
     order.into_iter().map(move |(work, index)| {
         let shape = Features::of(&problems[index].0).filter(|_| problems.len() > MOST_TUNED_IN_FULL);
         let Some(shape) = shape else { return (index, true) };
-        let stands_in = |other: &Features| {
-            other.place.squared_distance(&shape.place) < CLOSE * CLOSE
-                && (&other.kind, other.form.variant) == (&shape.kind, shape.form.variant)
-        };
         // A near problem has about as much arithmetic, so it is among the latest.
-        let is_tuned = work >= heavy || !tuned.iter().rev().any(stands_in);
+        let is_tuned = work >= heavy || !tuned.iter().rev().any(|other| are_close(other, &shape));
         tuned.extend(is_tuned.then_some(shape));
         (index, is_tuned)
     })
