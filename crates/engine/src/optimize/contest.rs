@@ -1,5 +1,6 @@
 //! The last race: the whole program, plain and changed, in turns.
 
+use std::cmp::Ordering;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
@@ -194,8 +195,19 @@ fn race(
     }
     let Some(times) = fastest(&rounds) else { return Ok((Outcome::NoTime, None)) };
     let gain = times.plain_s / times.changed_s;
-    let is_won = gain > LEAST_GAIN && 2 * wins(&rounds) > rounds.len();
-    Ok((if is_won { Outcome::Won } else { Outcome::NotFaster(gain) }, Some(Measured { times, peak_bytes })))
+    Ok((
+        if is_won(&rounds, gain) { Outcome::Won } else { Outcome::NotFaster(gain) },
+        Some(Measured { times, peak_bytes }),
+    ))
+}
+
+/// `gain` is by the fastest rounds. If it is clear, it decides a race that the budget ended in a tie.
+fn is_won(rounds: &[Comparison], gain: f64) -> bool {
+    match (2 * wins(rounds)).cmp(&rounds.len()) {
+        Ordering::Greater => gain > LEAST_GAIN,
+        Ordering::Equal => gain > CLEAR_GAIN,
+        Ordering::Less => false,
+    }
 }
 
 /// Each side's fastest round, since a disturbance only ever adds time.
@@ -240,6 +252,12 @@ mod tests {
     fn one_clear_round_settles_a_race_only_if_the_survey_was_as_slow() {
         let round = [Comparison { plain_s: 1.5, changed_s: 1.0, startup_s: 0.0 }];
         assert_eq!([1.4, 1.0].map(|surveyed_s| is_settled(&round, Some(surveyed_s), Duration::ZERO)), [true, false]);
+    }
+
+    #[test]
+    fn one_disturbed_round_of_two_does_not_lose_a_clear_gain() {
+        let rounds = |best_s| [best_s, 3.0].map(|changed_s| Comparison { plain_s: 2.4, changed_s, startup_s: 0.0 });
+        assert_eq!([1.5, 2.2].map(|best_s| is_won(&rounds(best_s), 2.4 / best_s)), [true, false]);
     }
 
     #[test]
