@@ -14,7 +14,10 @@ done
 # Without PyTorch, its tests would only be skipped.
 "$venv/bin/python" -c 'import torch, transformers'
 # Most of this time goes into compiling, on one core, so the two PyTorches are tested side by side.
-KERNSMITH_TEST_PYTHON="$OLDEST_PYTORCH/bin/python" "$venv/bin/pytest" -q -rs -p no:cacheprovider \
-    crates/python/tests/test_{operators,optimize}.py -k 'not generate' &
+{
+    KERNSMITH_TEST_PYTHON="$OLDEST_PYTORCH/bin/python" "$venv/bin/pytest" -q -rs -p no:cacheprovider \
+        crates/python/tests/test_{operators,optimize}.py -k 'not generate'
+    "$OLDEST_PYTORCH/bin/pytest" -q -rs -p no:cacheprovider --noconftest crates/python/tests/test_trials.py
+} &
 "$venv/bin/pytest" -q -rs -p no:cacheprovider crates/python/tests
 wait $!

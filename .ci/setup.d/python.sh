@@ -8,5 +8,5 @@ if [ ! -x "$PYTHON_TOOLS/bin/mypy" ]; then
     "$PYTHON_TOOLS/bin/pip" install --quiet --ignore-installed numpy scipy pandas pytest build ruff==0.17.8 mypy==2.5.0
 fi
 [ -x "$PYTHON_TOOLS/bin/transformers" ] || "$PYTHON_TOOLS/bin/pip" install --quiet transformers==5.17.0
-[ -x "$OLDEST_PYTORCH/bin/python" ] ||
-    micromamba create --yes --quiet --prefix "$OLDEST_PYTORCH" --channel conda-forge python=3.11 pytorch-cpu=2.10
+[ -x "$OLDEST_PYTORCH/bin/pytest" ] ||
+    micromamba create --yes --quiet --prefix "$OLDEST_PYTORCH" --channel conda-forge python=3.11 pytorch-cpu=2.10 pytest

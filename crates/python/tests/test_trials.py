@@ -11,6 +11,12 @@ from user import DEVICES, torch
 sys.path.insert(0, str(Path(__file__).parents[2] / "torch"))
 
 
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    """These tests also run without the package, and so without `conftest.py`."""
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.mark.parametrize("device", DEVICES)
 def test_fp8_products_have_a_wider_form_with_every_kind_of_scale(device):
     from kernsmith_torch.optimize.precision import _Precision
@@ -149,16 +155,94 @@ def test_a_function_that_is_hidden_from_dynamo_is_not_compiled():
         region.graphs.compile(channels_last=False)
 
 
-@pytest.mark.parametrize("is_by_name", [False, True])
-def test_editing_the_gradient_of_a_custom_operator_makes_another_graph(is_by_name):
-    @torch.library.custom_op("tests::doubled", mutates_args=())
+def test_an_operator_of_the_programs_own_is_called_but_never_compiled_in_or_captured():
+    from kernsmith_torch import hidden_code
+
     def doubled(x: torch.Tensor) -> torch.Tensor:
         return 2 * x
 
-    def key(gradient):
-        doubled.register_autograd(gradient)
-        function = torch.ops.tests.doubled if is_by_name else doubled
-        return [*learn(lambda x: function(x).sin(), torch.ones(4, requires_grad=True))[0].graphs.observed]
+    opaque = torch.library.custom_op("tests::opaque", doubled, mutates_args=())
+    opaque.register_fake(torch.empty_like)
+    opaque.register_autograd(lambda _, gradient: len(sys.argv) * gradient)
+    torch.library.triton_op("tests::inlined", doubled, mutates_args=())
+    library = torch.library.Library("tests", "FRAGMENT")
+    library.define("composite(Tensor x) -> Tensor")
+    library.impl("composite", doubled, "CompositeImplicitAutograd")
 
-    doubled.register_fake(torch.empty_like)
-    assert key(lambda _, x: 2 * x) == key(lambda _, x: 2 * x) != key(lambda _, x: 3 * x)
+    def allows(function, has_gradient=False):
+        region, _ = learn(lambda x: function(x).sin(), torch.ones(4, requires_grad=has_gradient))
+        [observed] = region.graphs.observed.values()
+        return observed.obstacle is None, hidden_code.can_capture(observed.graph.module)
+
+    assert allows(torch.ops.aten.silu, has_gradient=True) == (True, True)
+    assert allows(opaque) == allows(torch.ops.tests.opaque) == (True, False)
+    assert allows(opaque, has_gradient=True) == (False, False)
+    assert allows(torch.ops.tests.inlined) == allows(torch.ops.tests.composite) == (False, False)
+
+
+def test_an_argument_that_views_a_written_buffer_is_noticed_at_any_call():
+    state = torch.zeros(8)
+    torch._dynamo.mark_static_address(state)
+
+    def forward(x):
+        state.add_(1)
+        return (x[None] @ torch.ones(8, 16)).sin()
+
+    region, call = learn(forward, torch.zeros(8))
+    region.graphs.compile(channels_last=False)
+    region(call(torch.zeros(8)))
+    torch.testing.assert_close(region(call(state[:])), torch.full((1, 16), 24.0).sin())
+
+
+def test_an_output_that_views_another_follows_an_edit_to_it_in_the_backward_pass():
+    def forward(x):
+        whole = x.sin() * 3
+        return whole[:, 0], whole
+
+    def gradient(function, factor):
+        x = torch.ones(4, 3, requires_grad=True)
+        part, whole = function(x)
+        if factor:
+            whole *= factor
+        (whole.sum() + part.sum()).backward()
+        return x.grad
+
+    region, call = learn(forward, torch.ones(4, 3, requires_grad=True))
+    gradient(lambda x: region(call(x)), None)
+    region.graphs.compile(channels_last=False)
+    for factor in (None, 2):
+        torch.testing.assert_close(gradient(lambda x: region(call(x)), factor), gradient(forward, factor))
+    assert not region.graphs.is_off and all(graph.has_run for graph in region.graphs.loaded.values())
+
+
+def test_a_loss_in_a_checkpoint_has_one_key_whether_or_not_losses_are_taken_over(monkeypatch):
+    from torch.utils.checkpoint import checkpoint
+
+    from kernsmith_torch.changes import loss
+
+    def forward(x, y):
+        return checkpoint(lambda x: torch.nn.functional.cross_entropy(x, y), x, use_reentrant=False)
+
+    def keys():
+        return [*learn(forward, torch.ones(2, 3, requires_grad=True), torch.ones(2).long())[0].graphs.observed]
+
+    plain = keys()
+    monkeypatch.setattr(torch.nn.functional, "cross_entropy", torch.nn.functional.cross_entropy)
+    loss.handle_losses()
+    assert plain and keys() == plain
+
+
+@pytest.mark.parametrize("edit", [None, "item", "view", "data"])
+def test_a_mask_that_is_edited_after_it_is_made_is_never_dropped(edit):
+    def forward(x, padding):
+        mask = torch.zeros(4, 4)
+        if edit == "item":
+            mask[padding] = -torch.inf
+        elif edit == "view":
+            mask[0][padding[0]] = -torch.inf
+        elif edit == "data":
+            mask.data.masked_fill_(padding, -torch.inf)
+        return torch.nn.functional.scaled_dot_product_attention(x, x, x, mask)
+
+    region, _ = learn(forward, torch.ones(1, 1, 4, 8), torch.zeros(4, 4, dtype=torch.bool))
+    assert [bool(observed.traits.masks) for observed in region.graphs.observed.values()] == [edit is None]

@@ -37,7 +37,17 @@ def differentiable(graph: "Graph", inputs: Sequence[Any]) -> Sequence[Any]:
     if len(graph.traits.differentiable) > 1:
         node = outputs[graph.traits.differentiable[0]].grad_fn
         node.outputs = {index: weakref.ref(outputs[index]) for index in graph.traits.differentiable}
-    return outputs
+    return with_views(outputs, outputs, graph.traits.views) if graph.traits.views else outputs
+
+
+def with_views(outputs: Sequence[Any], like: Sequence[Any], views: list[list[int]]) -> list[Any]:
+    """Makes outputs views of others again, so that autograd learns when the program edits one through the other."""
+    linked = list(outputs)
+    for index, base in views:
+        view = like[index]
+        if view.untyped_storage().data_ptr() == like[base].untyped_storage().data_ptr():
+            linked[index] = outputs[base].as_strided(view.shape, view.stride(), view.storage_offset())
+    return linked
 
 
 def run_compiled(graph: "Graph", inputs: Sequence[Any]) -> tuple[list[Any], Backward]:

@@ -2,7 +2,6 @@
 
 import functools
 import re
-import types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,10 +9,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._library.custom_ops import OPDEFS
 from torch.fx import GraphModule
 
-from . import gradients, shortcut, turns, warm_up
+from . import gradients, hidden_code, shortcut, turns, warm_up
 from .calls import Modes, digest
 from .changes import attention, inductor, loss
 from .changes.cuda_graphs import Replayer
@@ -40,6 +38,8 @@ class Traits:
     guard: str | None = None
     # The outputs that are logits, of which the compiled code returns only the makings.
     deferred: list[int] = field(default_factory=list)
+    # Pairs of differentiable outputs, of which the first is a view of the second.
+    views: list[list[int]] = field(default_factory=list)
 
 
 class Graph:
@@ -65,8 +65,12 @@ class Graph:
         self.masks = attention.MaskCheck(self.module, self.traits.masks)
         results = self.module.graph.output_node().args[0]
         self.deferred = {index: results[index].meta["example_value"].dtype for index in self.traits.deferred}
-        # Looking at every storage is slow, so a graph that writes only to its module's buffers does so only at first.
-        self._may_share = not set(self.traits.mutated) <= set(self.resident)
+        self._arguments = set(range(len(self.module.graph.find_nodes(op="placeholder")))) - {
+            *self.resident,
+            *self.sizes,
+        }
+        self._may_share = not self._arguments.isdisjoint(self.traits.mutated)
+        self._written: set[int] = set()
         self.compiled = inductor.load(folder, self.key)
         self.replayer = Replayer(self) if self.traits.can_capture else None
 
@@ -85,11 +89,7 @@ class Graph:
         if is_new:
             warm_up.note()
             self._verdicts[sizes] = inductor.guard_holds(self.traits.guard, sizes)
-        fits = self._verdicts[sizes]
-        # Compiled code takes it that a write to one input changes no other, and Dynamo's guards do not check that.
-        if self.traits.mutated and (is_new or self._may_share):
-            is_shared = shares_memory(inputs, self.traits.mutated)
-            self._may_share, fits = self._may_share or is_shared, fits and not is_shared
+        fits = self._verdicts[sizes] and not (self.traits.mutated and self._writes_shared_memory(inputs, is_new))
         if fits and not owner.is_off and self.masks.holds(inputs, sizes):
             try:
                 outputs = gradients.differentiable(self, inputs) if self.traits.differentiable else self._infer(inputs)
@@ -108,6 +108,19 @@ class Graph:
             owner.release_memory()
             outputs = self.module.forward(*inputs)
         return outputs
+
+    def _writes_shared_memory(self, inputs: Sequence[Any], is_new: bool) -> bool:
+        """Compiled code takes it that a write to one input changes no other, and Dynamo's guards do not check that.
+
+        Looking at every weight is slow, so if only buffers are written, later calls look just at their arguments.
+        """
+        storages = (inputs[index].untyped_storage().data_ptr() for index in self._arguments)
+        if not is_new and not self._may_share and self._written.isdisjoint(storages):
+            return False
+        self._written = {inputs[index].untyped_storage().data_ptr() for index in self.traits.mutated}
+        is_shared = shares_memory(inputs, self.traits.mutated)
+        self._may_share |= is_shared
+        return is_shared
 
     def _infer(self, inputs: Sequence[Any]) -> Sequence[Any]:
         assert self.compiled
@@ -212,24 +225,8 @@ def graph_key(module: GraphModule) -> str:
                     else repr(held)
                 )
             else:
-                what = node._pretty_print_target(node.target), _hidden_code(node.target)
+                what = node._pretty_print_target(node.target), hidden_code.version_of(node.target)
             rows.append((node.op, what, describe(torch.fx.map_arg((node.args, node.kwargs), numbers.__getitem__))))
         return rows
 
     return digest((Modes.current(), content(module)))
-
-
-def _hidden_code(target: Any) -> Any:
-    """The Python that is compiled for a node though Dynamo does not look into it: a function, or an operator's gradient."""
-    definition = OPDEFS.get(getattr(target, "_name", None) or getattr(target, "_qualified_op_name", ""))
-    if definition is None:
-        return getattr(getattr(target, "__code__", None), "co_code", None)
-
-    def content(code: Any) -> Any:
-        if not isinstance(code, types.CodeType):
-            return sorted(map(repr, code)) if isinstance(code, frozenset) else code
-        return code.co_code, code.co_names, [*map(content, code.co_consts)]
-
-    return [
-        content(getattr(part, "__code__", None)) for part in (definition._setup_context_fn, definition._backward_fn)
-    ]

@@ -44,7 +44,7 @@ def _can_be_computed_first(node: Node) -> bool:
     if not isinstance(value, Tensor):
         return True
     is_weight = value.requires_grad or isinstance(value, torch.nn.Parameter)
-    return not is_weight and (value.is_inference() or value._version == 0)
+    return not is_weight and is_unedited(node)
 
 
 def candidates(module: GraphModule) -> list[str]:

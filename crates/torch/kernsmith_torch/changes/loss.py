@@ -23,10 +23,12 @@ def calls_in(module: torch.fx.GraphModule) -> list[torch.fx.Node]:
 
 def call_directly(module: torch.fx.GraphModule) -> None:
     """Puts PyTorch's own function in the place of ours, which a graph that was traced through it would call."""
-    for node in module.graph.nodes:
-        if getattr(node.target, "__wrapped__", None) is _cross_entropy:
-            node.target = _cross_entropy
-    module.recompile()
+    for part in module.modules():
+        if isinstance(part, torch.fx.GraphModule):
+            for node in part.graph.nodes:
+                if getattr(node.target, "__wrapped__", None) is _cross_entropy:
+                    node.target = _cross_entropy
+            part.recompile()
 
 
 def handle_losses() -> None:

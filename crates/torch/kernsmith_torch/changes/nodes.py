@@ -1,9 +1,14 @@
 """What Dynamo knows about the nodes of its graph."""
 
+import operator
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.fx import Node
+
+# A fake's version misses writes through `data`, and in PyTorch 2.10 the assignment of a number.
+_UNCOUNTED = (torch._C._autograd._get_data_attr, operator.setitem)
 
 
 def example(node: Any) -> Any:
@@ -17,7 +22,12 @@ def traced_size(size: Any) -> int:
 
 
 def is_unedited(node: Node) -> bool:
-    return bool(example(node).is_inference() or example(node)._version == 0)
+    value = example(node)
+    uncounted = (use for target in _UNCOUNTED for use in node.graph.find_nodes(op="call_function", target=target))
+    edited = (example(use.args[0]) for use in uncounted)
+    if any(isinstance(other, Tensor) and other.untyped_storage() is value.untyped_storage() for other in edited):
+        return False
+    return bool(value.is_inference() or value._version == 0)
 
 
 def allow_other_strides(node: Node) -> None:

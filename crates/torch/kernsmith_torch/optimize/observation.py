@@ -7,17 +7,13 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule
 
-from .. import turns
+from .. import hidden_code, turns
 from ..calls import Modes
 from ..changes import attention
-from ..changes.nodes import example
-from ..gradients import RandomState
+from ..gradients import RandomState, with_views
 from ..graph import Graph
-from ..storages import is_dense, on_storage, shares_memory
+from ..storages import by_storage, is_dense, on_storage, shares_memory
 from .verify import distance
-
-# What their functions compute depends on their arguments alone.
-_PURE_PACKAGES = ("torch", "einops")
 
 
 class Observed:
@@ -26,17 +22,21 @@ class Observed:
     def __init__(self, graph: Graph) -> None:
         self.graph, self.traits = graph, graph.traits
         self.modes: Modes | None = None
-        self.obstacle = _obstacle_in(graph.module)
+        self.obstacle = hidden_code.why_not_compiled(graph.module)
         # For each output without gaps, its axes from the outermost in memory to the innermost.
         self.orders: dict[int, list[int]] = {}
         self._masks = attention.candidates(graph.module)
         self._check = attention.MaskCheck(graph.module, dict.fromkeys(self._masks, ""))
 
     def __call__(self, *inputs: Any) -> Sequence[Any]:
-        if self.graph.compiled:
+        owner = self.graph.owner
+        if self.graph.key in owner.loaded:
             return self.graph(*inputs)
         turns.take()
-        self.graph.owner.calls += 1
+        owner.calls += 1
+        if self.graph.key in owner.verified:
+            eager: Sequence[Any] = self.graph.module.forward(*inputs)
+            return eager
         kinds = dict(zip(self._masks, self._check.kinds(inputs), strict=True))
         earlier = self.traits.masks if self.modes else kinds
         self.traits.masks = {mask: kind for mask, kind in kinds.items() if kind and earlier.get(mask) == kind}
@@ -59,11 +59,13 @@ class Observed:
         self.orders = {
             i: _order(value) for i, value in enumerate(outputs) if isinstance(value, Tensor) and is_dense(value)
         }
+        self.traits.views = _views_among(outputs, self.traits.differentiable)
+        copies = outputs[:]
         for index in self.traits.differentiable:
             # A copy, which gets only the gradients that come from outside the graph.
-            outputs[index] = outputs[index].clone()
-            outputs[index].register_hook(lambda gradient, index=index: self._flows(index, gradient))
-        return outputs
+            copies[index] = outputs[index].clone()
+            copies[index].register_hook(lambda gradient, index=index: self._flows(index, gradient))
+        return with_views(copies, outputs, self.traits.views)
 
     def _flows(self, index: int, gradient: Tensor | None) -> None:
         if gradient is not None:
@@ -81,6 +83,7 @@ class Observed:
         values = [node.meta.get("example_value") for node in self.graph.module.graph.nodes]
         devices = {value.device for value in values if isinstance(value, Tensor)}
         self.traits.can_capture = not returns_an_input and len(devices) == 1 and devices.pop().type == "cuda"
+        self.traits.can_capture &= hidden_code.can_capture(self.graph.module)
 
 
 def _run_counting_writes(module: GraphModule, inputs: Sequence[Any]) -> tuple[list[Any], set[int]]:
@@ -103,21 +106,18 @@ def _twin(tensor: Tensor) -> Tensor:
     return on_storage(tensor.untyped_storage(), tensor)
 
 
-def _obstacle_in(module: GraphModule) -> str | None:
-    """Code that Dynamo does not look into has no guards, so nobody would notice an edit to it or to what it reads."""
-    graphs = (part.graph for part in module.modules() if isinstance(part, GraphModule))
-    for node in (node for graph in graphs for node in graph.nodes):
-        if "triton_kernel" in str(node.target):
-            return "it launches Triton kernels of the program's own"
-        has_tensors = node.all_input_nodes or example(node) is not None
-        is_hidden = node.op == "call_function" and torch._dynamo.trace_rules.is_callable_allowed(node.target)
-        if (
-            has_tensors
-            and is_hidden
-            and str(getattr(node.target, "__module__", "")).partition(".")[0] not in _PURE_PACKAGES
-        ):
-            return f"it hides {node.name} from Dynamo, with allow_in_graph"
-    return None
+def _views_among(outputs: list[Any], indices: list[int]) -> list[list[int]]:
+    """Each of these outputs whose memory another one fills, with that other."""
+
+    def fills_storage(index: int) -> bool:
+        tensor = outputs[index]
+        return is_dense(tensor) and 0 < tensor.nbytes == tensor.untyped_storage().nbytes()
+
+    views = []
+    for group in by_storage([output if index in indices else None for index, output in enumerate(outputs)]):
+        if (base := next(filter(fills_storage, group), None)) is not None:
+            views += [[index, base] for index in group if index != base and outputs[index].dtype is outputs[base].dtype]
+    return views
 
 
 def _order(tensor: Tensor) -> list[int]:
