@@ -196,7 +196,7 @@ def test_an_argument_that_views_a_written_buffer_is_noticed_at_any_call():
 
 def test_an_output_that_views_another_follows_an_edit_to_it_in_the_backward_pass():
     def forward(x):
-        whole = x.sin() * 3
+        whole = torch.cat([x.sin() * 3, x], 1)
         return whole[:, 0], whole
 
     def gradient(function, factor):
@@ -213,6 +213,20 @@ def test_an_output_that_views_another_follows_an_edit_to_it_in_the_backward_pass
     for factor in (None, 2):
         torch.testing.assert_close(gradient(lambda x: region(call(x)), factor), gradient(forward, factor))
     assert not region.graphs.is_off and all(graph.has_run for graph in region.graphs.loaded.values())
+
+
+def test_an_output_whose_gradient_is_reversed_is_no_view_of_its_input():
+    class Reversed(torch.autograd.Function):
+        forward = staticmethod(lambda _, x: x.view_as(x))
+        backward = staticmethod(lambda _, gradient: -gradient)
+
+    def forward(x):
+        hidden = x.sin()
+        return hidden, Reversed.apply(hidden)
+
+    x = torch.zeros(4, requires_grad=True)
+    region, call = learn(forward, x)
+    assert torch.autograd.grad(region(call(x))[1].sum(), x)[0].tolist() == [-1] * 4 and region.graphs.calls == 2
 
 
 def test_a_loss_in_a_checkpoint_has_one_key_whether_or_not_losses_are_taken_over(monkeypatch):

@@ -16,7 +16,7 @@ from torch.utils import _pytree as pytree
 
 from .changes.nodes import example
 
-_PYTORCH = ("torch", "aten", "prim", "prims")
+_PYTORCH = ("torch", "aten", "prim", "prims", "torch_attn", "quantized", "mkldnn", "_c10d_functional")
 
 
 def version_of(target: Any) -> Any:

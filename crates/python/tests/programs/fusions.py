@@ -154,6 +154,40 @@ def joined():
         assert_near(*pair, torch.float32, index)
 
 
+def edits():
+    """Each writes in place to a tensor that a rewrite would read at another time, or never make."""
+    model, x = Adapted().to(DEVICE), torch.randn(150, 16, device=DEVICE)
+    rows, weight, _, targets = layer_inputs(torch.float32)
+
+    def addend():
+        low_rank = model.ups[2](model.downs[2](x)) * 2.0
+        low_rank[:9] = 0
+        return (model.layers[2](x) + low_rank).relu()
+
+    def source():
+        hidden = x.sin()
+        copied = hidden.to(torch.float32, copy=True)
+        hidden[:9] = 0
+        return model.layers[5](copied) + model.layers[6](copied)
+
+    def head():
+        hidden = rows.flatten(0, 1) * 2
+        logits = linear(hidden, weight.detach())
+        hidden[:9] = 0
+        return cross_entropy(logits, targets.flatten()), logits
+
+    def backend(module, _):
+        joined_products.join(module)
+        return module.forward
+
+    for function in (addend, source):
+        assert_near(torch.compile(function, backend=backend, fullgraph=True)(), function().double(), x.dtype, function)
+    outputs, count = with_fused_losses(head)
+    assert count == 1
+    for pair in zip(outputs, head(), strict=True):
+        assert_near(*pair, x.dtype, "head")
+
+
 def attention_in_place():
     counts = []
 

@@ -75,6 +75,10 @@ else:
         return scores
 
     outputs.append(generate(8, 10, past_key_values=cache, logits_processor=[watch]))
+    # Like FlashAttention, this attention gets no mask that hides the future.
+    transformers.AttentionInterface.register("unmasked", transformers.AttentionInterface()["sdpa"])
+    model.set_attn_implementation("unmasked")
+    outputs.append(generate(8, 10))
     caches = [(output.past_key_values, output.past_key_values.layers[0].keys) for output in outputs]
     seen = {
         "generated": [(output.sequences, output.logits) for output in outputs],

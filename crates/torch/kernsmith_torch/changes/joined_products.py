@@ -76,7 +76,7 @@ def _is_layer(node: Any) -> bool:
     has_weights = all(part is None or part.op == "placeholder" for part in node.args[1:])
     shape = example(node.args[1]).shape if has_weights else ()
     is_aligned = len(shape) == 2 and all(isinstance(size, int) and size % 8 == 0 for size in shape)
-    return is_aligned and example(node).dim() > 1 and is_unedited(node) and is_unedited(node.args[0])
+    return is_aligned and example(node).dim() > 1 and all(map(is_unedited, (node, *node.all_input_nodes)))
 
 
 def _input(product: Node) -> Node:
@@ -86,6 +86,7 @@ def _input(product: Node) -> Node:
         if (
             example(node).dtype not in (torch.float32, example(product).dtype)
             or example(node).device != example(node.args[0]).device
+            or not is_unedited(node.args[0])
         ):
             break
         node = node.args[0]
@@ -98,7 +99,8 @@ def _layer(product: Node) -> _Layer:
     if len(product.users) > 1 or total.target is not operator.add or example(product.args[1]).requires_grad:
         return _Layer(product, product)
     addend, scale = total.args[total.args[0] is product], 1.0
-    if getattr(addend, "target", None) is operator.mul and isinstance(addend.args[1], (int, float)):
+    is_scaled = getattr(addend, "target", None) is operator.mul and isinstance(addend.args[1], (int, float))
+    if is_scaled and is_unedited(addend):
         addend, scale = addend.args
     if not _is_layer(addend) or any(addend.args[2:]) or example(addend.args[1]).shape[1] > _MOST_RANK:
         return _Layer(product, product)

@@ -33,12 +33,12 @@ generations = 0
 
 
 @contextlib.contextmanager
-def generating() -> Iterator[None]:
-    outer, _thread.borrowed = _thread.borrowed, []
+def generating(may_borrow: bool = True) -> Iterator[None]:
+    outer, _thread.borrowed = _thread.borrowed, [] if may_borrow else None
     try:
         yield
     finally:
-        for cache in _thread.borrowed:
+        for cache in _thread.borrowed or ():
             cache.hand_back()
         _thread.borrowed = outer
 
@@ -61,13 +61,20 @@ def _watched(generate: Callable[..., Any]) -> Callable[..., Any]:
         generations += 1
         token_loop.begin(model, args, kwargs)
         try:
-            with generating():
+            with generating(all(map(_masks_by_position, (model, kwargs.get("assistant_model"))))):
                 return generate(model, *args, **kwargs)
         finally:
             token_loop.end()
 
     watched.is_watched = True  # type: ignore[attr-defined]
     return watched
+
+
+def _masks_by_position(model: Any) -> bool:
+    """FlashAttention takes the query to come after all the keys, and so would read a fixed cache's unused places."""
+    config = getattr(model, "config", None)
+    parts = [config, *(getattr(config, name, None) for name in getattr(config, "sub_configs", ()))]
+    return all(getattr(part, "_attn_implementation", None) in (None, "sdpa", "eager") for part in parts)
 
 
 def decoded_length(kwargs: dict[str, Any]) -> int | None:

@@ -14,7 +14,7 @@ from torch.fx import GraphModule, Node
 from .. import kernels
 from ..kernels.operators import LONGEST_ROW_BYTES, loss_team
 from .loss import calls_in
-from .nodes import example, traced_size
+from .nodes import example, is_unedited, traced_size
 
 # With fewer classes, the logits are small beside a model's other activations.
 FEWEST_CLASSES = 8192
@@ -110,8 +110,10 @@ def fuse(module: GraphModule, folder: Path, flowing: list[int], may_defer: bool)
         options = arguments.get("ignore_index", -100), arguments.get("label_smoothing", 0.0)
         loss = Loss.of(folder, like, like.shape[-1], *options, arguments.get("reduction", "mean"))
         with graph.inserting_before(layer):
+            # They are read later than by the layer.
             rows, weight, bias = (
-                part and graph.call_method("to", (part, like.dtype)) for part in (*layer.args, None)[:3]
+                part and graph.call_method("to", (part, like.dtype), {"copy": not is_unedited(part)})
+                for part in (*layer.args, None)[:3]
             )
         with graph.inserting_before(node):
             chosen = rows

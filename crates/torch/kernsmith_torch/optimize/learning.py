@@ -124,7 +124,8 @@ class Learner(Graphs):
             for index, order in observed.orders.items():
                 if index in graph.traits.deferred:
                     continue
-                if _views_a_cat(results[index]) or not _has_order(results[index].meta["example_value"], order):
+                is_unsure = _views_a_cat(results[index]) and not any(index in pair for pair in graph.traits.views)
+                if is_unsure or not _has_order(results[index].meta["example_value"], order):
                     result = module.graph.call_method("permute", (results[index], order))
                     result = module.graph.call_method("clone", (result,), {"memory_format": torch.contiguous_format})
                     results[index] = module.graph.call_method("permute", (result, sorted(order, key=order.__getitem__)))

@@ -12,7 +12,7 @@ from ..calls import Modes
 from ..changes import attention
 from ..gradients import RandomState, with_views
 from ..graph import Graph
-from ..storages import by_storage, is_dense, on_storage, shares_memory
+from ..storages import is_dense, on_storage, shares_memory
 from .verify import distance
 
 
@@ -107,17 +107,30 @@ def _twin(tensor: Tensor) -> Tensor:
 
 
 def _views_among(outputs: list[Any], indices: list[int]) -> list[list[int]]:
-    """Each of these outputs whose memory another one fills, with that other."""
+    """Each of these outputs that is a view of what another one fills, with that other."""
 
     def fills_storage(index: int) -> bool:
         tensor = outputs[index]
         return is_dense(tensor) and 0 < tensor.nbytes == tensor.untyped_storage().nbytes()
 
+    groups: dict[int, list[int]] = {}
+    for index in indices:
+        groups.setdefault(id(_viewed(outputs[index])), []).append(index)
     views = []
-    for group in by_storage([output if index in indices else None for index, output in enumerate(outputs)]):
+    for group in groups.values():
         if (base := next(filter(fills_storage, group), None)) is not None:
             views += [[index, base] for index in group if index != base and outputs[index].dtype is outputs[base].dtype]
     return views
+
+
+def _viewed(tensor: Tensor) -> Tensor:
+    """Its base, unless a function of the program's stands between them, as one does that reverses a gradient."""
+    base, node = tensor._base, tensor.grad_fn
+    while base is not None and node is not base.grad_fn:
+        if node is None or not node.next_functions or isinstance(node, torch.autograd.function.BackwardCFunction):
+            return tensor
+        node = node.next_functions[0][0]
+    return tensor if base is None else base
 
 
 def _order(tensor: Tensor) -> list[int]:
