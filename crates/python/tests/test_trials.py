@@ -215,6 +215,22 @@ def test_an_output_that_views_another_follows_an_edit_to_it_in_the_backward_pass
     assert not region.graphs.is_off and all(graph.has_run for graph in region.graphs.loaded.values())
 
 
+def test_weights_that_are_added_accumulate_their_gradients_apart():
+    first, second = (torch.nn.Parameter(torch.zeros(8)) for _ in range(2))
+
+    def forward(x):
+        return (x + (first + second)).sin()
+
+    x = torch.zeros(4, 8)
+    region, call = learn(forward, x)
+    region(call(x)).sum().backward()
+    region.graphs.compile(channels_last=False)
+    first.grad = second.grad = None
+    for _ in range(2):
+        region(call(x)).sum().backward()
+    assert first.grad.tolist() == second.grad.tolist() == [8] * 8 and not region.graphs.is_off
+
+
 def test_an_output_whose_gradient_is_reversed_is_no_view_of_its_input():
     class Reversed(torch.autograd.Function):
         forward = staticmethod(lambda _, x: x.view_as(x))

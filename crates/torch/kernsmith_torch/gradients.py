@@ -105,7 +105,7 @@ class CompiledRegion(torch.autograd.Function):
         gradients = None
         if compiled and is_usual and watched.keys() <= set(flowing):
             try:
-                gradients = compiled([incoming[index] for index in flowing])
+                gradients = _apart(compiled([incoming[index] for index in flowing]))
             except Exception:
                 # If the program is at fault, PyTorch's own error follows.
                 if graph.owner.is_strict:
@@ -121,6 +121,17 @@ class CompiledRegion(torch.autograd.Function):
         for index, gradient in zip(graph.wanting, gradients, strict=True):
             result[2 + index] = gradient
         return tuple(result)
+
+
+def _apart(gradients: Gradients) -> Gradients:
+    """Two weights that are added have one gradient. Given two views of it, autograd would keep both as `grad`."""
+    first: dict[int, Tensor] = {}
+    return [
+        gradient
+        if gradient is None or first.setdefault(gradient.data_ptr(), gradient) is gradient
+        else gradient.clone()
+        for gradient in gradients
+    ]
 
 
 class _EagerCall:

@@ -170,6 +170,9 @@ def edits():
         hidden[:9] = 0
         return model.layers[5](copied) + model.layers[6](copied)
 
+    def size(rows):
+        return model.layers[2](rows) + len(rows) * 2
+
     def head():
         hidden = rows.flatten(0, 1) * 2
         logits = linear(hidden, weight.detach())
@@ -182,6 +185,8 @@ def edits():
 
     for function in (addend, source):
         assert_near(torch.compile(function, backend=backend, fullgraph=True)(), function().double(), x.dtype, function)
+    torch._dynamo.mark_dynamic(x, 0)
+    assert_near(torch.compile(size, backend=backend, fullgraph=True)(x), size(x).double(), x.dtype, size)
     outputs, count = with_fused_losses(head)
     assert count == 1
     for pair in zip(outputs, head(), strict=True):

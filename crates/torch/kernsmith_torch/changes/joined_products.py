@@ -100,7 +100,7 @@ def _layer(product: Node) -> _Layer:
         return _Layer(product, product)
     addend, scale = total.args[total.args[0] is product], 1.0
     is_scaled = getattr(addend, "target", None) is operator.mul and isinstance(addend.args[1], (int, float))
-    if is_scaled and is_unedited(addend):
+    if is_scaled and isinstance(example(addend), Tensor) and is_unedited(addend):
         addend, scale = addend.args
     if not _is_layer(addend) or any(addend.args[2:]) or example(addend.args[1]).shape[1] > _MOST_RANK:
         return _Layer(product, product)
