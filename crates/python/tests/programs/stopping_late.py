@@ -21,4 +21,4 @@ torch.cuda.default_generators = {None: generator}
 
 runpy.run_path(str(Path(__file__).with_name("language.py")), run_name="__main__")
 # Every `generate` without beams or a callback, whether its prompt is read by compiled code or not.
-assert undone == [0, 0, 0, 0, 1], undone
+assert undone == [0, 0, 0, 0, 1, 0], undone
