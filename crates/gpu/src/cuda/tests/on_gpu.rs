@@ -49,7 +49,7 @@ fn sample(backend: &mut CudaBackend, report: &mut Report, text: &str, pinned: &s
     let space = space(&problem, backend.device());
     let Some(family) = space.families.iter().find(|family| &*family.name == pinned.family()) else { return };
     let is_wanted = |config: &Config| pinned.values().all(|(name, value)| config.get(name) == Some(value));
-    let configs: Vec<_> = (0..2000).filter_map(|_| family.sample(&mut rng)).filter(is_wanted).take(4).collect();
+    let configs: Vec<_> = (0..20_000).filter_map(|_| family.sample(&mut rng)).filter(is_wanted).take(4).collect();
     assert!(!configs.is_empty(), "{text} has no {pinned}");
     backend.compile_ahead(&problem, &configs);
     Case { seed: 0, problem, configs }.run(backend, report);
@@ -71,6 +71,9 @@ fn every_family_conforms() {
         ("gemm:300x1028x32,epilogue=bias_gelu,trans=TN", "shallow"),
         ("gemm:67x333x5,dtype=bf16,beta=1,trans=NT,batch=3", "shallow"),
         ("gemm:99x132x13,dtype=f64,beta=1", "shallow"),
+        // Nor do they give a persistent block several tiles.
+        ("gemm:1500x2100x200,beta=1,epilogue=bias,trans=NT", "bf16x6"),
+        ("gemm:301x703x133,epilogue=bias_relu,trans=TN,batch=9", "bf16x6"),
     ] {
         sample(&mut backend, &mut report, text, &format!("kernel={family}"));
     }
@@ -79,12 +82,18 @@ fn every_family_conforms() {
     {
         sample(&mut backend, &mut report, text, "kernel=hopper,swap=1,store=boxes");
     }
+    for text in
+        ["gemm:777x523x1000,dtype=bf16,trans=NT", "gemm:264x40x900,dtype=f16,out=f32,beta=1,epilogue=bias,batch=3"]
+    {
+        sample(&mut backend, &mut report, text, "kernel=hopper,store=shares");
+    }
     let violations: Vec<_> = report.violations.iter().map(ToString::to_string).collect();
     assert!(violations.is_empty(), "{violations:#?}");
 
     let capability = backend.runtime.spec.capability;
     let families = ["simt", "stream", "strip", "shallow"].map(|family| (family, true));
-    let families = families.into_iter().chain([("mma", capability >= 80), ("hopper", capability == 90)]);
+    let newer = [("mma", capability >= 80), ("hopper", capability == 90), ("bf16x6", capability == 90)];
+    let families = families.into_iter().chain(newer);
     for (family, _) in families.filter(|&(_, runs_here)| runs_here) {
         assert!(report.passed.contains_key(family), "no configuration of {family} passed: {:?}", report.passed);
     }

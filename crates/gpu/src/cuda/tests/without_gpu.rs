@@ -64,6 +64,22 @@ fn every_problem_has_a_legal_default_on_every_gpu() {
 }
 
 #[test]
+fn every_launch_that_is_offered_to_the_predictor_has_a_plan() {
+    for text in ["gemm:300x1028x16", "gemm:2x512x4096,dtype=bf16,trans=NT", "gemm:4x512x4096", "gemm:9000x9000x900"] {
+        let problem = problem(text);
+        for spec in [A100, H100] {
+            for family in space(&problem, &device(spec)).families {
+                let kernel = family.rules.kernel(&family.starts[0]);
+                family.rules.launches(&kernel, &mut |launch| {
+                    let config = launch.applied_to(&kernel);
+                    assert!(plan(&problem, &config, &Hardware::Cuda(spec)).is_some(), "{text} with {config}");
+                });
+            }
+        }
+    }
+}
+
+#[test]
 fn a_plan_is_refused_where_it_is_not_legal() {
     let aligned = problem("gemm:1x4096x4096,dtype=bf16,trans=NT");
     let space = space(&aligned, &device(H100));
@@ -92,7 +108,7 @@ fn random_configurations_of_every_family_compile_for_every_architecture() {
     ];
     let mut rng = fastrand::Rng::with_seed(1);
     let mut sources = Vec::new();
-    for (spec, expected) in [(T4, 6), (A100, 7), (L4, 7), (H100, 10)] {
+    for (spec, expected) in [(T4, 6), (A100, 7), (L4, 7), (H100, 11)] {
         let mut families = BTreeSet::new();
         for problem in problems.map(problem) {
             for family in space(&problem, &device(spec)).families {

@@ -1,4 +1,4 @@
-//! Matrix products: CUDA's six families, OpenCL's one, the vendors' calls and the reference.
+//! Matrix products: CUDA's seven families, OpenCL's one, the vendors' calls and the reference.
 
 #[cfg(feature = "opencl")]
 mod clblast;

@@ -1,5 +1,6 @@
 //! CUDA's families of products: which configurations are legal for a problem, what they cost, and what they compile to.
 
+mod bf16x6;
 mod cost;
 mod hopper;
 mod plan;
@@ -52,8 +53,15 @@ trait Applied {
     fn source(&self) -> Source;
 }
 
-const DESIGNS: [&dyn Design; 6] =
-    [&hopper::Hopper, &tiled::Tiled::Mma, &tiled::Tiled::Simt, &stream::Stream, &strip::Strip, &shallow::Shallow];
+const DESIGNS: [&dyn Design; 7] = [
+    &hopper::Hopper,
+    &bf16x6::Bf16x6,
+    &tiled::Tiled::Mma,
+    &tiled::Tiled::Simt,
+    &stream::Stream,
+    &strip::Strip,
+    &shallow::Shallow,
+];
 
 fn design_of(family: &str) -> Option<&'static dyn Design> {
     DESIGNS.into_iter().find(|design| design.name() == family)

@@ -42,7 +42,9 @@ pub(super) fn of(gemm: &Gemm, spec: &CudaSpec, applied: &dyn Applied) -> Plan {
     let mut args = vec![call(&seen, schedule, inputs, partials)];
     let matrices = [inputs[0], inputs[1], Address::Operand(2)].into_iter().zip(seen.layouts());
     for (shape, (address, layout)) in schedule.boxes.into_iter().flatten().zip(matrices) {
-        args.push(Arg::TensorMap(shape.map(|shape| TensorMap::of_matrices(address, 2, &layout, shape))));
+        args.push(Arg::TensorMap(
+            shape.map(|shape| TensorMap::of_matrices(address, gemm.dtype.bytes(), &layout, shape)),
+        ));
     }
     let grid = Grid { cluster: schedule.cluster(), ..Grid::linear(schedule.blocks, schedule.threads) };
     plan.launches.push(Launch::new("gemm", grid.overlapping(), args));

@@ -50,7 +50,8 @@ pub(super) fn kernel(config: &Config) -> Config {
 
 impl ProblemRules {
     pub(super) fn offer_launches(&self, kernel: &Config, offer: &mut dyn FnMut(Launch)) {
-        let early = self.early;
+        // `shallow` has nothing to prefetch.
+        let early = if kernel.family() == "shallow" { self.early.min(1) } else { self.early };
         let least = Settings { slices: kernel.size("slices").unwrap_or(1), group: 1, early };
         let Some(whole) = self.apply_with(kernel, least) else { return };
         let group = usual_group(whole.schedule().tiles);
