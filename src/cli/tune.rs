@@ -18,7 +18,7 @@ use super::{Error, Globals, Status, level, output, progress, report, results};
 pub struct Args {
     #[command(flatten)]
     pub inputs: InputArgs,
-    /// The time for everything, such as 90s or 10m. Finished searches go on only under a larger one [default: 30s]
+    /// The time for everything, such as 90s or 10m. Finished searches go on only if it gives them more [default: 30s]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub budget: Option<Duration>,
     /// Tunes the device for any shape, with no input: simple, intermediate, full, or as blas1=simple,blas3=full

@@ -226,6 +226,17 @@ fn an_output_with_no_whole_reference_is_an_error() {
 }
 
 #[test]
+fn an_f32_product_on_tensor_cores_has_the_floor_of_six_in_bf16() {
+    let floor_us = |tf32: f64| {
+        let rates = [(DType::F32, Math::Full, 1e9), (DType::F32, Math::Tf32, tf32), (DType::Bf16, Math::Full, 12e9)];
+        let peaks = rates.map(|(dtype, math, flops)| Peak { dtype, math, flops }).into();
+        let levels = vec![Bandwidth { capacity_bytes: 1e9, bytes_per_second: 1e12 }];
+        Limits { peaks, levels, launch_us: 0.0 }.floor_us(&Gemm::new(10, 10, 10, DType::F32).into())
+    };
+    assert_eq!([floor_us(6e9), floor_us(1e9)], [Some(1.0), Some(2.0)]);
+}
+
+#[test]
 fn a_type_with_no_measured_peak_has_no_floor() {
     let peaks = vec![Peak { dtype: DType::F32, math: Math::Full, flops: 1e9 }];
     let limits =

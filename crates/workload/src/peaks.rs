@@ -96,6 +96,10 @@ impl Peaks {
         })
     }
 
+    fn is_hopper(&self) -> bool {
+        ["H100", "H200", "GH200"].iter().any(|model| self.name.starts_with(model))
+    }
+
     /// The highest rate open to a row's arithmetic, if it is known. f32 reaches the TF32 rate only where the row used it.
     pub fn flops_per_second(&self, row: &Row) -> Option<f64> {
         Some(match row.work.as_ref().and_then(|work| work.element) {
@@ -108,6 +112,8 @@ impl Peaks {
             Some(Element::I8 | Element::U8) => self.int8,
             Some(Element::I4 | Element::U4 | Element::I2 | Element::U2) => return None,
             _ if row.tensor_cores == TensorCores::Used => self.tf32,
+            // Our kernels for Hopper make an f32 product of six in bf16.
+            Some(Element::F32) if row.family == Family::MatMul && self.is_hopper() => self.bf16 / 6.0,
             _ => self.f32,
         })
     }

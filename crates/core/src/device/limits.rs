@@ -64,6 +64,10 @@ impl Limits {
         if problem.peak_ratio() != 1.0 && self.peak_flops(DType::F32, Math::Full) == Some(peak) {
             return None;
         }
+        let has_tensor_cores = self.peak_flops(DType::F32, Math::Tf32) > self.peak_flops(DType::F32, Math::Full);
+        let in_pieces =
+            self.peak_flops(DType::Bf16, Math::Full).zip(problem.bf16_products()).filter(|_| has_tensor_cores);
+        let peak = in_pieces.map_or(peak, |(bf16, products)| peak.max(bf16 / products));
         let arithmetic = problem.flops() / problem.peak_ratio() / peak;
         Some(1e6 * arithmetic.max(problem.bytes() / self.bandwidth(problem.bytes())?))
     }

@@ -79,6 +79,11 @@ pub trait Operation: Display {
         1.0
     }
 
+    /// How many bf16 products give one of its own in full precision, if it has kernels that work so on tensor cores.
+    fn bf16_products(&self) -> Option<f64> {
+        None
+    }
+
     /// Says so if a device has no instructions for one of its types.
     fn missing_type(&self, _: &Hardware) -> Option<&'static str> {
         None

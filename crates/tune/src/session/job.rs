@@ -43,7 +43,7 @@ impl Session<'_> {
         let tunes_flags = self.testbed.job.as_ref().is_some_and(|job| job.tunes_flags);
         let search_share = if tunes_flags { FLAG_SEARCH_SHARE } else { SEARCH_SHARE };
         let (budget, mut pruning) = (self.budget, None);
-        let mut findings = self.run_tasks(vec![self.resume(assignment)?], |session, tasks| {
+        let mut findings = self.run_tasks(vec![self.resume(assignment, 1)?], |session, tasks| {
             session.survey(tasks)?;
             if !tasks[0].wants_search || tasks[0].winner.is_none() {
                 return Ok(());

@@ -167,7 +167,7 @@ impl Session<'_> {
             _ if case.is_short => suggestions.len().max(BATCH_SIZE),
             _ => BATCH_SIZE,
         };
-        let mut task = self.resume(Assignment { suggestions, ..Assignment::new(problem.clone(), space) })?;
+        let mut task = self.resume(Assignment { suggestions, ..Assignment::new(problem.clone(), space) }, 1)?;
         task.refuse_if_impossible(&self.testbed.device);
         Ok(OpenCase { task, evaluations, batch_size, batch: Vec::new() })
     }

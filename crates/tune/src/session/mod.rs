@@ -211,7 +211,9 @@ impl<'a> Session<'a> {
     ///
     /// The caller [publishes](Store::publish) the plan.
     pub fn tune(&mut self, assignments: Vec<Assignment>) -> Result<Vec<Finding>, SessionError> {
-        let tasks = assignments.into_iter().map(|assignment| self.resume(assignment)).collect::<Result<_, _>>()?;
+        let problems = assignments.len();
+        let tasks =
+            assignments.into_iter().map(|assignment| self.resume(assignment, problems)).collect::<Result<_, _>>()?;
         self.run_tasks(tasks, |session, tasks| {
             session.survey(tasks)?;
             unless_out_of_time(session.search(tasks))?;

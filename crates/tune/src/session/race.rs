@@ -214,6 +214,7 @@ impl Session<'_> {
             binaries: artefact.binaries.iter().map(|binary| binary.key.clone()).collect(),
             evaluations: earlier.map_or(task.evaluations, |earlier| earlier.evaluations),
             finished_budget_s: earlier.and_then(|earlier| earlier.finished_budget_s),
+            finished_share_s: earlier.and_then(|earlier| earlier.finished_share_s),
         }
     }
 

@@ -235,13 +235,20 @@ impl Session<'_> {
 
     /// Notes that the searches have had their budget, so that the same command has nothing left to do.
     pub(super) fn mark_finished(&self, tasks: &mut [Task]) -> Result<(), SessionError> {
-        let budget = self.effort.budget.unwrap_or(self.budget);
+        let budget_s = self.effort.budget.unwrap_or(self.budget).as_secs_f64();
+        let share_s = budget_s / tasks.len() as f64;
         for task in tasks.iter_mut().filter(|task| task.wants_search) {
             let Some(winner) = task.winner.take() else { continue };
             let is_stored = task.stored.as_ref() == Some(&winner);
-            let earlier_s = winner.finished_budget_s.filter(|_| !self.effort.retune).unwrap_or_default();
-            let finished_budget_s = (!task.restricted).then_some(budget.as_secs_f64().max(earlier_s));
-            let winner = Winner { evaluations: task.evaluations, finished_budget_s, ..winner };
+            let most = |now_s: f64, earlier_s: Option<f64>| {
+                (!task.restricted).then_some(now_s.max(earlier_s.filter(|_| !self.effort.retune).unwrap_or_default()))
+            };
+            let winner = Winner {
+                evaluations: task.evaluations,
+                finished_budget_s: most(budget_s, winner.finished_budget_s),
+                finished_share_s: most(share_s, winner.finished_share_s),
+                ..winner
+            };
             if is_stored {
                 self.store.save_winner(&self.key, &task.problem, &winner, &[])?;
             }

@@ -217,11 +217,12 @@ impl Session<'_> {
         Ok(task)
     }
 
-    /// A task that goes on from where earlier runs left the problem.
-    pub(super) fn resume(&self, assignment: Assignment) -> Result<Task, StoreError> {
+    /// A task that goes on from where earlier runs left the problem, as one of so many that share the budget.
+    pub(super) fn resume(&self, assignment: Assignment, problems: usize) -> Result<Task, StoreError> {
         let mut task = self.stored_task(assignment)?;
         let incumbent = task.incumbent().cloned();
-        let is_finished = |winner: &Winner| winner.is_finished(self.effort.budget, self.effort.max_evaluations);
+        let is_finished =
+            |winner: &Winner| winner.is_finished(self.effort.budget, problems, self.effort.max_evaluations);
         task.wants_search = self.effort.retune || !incumbent.as_ref().is_some_and(is_finished);
         task.winner = incumbent.clone().filter(|winner| !self.effort.retune && self.is_fresh(&task, winner));
 

@@ -46,6 +46,9 @@ pub struct Winner {
     pub evaluations: usize,
     /// The budget, in seconds, of the run that finished its search; `None` while that is unfinished.
     pub finished_budget_s: Option<f64>,
+    /// That budget over the run's number of problems. The first release did not store it.
+    #[serde(default)]
+    pub finished_share_s: Option<f64>,
 }
 
 impl Winner {
@@ -55,9 +58,12 @@ impl Winner {
         raced.min_by(|(_, a), (_, b)| a.timing.time_us.total_cmp(&b.timing.time_us))
     }
 
-    /// Whether its search is finished, and had at least the budget and the evaluations that a user now names.
-    pub fn is_finished(&self, budget: Option<Duration>, evaluations: Option<usize>) -> bool {
-        self.finished_budget_s.is_some_and(|finished_s| finished_s >= budget.unwrap_or_default().as_secs_f64())
+    /// Whether its search is finished, and had at least the budget and the evaluations that a user now names for so
+    /// many problems. A few problems more or less make no difference.
+    pub fn is_finished(&self, budget: Option<Duration>, problems: usize, evaluations: Option<usize>) -> bool {
+        let budget_s = budget.unwrap_or_default().as_secs_f64();
+        self.finished_budget_s.is_some_and(|finished_s| finished_s >= budget_s)
+            && self.finished_share_s.is_none_or(|share_s| 2.0 * share_s > budget_s / problems as f64)
             && evaluations.is_none_or(|wanted| self.evaluations >= wanted)
     }
 

@@ -18,6 +18,7 @@ crate::tests![
     a_problem_too_big_for_the_budget_is_refused_before_any_is_timed,
     a_cancelled_run_keeps_every_measurement_and_the_next_repeats_none,
     a_larger_budget_or_more_evaluations_search_on,
+    the_same_budget_for_far_fewer_problems_searches_on,
     a_gpu_tries_every_start_before_its_first_race,
 ];
 
@@ -98,6 +99,17 @@ fn a_larger_budget_or_more_evaluations_search_on() {
         bench.effort.budget = Some(Duration::from_secs(seconds));
         bench.effort.max_evaluations = allowed;
         assert_eq!(bench.tune(SMALL, space(&["none"], 10)).result.unwrap().evaluations, expected);
+    }
+}
+
+fn the_same_budget_for_far_fewer_problems_searches_on() {
+    let mut bench = Bench::new();
+    bench.effort.budget = Some(Duration::from_secs(100));
+    for (problems, allowed, expected) in [(4, Some(3), 3), (3, None, 3), (2, None, 10)] {
+        bench.effort.max_evaluations = allowed;
+        let assignments = (2..2 + problems).map(|m| assignment(&format!("gemm:{m}x2x20"), space(&["none"], 10)));
+        let first = bench.tune_all(assignments.collect(), &Observer::default()).remove(0);
+        assert_eq!(first.result.unwrap().evaluations, expected);
     }
 }
 

@@ -157,6 +157,14 @@ fn a_device_gets_the_peaks_of_its_own_variant_or_none() {
 }
 
 #[test]
+fn an_f32_product_on_hopper_has_the_floor_of_six_in_bf16() {
+    let square = "float[1024,1024]/[1024,1]";
+    let profile = Trace::default().op("aten::mm", args(&[square, square]), &[("sgemm", 50)]).read();
+    let peak = |device| kernsmith_workload::Peaks::named(device).unwrap().flops_per_second(&profile.rows[0]);
+    assert_eq!([peak("NVIDIA H200"), peak("NVIDIA A100")], [Some(989e12 / 6.0), Some(19.5e12)]);
+}
+
+#[test]
 fn only_a_device_without_a_model_in_its_name_is_known_by_its_multiprocessors() {
     let trace = Trace::default().op("aten::relu", args(&[]), &[("k", 1)]).json();
     let peaks = |name: &str, major: u32, minor: u32, multiprocessors: u32| {

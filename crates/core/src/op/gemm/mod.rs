@@ -245,6 +245,10 @@ impl Operation for Gemm {
         self.math
     }
 
+    fn bf16_products(&self) -> Option<f64> {
+        (self.dtype == DType::F32).then_some(6.0)
+    }
+
     /// A, B, C and, if there is one, the bias.
     fn operands(&self) -> Vec<Operand> {
         let input = |name: &str, dtype, layout, fill| Operand {

@@ -15,7 +15,7 @@ const EDGES: [[usize; 4]; 9] = [
     [17, 33, 65, 3],
     [257, 271, 3, 1],
     [263, 287, 521, 1],
-    [135, 141, 2053, 1],
+    [135, 141, 2053, 2],
 ];
 /// More tiles than a GPU runs at once, so that a persistent kernel's blocks each take several.
 const MANY_TILES: [usize; 4] = [1420, 3500, 67, 1];

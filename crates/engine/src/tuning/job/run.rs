@@ -29,7 +29,8 @@ impl Placed<'_> {
         let (_scratch, testbed) = self.testbed(target, Some(budget), observer)?;
         let mut session = Session::new(testbed, store, observer)?.with_budget(budget, effort);
         let (mut assignment, key) = (self.assignment.clone(), DeviceKey::of(&self.device));
-        let is_finished = |winner: Winner| !effort.retune && winner.is_finished(effort.budget, effort.max_evaluations);
+        let is_finished =
+            |winner: Winner| !effort.retune && winner.is_finished(effort.budget, 1, effort.max_evaluations);
         let function =
             (!store.winner(&key, &assignment.problem)?.is_some_and(is_finished)).then(|| hot_function(&self.job));
         let warm_start = function.as_ref().filter(|_| !effort.cold_start);

@@ -49,7 +49,7 @@ fn sample(backend: &mut CudaBackend, report: &mut Report, text: &str, pinned: &s
     let space = space(&problem, backend.device());
     let Some(family) = space.families.iter().find(|family| &*family.name == pinned.family()) else { return };
     let is_wanted = |config: &Config| pinned.values().all(|(name, value)| config.get(name) == Some(value));
-    let configs: Vec<_> = (0..20_000).filter_map(|_| family.sample(&mut rng)).filter(is_wanted).take(4).collect();
+    let configs: Vec<_> = (0..2000).filter_map(|_| family.sample(&mut rng)).filter(is_wanted).take(4).collect();
     assert!(!configs.is_empty(), "{text} has no {pinned}");
     backend.compile_ahead(&problem, &configs);
     Case { seed: 0, problem, configs }.run(backend, report);
@@ -81,11 +81,6 @@ fn every_family_conforms() {
         ["gemm:777x9000x136,dtype=bf16,trans=NT", "gemm:408x1512x200,dtype=f16,beta=1,epilogue=bias,trans=TN,batch=9"]
     {
         sample(&mut backend, &mut report, text, "kernel=hopper,swap=1,store=boxes");
-    }
-    for text in
-        ["gemm:777x523x1000,dtype=bf16,trans=NT", "gemm:264x40x900,dtype=f16,out=f32,beta=1,epilogue=bias,batch=3"]
-    {
-        sample(&mut backend, &mut report, text, "kernel=hopper,store=shares");
     }
     let violations: Vec<_> = report.violations.iter().map(ToString::to_string).collect();
     assert!(violations.is_empty(), "{violations:#?}");

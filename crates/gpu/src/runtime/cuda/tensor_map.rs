@@ -36,13 +36,13 @@ impl Encoded {
 }
 
 impl TensorMap {
-    /// Whether the engine can address a matrix whose lines are 16-byte aligned.
+    /// Whether the engine can address a matrix of up to 32-bit elements whose lines are 16-byte aligned.
     pub fn can_describe(layout: &Layout) -> bool {
         // Coordinates are 32-bit and run past the edge by up to a cluster of tiles. Strides must be under 2^40 bytes.
         let sizes = 1..(1 << 31) - 1024;
         sizes.contains(&layout.length)
             && sizes.contains(&layout.lines)
-            && (layout.ld.max(layout.stride) as u64) < 1 << 39
+            && (layout.ld.max(layout.stride) as u64) < 1 << 38
     }
 
     /// The map of a batch of matrices.

@@ -24,19 +24,9 @@ enum Store {
     Staged,
     Boxes,
     Rows,
-    /// Staged as `hopper_shares.cuh` does it.
-    Shares,
 }
 
-impl Store {
-    /// Whether a block takes one tile, whose sums then take the ring's place.
-    fn is_staged(self) -> bool {
-        matches!(self, Self::Staged | Self::Shares)
-    }
-}
-
-const STORES: [(&str, Store); 4] =
-    [("staged", Store::Staged), ("boxes", Store::Boxes), ("rows", Store::Rows), ("shares", Store::Shares)];
+const STORES: [(&str, Store); 3] = [("staged", Store::Staged), ("boxes", Store::Boxes), ("rows", Store::Rows)];
 
 pub struct Hopper;
 
@@ -90,12 +80,11 @@ impl Design for Hopper {
                     && line_alignment(&gemm.c(), gemm.out, gemm.align) == 16
             }
             Store::Rows => true,
-            Store::Shares => teams == 1 && cluster == 1 && !swapped && !shifted,
         };
         let needs_staging = (swapped && (store == Store::Rows || shifted)) || slices > 1;
         if (shifted && !can_shift)
             || !fits_store
-            || (needs_staging && !store.is_staged())
+            || (needs_staging && store != Store::Staged)
             || (cluster == 1 && slices == 1)
         {
             return None;
@@ -180,7 +169,7 @@ impl Hopper {
         // A transposed tile is better staged if each block has only one, as with a few rows.
         let is_staged = slices > 1
             || (swap == 1 && gemm.m.div_ceil(bn).saturating_mul(gemm.n.div_ceil(bm)) <= spec.multiprocessors);
-        let stores: &[&str] = if is_staged { &["shares", "staged"] } else { &["boxes", "rows", "staged"] };
+        let stores: &[&str] = if is_staged { &["staged"] } else { &["boxes", "rows", "staged"] };
         let pairs: &[&str] = if bm * bn < 128 * 96 { &["none"] } else { &["none", "m", "n"] };
         let shifts = 0..=i64::from(input_alignments(gemm)[swap] < 16);
         // Large tiles of a split K measure slower with more than five stages.
@@ -265,7 +254,7 @@ impl HopperKernel {
 
         let units = self.schedule.tiles[0] * self.schedule.tiles[1] * self.gemm.batch * self.schedule.slices;
         let pair = self.pair[0] * self.pair[1];
-        let at_once = if self.store.is_staged() { units } else { self.spec.multiprocessors * resident / pair };
+        let at_once = if self.store == Store::Staged { units } else { self.spec.multiprocessors * resident / pair };
         self.schedule.blocks = units.min(at_once.max(1)) * pair;
         self.schedule.threads = self.threads();
         let lines = |side: usize, width: usize| if self.along_k[side] { width } else { BK } / self.pair[1 - side];
@@ -343,11 +332,6 @@ impl HopperKernel {
         let ring = self.stages * self.stage_bytes().iter().sum::<usize>();
         match self.store {
             Store::Staged => ring.max(self.schedule.staged_bytes(1, self.staged().0, 4 * self.staged().1)),
-            Store::Shares => {
-                let (slices, strips, bands) = (self.schedule.slices, self.bn / 8, self.bm / self.consumers / 64);
-                let buffer = (strips + (slices - 1) * strips.div_ceil(slices)) * (512 * bands + 32) + 16;
-                ring.max(4 * self.consumers * buffer)
-            }
             Store::Boxes => ring + self.teams * self.bm * 2 * pass,
             Store::Rows => ring + self.teams * self.bm * self.row_pitch(pass),
         }
@@ -389,7 +373,6 @@ impl Applied for HopperKernel {
         let is_aligned = line_alignment(&self.gemm.c(), self.gemm.out, self.gemm.align) == 16;
         let turnaround_cycles = match self.store {
             Store::Staged => 1770.0 + results / 6.0,
-            Store::Shares => 1500.0 + results / 10.0,
             Store::Boxes => 50.0 + results / 21.0,
             Store::Rows => 350.0 + results / if is_aligned { 24.0 } else { 14.0 },
         };
@@ -417,13 +400,12 @@ impl Applied for HopperKernel {
             true => (40, 232),
         };
         let source = source_for("gemm", &self.gemm);
-        let store = if self.store.is_staged() { Store::Staged } else { self.store };
         #[rustfmt::skip]
         let mut source = with_wgmma(source, self.bn, self.along_k).define_all(&[
             ("BM", self.bm), ("CONSUMERS", self.consumers), ("TEAMS", self.teams), ("STAGES", self.stages), ("THREADS", self.threads()),
             ("RESIDENT", self.resident()), ("PRODUCER_REGISTERS", producer), ("CONSUMER_REGISTERS", consumer),
             ("PAIR_M", self.pair[0]), ("PAIR_N", self.pair[1]), ("B_BOX", self.b_box()),
-            ("SHIFTED", self.shifted.into()), ("SWAPPED", self.schedule.swapped.into()), ("STORE", store as usize),
+            ("SHIFTED", self.shifted.into()), ("SWAPPED", self.schedule.swapped.into()), ("STORE", self.store as usize),
             ("C_ALIGN", self.c_align()), ("PASS", self.pass), ("C_BOX", self.c_box()), ("ROW_PITCH", self.row_pitch(self.pass)),
             ("CLUSTER_SLICES", self.schedule.cluster_slices()),
             ("STAGED_PITCH", self.staged().1), ("BARRIERS_AT", self.barriers_at(self.pass)),
@@ -431,13 +413,12 @@ impl Applied for HopperKernel {
         source.shared_bytes = self.shared_bytes();
         source.registers = self.trades_registers().then_some(65536 / self.threads() / 8 * 8);
         source
-            .include(if self.store == Store::Shares { headers::HOPPER_COPIES } else { headers::STAGED_TILE })
+            .include(headers::STAGED_TILE)
             .include(ASYNC_COPY)
             .include(include_str!("kernels/hopper_operands.cuh"))
-            .include(match self.store {
-                Store::Shares => include_str!("kernels/hopper_shares.cuh"),
-                _ if self.transposes() => include_str!("kernels/hopper_transposed.cuh"),
-                _ => include_str!("kernels/hopper_results.cuh"),
+            .include(match self.transposes() {
+                true => include_str!("kernels/hopper_transposed.cuh"),
+                false => include_str!("kernels/hopper_results.cuh"),
             })
             .include(include_str!("kernels/hopper.cu"))
     }

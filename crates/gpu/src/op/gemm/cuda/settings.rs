@@ -73,7 +73,8 @@ impl ProblemRules {
 
     /// The most slices that give each multiprocessor one block, and two, and the few that leave the last wave fullest.
     fn filling_slices(&self, whole: &dyn Applied) -> [Option<usize>; 3] {
-        let (blocks, sms) = (whole.schedule().blocks.max(1), self.spec.multiprocessors);
+        let (schedule, sms) = (whole.schedule(), self.spec.multiprocessors);
+        let blocks = (schedule.tiles[0] * schedule.tiles[1] * self.gemm.batch * schedule.pair).max(1);
         let [one, two] =
             [sms, 2 * sms].map(|room| largest_slice_count((room / blocks).min(whole.steps() / 2), &self.spec));
         let counts = (1..=8.min(whole.steps() / 16)).filter(|_| (sms / 4..4 * sms).contains(&blocks));
