@@ -1,5 +1,6 @@
 """The parts of `optimize` that judge a change: the run in a wider type, the distance, and the race."""
 
+import contextlib
 import itertools
 import sys
 from pathlib import Path
@@ -213,6 +214,28 @@ def test_an_output_that_views_another_follows_an_edit_to_it_in_the_backward_pass
     for factor in (None, 2):
         torch.testing.assert_close(gradient(lambda x: region(call(x)), factor), gradient(forward, factor))
     assert not region.graphs.is_off and all(graph.has_run for graph in region.graphs.loaded.values())
+
+
+@pytest.mark.parametrize("start", [1, 2])
+def test_views_of_a_hidden_tensor_are_compiled_unless_they_overlap(start):
+    from kernsmith_torch.optimize.verify import Rejected
+
+    def forward(x):
+        hidden = (x.sin() * 3).exp() + x
+        return hidden[:, :2], hidden[:, start:]
+
+    def gradient(function):
+        x = torch.ones(4, 4, requires_grad=True)
+        left, right = function(x)
+        left *= 2
+        (left.sum() + right.sum()).backward()
+        return x.grad
+
+    region, call = learn(forward, torch.ones(4, 4, requires_grad=True))
+    gradient(lambda x: region(call(x)))
+    with pytest.raises(Rejected, match="overlap") if start == 1 else contextlib.nullcontext():
+        region.graphs.compile(channels_last=False)
+    torch.testing.assert_close(gradient(lambda x: region(call(x))), gradient(forward))
 
 
 def test_weights_that_are_added_accumulate_their_gradients_apart():

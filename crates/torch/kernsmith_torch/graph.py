@@ -56,6 +56,7 @@ class Graph:
             if isinstance(examples[index], torch.nn.Parameter)
             or node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type")
         ]
+        self.arguments = set(range(len(inputs))).difference(self.resident, self.sizes)
         self.compiled: Function | None = None
         self.replayer: Replayer | None = None
         self.has_run = False
@@ -65,11 +66,7 @@ class Graph:
         self.masks = attention.MaskCheck(self.module, self.traits.masks)
         results = self.module.graph.output_node().args[0]
         self.deferred = {index: results[index].meta["example_value"].dtype for index in self.traits.deferred}
-        self._arguments = set(range(len(self.module.graph.find_nodes(op="placeholder")))) - {
-            *self.resident,
-            *self.sizes,
-        }
-        self._may_share = not self._arguments.isdisjoint(self.traits.mutated)
+        self._may_share = not self.arguments.isdisjoint(self.traits.mutated)
         self._written: set[int] = set()
         self.compiled = inductor.load(folder, self.key)
         self.replayer = Replayer(self) if self.traits.can_capture else None
@@ -114,7 +111,7 @@ class Graph:
 
         Looking at every weight is slow, so if only buffers are written, later calls look just at their arguments.
         """
-        storages = (inputs[index].untyped_storage().data_ptr() for index in self._arguments)
+        storages = (inputs[index].untyped_storage().data_ptr() for index in self.arguments)
         if not is_new and not self._may_share and self._written.isdisjoint(storages):
             return False
         self._written = {inputs[index].untyped_storage().data_ptr() for index in self.traits.mutated}

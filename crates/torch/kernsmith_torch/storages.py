@@ -27,6 +27,20 @@ def shares_memory(values: Sequence[Any], positions: Sequence[int]) -> bool:
     return any(len(group) > 1 and not set(group).isdisjoint(positions) for group in by_storage(values))
 
 
+def overlap(views: Sequence[Tensor]) -> bool:
+    """Whether any two views of one storage share an element. Those of different types are taken to."""
+    first = views[0]
+    if any(view.dtype is not first.dtype for view in views):
+        return True
+    taken = first.new_zeros(first.untyped_storage().nbytes() // first.element_size(), dtype=torch.bool)
+    for view in views:
+        own = taken.as_strided(view.shape, view.stride(), view.storage_offset())
+        if own.any():
+            return True
+        own.fill_(True)
+    return False
+
+
 def on_storage(storage: torch.UntypedStorage, like: Tensor) -> Tensor:
     return like.new_empty(0).set_(storage, like.storage_offset(), like.shape, like.stride())
 

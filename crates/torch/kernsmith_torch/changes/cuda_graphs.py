@@ -114,9 +114,8 @@ class Replayer:
 
     def __init__(self, graph: "Graph") -> None:
         self.graph = graph
-        inputs = range(len(graph.module.graph.find_nodes(op="placeholder")))
         self.in_place = sorted({*graph.resident, *graph.traits.mutated})
-        self.copied = sorted(set(inputs).difference(self.in_place, graph.sizes))
+        self.copied = sorted(graph.arguments.difference(graph.traits.mutated))
         self._lock = threading.Lock()
         self._recordings: dict[tuple[int, ...], _Recording] = {}
         # The sizes that have run without a CUDA graph, which loads their kernels and lets the libraries plan.

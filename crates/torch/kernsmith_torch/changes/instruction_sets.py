@@ -4,6 +4,7 @@ Before it loads any code, Inductor tries each set in a new process that imports 
 """
 
 import contextlib
+import functools
 import json
 import subprocess
 from collections.abc import Iterator
@@ -20,6 +21,11 @@ _FILE = "instruction sets.json"
 _answers: dict[str, bool] = {}
 
 
+@functools.cache
+def _version(compiler: str) -> bytes:
+    return subprocess.check_output([compiler, "-dumpversion"])
+
+
 @contextlib.contextmanager
 def remembered(folder: Path) -> Iterator[None]:
     """Inductor gets the answers that were saved in the folder. It still asks the CPU what it has."""
@@ -30,8 +36,7 @@ def remembered(folder: Path) -> Iterator[None]:
     try_out = cpu_vec_isa.VecISA.check_build
 
     def answer(instructions: Any, code: str) -> bool:
-        version = subprocess.check_output([cpp_builder.get_cpp_compiler(), "-dumpversion"])
-        key = digest((version, instructions._arch_flags, code))
+        key = digest((_version(cpp_builder.get_cpp_compiler()), instructions._arch_flags, code))
         if key not in _answers:
             _answers[key] = try_out(instructions, code)
         return _answers[key]

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from .. import intercept
+from .nodes import with_subgraphs
 
 _cross_entropy = torch.nn.functional.cross_entropy
 # Below this many logits there is nothing to gain.
@@ -23,12 +24,11 @@ def calls_in(module: torch.fx.GraphModule) -> list[torch.fx.Node]:
 
 def call_directly(module: torch.fx.GraphModule) -> None:
     """Puts PyTorch's own function in the place of ours, which a graph that was traced through it would call."""
-    for part in module.modules():
-        if isinstance(part, torch.fx.GraphModule):
-            for node in part.graph.nodes:
-                if getattr(node.target, "__wrapped__", None) is _cross_entropy:
-                    node.target = _cross_entropy
-            part.recompile()
+    for part in with_subgraphs(module):
+        for node in part.graph.nodes:
+            if getattr(node.target, "__wrapped__", None) is _cross_entropy:
+                node.target = _cross_entropy
+        part.recompile()
 
 
 def handle_losses() -> None:

@@ -1,14 +1,19 @@
 """What Dynamo knows about the nodes of its graph."""
 
 import operator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx import Node
+from torch.fx import GraphModule, Node
 
 # A fake's version misses writes through `data`, and in PyTorch 2.10 the assignment of a number.
 _UNCOUNTED = (torch._C._autograd._get_data_attr, operator.setitem)
+
+
+def with_subgraphs(module: GraphModule) -> Iterator[GraphModule]:
+    return (part for part in module.modules() if isinstance(part, GraphModule))
 
 
 def example(node: Any) -> Any:

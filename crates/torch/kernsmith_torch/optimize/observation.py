@@ -10,9 +10,10 @@ from torch.fx import GraphModule
 from .. import hidden_code, turns
 from ..calls import Modes
 from ..changes import attention
+from ..changes.nodes import example
 from ..gradients import RandomState, with_views
 from ..graph import Graph
-from ..storages import is_dense, on_storage, shares_memory
+from ..storages import is_dense, on_storage, overlap, shares_memory
 from .verify import distance
 
 
@@ -23,6 +24,7 @@ class Observed:
         self.graph, self.traits = graph, graph.traits
         self.modes: Modes | None = None
         self.obstacle = hidden_code.why_not_compiled(graph.module)
+        self._suits_cuda_graphs = _is_on_one_gpu(graph.module) and hidden_code.can_capture(graph.module)
         # For each output without gaps, its axes from the outermost in memory to the innermost.
         self.orders: dict[int, list[int]] = {}
         self._masks = attention.candidates(graph.module)
@@ -55,11 +57,15 @@ class Observed:
         self.traits.mutated = sorted(mutated.union(self.traits.mutated))
         self.traits.is_random |= random.has_moved()
         self.traits.differentiable = [i for i, value in enumerate(outputs) if getattr(value, "requires_grad", False)]
-        self._check_aliases(inputs, outputs)
+        returns_an_input = _views_any(outputs, inputs)
+        self._check_aliases(inputs, returns_an_input)
+        self.traits.can_capture = self._suits_cuda_graphs and not returns_an_input
         self.orders = {
             i: _order(value) for i, value in enumerate(outputs) if isinstance(value, Tensor) and is_dense(value)
         }
-        self.traits.views = _views_among(outputs, self.traits.differentiable)
+        self.traits.views, are_all_linked = _views_among(outputs, self.traits.differentiable)
+        if not are_all_linked:
+            self.obstacle = "its outputs overlap in memory, and autograd would miss an edit to one through another"
         copies = outputs[:]
         for index in self.traits.differentiable:
             # A copy, which gets only the gradients that come from outside the graph.
@@ -71,19 +77,22 @@ class Observed:
         if gradient is not None:
             self.traits.flowing = sorted({*self.traits.flowing, index})
 
-    def _check_aliases(self, inputs: Sequence[Any], outputs: list[Any]) -> None:
-        storages = [value.untyped_storage().data_ptr() for value in inputs if isinstance(value, Tensor)]
-        viewed = {value.untyped_storage().data_ptr() for value in outputs if isinstance(value, Tensor)}
-        returns_an_input = any(pointer in viewed for pointer in storages if pointer)
+    def _check_aliases(self, inputs: Sequence[Any], returns_an_input: bool) -> None:
         written = [inputs[index] for index in self.traits.mutated]
         if shares_memory(inputs, self.traits.mutated):
             self.obstacle = "it writes to an input that shares memory with another"
         elif self.traits.differentiable and (returns_an_input or any(tensor.requires_grad for tensor in written)):
             self.obstacle = "it returns or writes to one of its differentiable inputs"
-        values = [node.meta.get("example_value") for node in self.graph.module.graph.nodes]
-        devices = {value.device for value in values if isinstance(value, Tensor)}
-        self.traits.can_capture = not returns_an_input and len(devices) == 1 and devices.pop().type == "cuda"
-        self.traits.can_capture &= hidden_code.can_capture(self.graph.module)
+
+
+def _is_on_one_gpu(module: GraphModule) -> bool:
+    devices = {value.device for value in map(example, module.graph.nodes) if isinstance(value, Tensor)}
+    return len(devices) == 1 and devices.pop().type == "cuda"
+
+
+def _views_any(outputs: Sequence[Any], inputs: Sequence[Any]) -> bool:
+    viewed = {value.untyped_storage().data_ptr() for value in outputs if isinstance(value, Tensor)} - {0}
+    return any(value.untyped_storage().data_ptr() in viewed for value in inputs if isinstance(value, Tensor))
 
 
 def _run_counting_writes(module: GraphModule, inputs: Sequence[Any]) -> tuple[list[Any], set[int]]:
@@ -106,8 +115,8 @@ def _twin(tensor: Tensor) -> Tensor:
     return on_storage(tensor.untyped_storage(), tensor)
 
 
-def _views_among(outputs: list[Any], indices: list[int]) -> list[list[int]]:
-    """Each of these outputs that is a view of what another one fills, with that other."""
+def _views_among(outputs: list[Any], indices: list[int]) -> tuple[list[list[int]], bool]:
+    """Each of these outputs that is a view of what another one fills, with that other; and whether no others overlap."""
 
     def fills_storage(index: int) -> bool:
         tensor = outputs[index]
@@ -116,11 +125,14 @@ def _views_among(outputs: list[Any], indices: list[int]) -> list[list[int]]:
     groups: dict[int, list[int]] = {}
     for index in indices:
         groups.setdefault(id(_viewed(outputs[index])), []).append(index)
-    views = []
+    views, are_all_linked = [], True
     for group in groups.values():
-        if (base := next(filter(fills_storage, group), None)) is not None:
-            views += [[index, base] for index in group if index != base and outputs[index].dtype is outputs[base].dtype]
-    return views
+        base = next(filter(fills_storage, group), None)
+        if base is not None and all(outputs[index].dtype is outputs[base].dtype for index in group):
+            views += [[index, base] for index in group if index != base]
+        elif len(group) > 1:
+            are_all_linked &= not overlap([outputs[index] for index in group])
+    return views, are_all_linked
 
 
 def _viewed(tensor: Tensor) -> Tensor:
