@@ -1,10 +1,10 @@
 //! The family of `bf16x6.cu`: f32 products, in full precision, on Hopper's bf16 tensor cores.
 
 use kernsmith_core::device::CudaSpec;
-use kernsmith_core::{Config, DType, Estimate, Gemm, Param, Trans};
+use kernsmith_core::{Config, DType, Estimate, Gemm, Param};
 
 use super::cost::{self, TileWork};
-use super::schedule::{Schedule, input_alignments};
+use super::schedule::{Schedule, as_seen, input_alignments};
 use super::settings::{Settings, usual_early, usual_group};
 use super::{Applied, Design, config_of, source_for};
 use crate::runtime::Source;
@@ -47,9 +47,7 @@ impl Design for Bf16x6 {
         }
         let [bm, bn, stages, swap] = config.sizes(["bm", "bn", "stages", "swap"])?;
         let (Settings { slices, group, early }, swapped) = (settings, swap == 1);
-        let seen = if swapped { gemm.twin() } else { *gemm };
-        // The twin's transposes are relative to the other order, so they read the other way round.
-        let along_k = [(seen.trans_a == Trans::N) != swapped, (seen.trans_b == Trans::T) != swapped];
+        let (seen, along_k) = as_seen(gemm, swapped);
         let boxed = input_alignments(&seen).map(|align| align == 16);
         let box_of = |side: usize, width: usize| {
             boxed[side].then_some(BoxShape { length: 32, lines: if along_k[side] { width } else { BK } })

@@ -1,10 +1,10 @@
 //! The family of `hopper.cu`: 16-bit products by wgmma, fed by the copy engine.
 
 use kernsmith_core::device::CudaSpec;
-use kernsmith_core::{Config, Estimate, Gemm, Param, Trans};
+use kernsmith_core::{Config, Estimate, Gemm, Param};
 
 use super::cost::{self, TileWork};
-use super::schedule::{Schedule, input_alignments, line_alignment};
+use super::schedule::{Schedule, as_seen, input_alignments, line_alignment};
 use super::settings::{Settings, usual_early, usual_group};
 use super::{Applied, Design, config_of, source_for};
 use crate::runtime::Source;
@@ -90,7 +90,7 @@ impl Design for Hopper {
             return None;
         }
 
-        let seen = if swapped { gemm.twin() } else { *gemm };
+        let (seen, along_k) = as_seen(gemm, swapped);
         let tiles = [seen.m.div_ceil(bm * pair[0]), seen.n.div_ceil(bn * pair[1])];
         let (pair_size, in_cluster) = (pair[0] * pair[1], cluster == 1);
         let schedule = Schedule {
@@ -104,8 +104,6 @@ impl Design for Hopper {
             repacks,
             ..Schedule::default()
         };
-        // The twin's transposes are relative to the other order, so they read the other way round.
-        let along_k = [(seen.trans_a == Trans::N) != swapped, (seen.trans_b == Trans::T) != swapped];
         let kernel = HopperKernel {
             gemm: *gemm,
             spec: *spec,

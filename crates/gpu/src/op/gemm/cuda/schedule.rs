@@ -1,7 +1,7 @@
 //! How a family spreads one problem over the GPU, in the terms that all families share.
 
 use kernsmith_core::device::CudaSpec;
-use kernsmith_core::{DType, Gemm, Layout};
+use kernsmith_core::{DType, Gemm, Layout, Trans};
 
 use crate::runtime::cuda::BoxShape;
 use crate::runtime::cuda::sizing::{CLUSTER_MULTIPROCESSORS, MAX_CLUSTER};
@@ -89,6 +89,12 @@ impl Schedule {
             && self.cluster() <= MAX_CLUSTER
             && (self.group == 1 || self.tiles.iter().all(|&tiles| tiles > 1))
     }
+}
+
+/// The problem as a kernel sees it, and whether K is contiguous in that kernel's A and B.
+pub fn as_seen(gemm: &Gemm, swapped: bool) -> (Gemm, [bool; 2]) {
+    let [a, b] = [gemm.trans_a == Trans::N, gemm.trans_b == Trans::T];
+    if swapped { (gemm.twin(), [b, a]) } else { (*gemm, [a, b]) }
 }
 
 /// A repacked operand starts each long line on a 128-byte cache line.

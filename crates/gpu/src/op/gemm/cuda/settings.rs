@@ -5,6 +5,7 @@
 
 use kernsmith_core::{Config, Estimate, Gemm, Launch};
 
+use super::schedule::Schedule;
 use super::{Applied, ProblemRules};
 use crate::runtime::cuda::sizing::largest_slice_count;
 
@@ -50,13 +51,12 @@ pub(super) fn kernel(config: &Config) -> Config {
 
 impl ProblemRules {
     pub(super) fn offer_launches(&self, kernel: &Config, offer: &mut dyn FnMut(Launch)) {
-        // `shallow` has nothing to prefetch.
-        let early = if kernel.family() == "shallow" { self.early.min(1) } else { self.early };
-        let least = Settings { slices: kernel.size("slices").unwrap_or(1), group: 1, early };
+        let least = Settings { slices: kernel.size("slices").unwrap_or(1), group: 1, early: self.early };
         let Some(whole) = self.apply_with(kernel, least) else { return };
         let group = usual_group(whole.schedule().tiles);
         let launch = |applied: &dyn Applied| {
-            Settings { slices: applied.schedule().slices, group, early }.launch(Some(applied.estimate()))
+            let Schedule { slices, early, .. } = *applied.schedule();
+            Settings { slices, group, early }.launch(Some(applied.estimate()))
         };
         if !whole.can_be_split() {
             return offer(launch(&*whole));

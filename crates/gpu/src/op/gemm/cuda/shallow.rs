@@ -46,7 +46,8 @@ impl Design for Shallow {
             tiles,
             group: 1,
             slices: 1,
-            early: settings.early,
+            // It has nothing to prefetch.
+            early: settings.early.min(1),
             ..Schedule::default()
         };
         let kernel = ShallowKernel { gemm: *gemm, spec: *spec, bm, bk, warps_n, schedule };
