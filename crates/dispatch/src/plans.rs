@@ -39,7 +39,7 @@ impl Display for Unusable {
         match &self.path {
             None => f.write_str("there is no home folder to find plans in; set KERNSMITH_PLAN or KERNSMITH_STORE"),
             Some(path) if self.error.is_missing() => {
-                write!(f, "there are no plans at {}; `kernsmith tune` makes them", path.display())
+                write!(f, "there are no plans at {}; `kernsmith optimize` and `tune` store what wins", path.display())
             }
             Some(path) => write!(f, "cannot use the plans at {}: {}", path.display(), self.error),
         }

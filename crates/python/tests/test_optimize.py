@@ -196,7 +196,7 @@ def test_generate_and_varying_lengths_give_the_plain_answers(tmp_path, device):
     assert all(target in said for target in targets) and "warning: " not in said, said
     assert_same(torch.load(tmp_path / "changed.pt"), torch.load(tmp_path / "plain.pt"))
     if device == "cpu":
-        user.run(PROGRAMS / "stopping_late.py", "late.pt")
+        assert "Qwen2ForCausalLM, decoding" in user.run(PROGRAMS / "stopping_late.py", "late.pt").stderr
         assert_same(torch.load(tmp_path / "late.pt"), torch.load(tmp_path / "plain.pt"))
 
 

@@ -16,7 +16,7 @@ from torch.autograd.graph import get_gradient_edge
 
 from . import deferred, intercept
 from .calls import Modes
-from .storages import by_storage, copy_storage
+from .storages import by_storage, copy_storage, is_viewed
 
 if TYPE_CHECKING:
     from .graph import Graph
@@ -73,8 +73,7 @@ def run_unshared(graph: "Graph", inputs: Sequence[Any]) -> tuple[list[Any], Back
     """The same, with copies of the outputs that the backward pass reads. Eager's may not, so a program may edit them."""
     outputs, backward = run_compiled(graph, inputs)
     for indices in by_storage(outputs):
-        storage = outputs[indices[0]].untyped_storage()
-        if torch._C._storage_Use_Count(storage._cdata) > 1 + len(indices):
+        if is_viewed(outputs[indices[0]], len(indices)):
             copy_storage(outputs, indices)
     return outputs, backward
 

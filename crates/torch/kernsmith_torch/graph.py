@@ -125,6 +125,14 @@ class Graph:
         return self.compiled(*inputs) if outputs is None else outputs
 
 
+class Unverified(Exception):
+    """Stops a call before it runs a graph that was not verified."""
+
+
+def _refuse(*_: Any) -> Sequence[Any]:
+    raise Unverified
+
+
 class Graphs:
     """The graphs of one record, and the back end that Dynamo hands them to."""
 
@@ -135,6 +143,8 @@ class Graphs:
         self.calls = self.unknown = 0
         self.is_off = False
         self.target = ""
+        # Whether calls have other arguments than the program's, which code that was not verified must not see.
+        self.has_other_arguments = False
         # In a trial, a failure must be seen, and the way round the compiled backward pass must be verified too.
         self.is_strict = self.recomputes = False
 
@@ -146,11 +156,13 @@ class Graphs:
             if self.is_strict:
                 raise
             warn_once(f"compiled code could not be loaded, so the program runs without it: {first_line(error)}")
-            self.is_off, function = True, module.forward
+            self.is_off, function = True, _refuse if self.has_other_arguments else module.forward
         return _passing_on_varying_sizes(module, function)
 
     def function(self, key: str, module: GraphModule) -> Function:
         self.unknown += key not in self.verified
+        if key not in self.verified and self.has_other_arguments:
+            return _refuse
         traits = self.verified.get(key)
         if traits is None or self.is_off:
             turns.take()

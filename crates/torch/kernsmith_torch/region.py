@@ -14,7 +14,7 @@ from torch.nn import Module
 
 from . import quiet, structure, turns, warm_up
 from .calls import Call, digest
-from .graph import Graphs, mark_varying
+from .graph import Graphs, Unverified, mark_varying
 from .settings import first_line, warn_once
 
 _DYNAMO = {
@@ -70,28 +70,52 @@ def _forward(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
     return module.forward(*args, **kwargs)
 
 
+def _forward_if_traced(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return module.forward(*args, **kwargs) if torch.compiler.is_dynamo_compiling() else None
+
+
+def _unless_unverified(entry: Callable[..., Any], call: Call) -> Any:
+    try:
+        return entry(call.module, call.args, call.kwargs)
+    except Unverified:
+        return None
+
+
 class Region:
-    """Traces at its first call, and again if that was unlike the next. Then a call that fails a guard runs eagerly."""
+    """Traces at its first call, and again if that was unlike the next. Then a call that fails a guard runs eagerly.
+
+    One with other arguments than the program's returns `None` in place of that.
+    """
 
     def __init__(self, scope: Scope, graphs: Graphs) -> None:
         self.scope, self.graphs = scope, graphs
         # Dynamo keeps its guards on the code object.
-        self._entry = types.FunctionType(_forward.__code__.replace(), globals())
+        forward = _forward_if_traced if graphs.has_other_arguments else _forward
+        self._entry = types.FunctionType(forward.__code__.replace(), globals())
         self._guarded: Callable[..., Any] | None = None
         self._traced: weakref.WeakSet[Any] = weakref.WeakSet()
         self._traces_left = 2
         self._has_hit = False
         self._misses = self._pause = 0
 
-    def __call__(self, call: Call) -> Any:
-        if self.graphs.is_off or self._pause or structure.has_hooks(call.module):
+    def skips(self, module: Module) -> bool:
+        """Whether this call is left to eager without a look at the guards."""
+        is_skipped = self.graphs.is_off or self._pause > 0 or structure.has_hooks(module)
+        if is_skipped:
             self._pause = max(self._pause - 1, 0)
             self.graphs.release_memory()
-            return call.plain()
+        return is_skipped
+
+    def _plain(self, call: Call) -> Any:
+        return None if self.graphs.has_other_arguments else call.plain()
+
+    def __call__(self, call: Call) -> Any:
+        if self.skips(call.module):
+            return self._plain(call)
         if self._guarded is None or (self.scope.per_instance and call.module not in self._traced):
             return self._trace(call)
         before = self.graphs.calls
-        result = self._guarded(call.module, call.args, call.kwargs)
+        result = _unless_unverified(self._guarded, call)
         if self.graphs.calls == before:
             self._missed()
         else:
@@ -112,7 +136,7 @@ class Region:
     def _trace(self, call: Call) -> Any:
         # Dynamo fixes a size of 0 or 1, and the graph would then fit no other call.
         if any(size < 2 and varies for size, varies in zip(call.sizes, self.scope.varying(), strict=False)):
-            return call.plain()
+            return self._plain(call)
         warm_up.note()
         unknown = self.graphs.unknown
         with contextlib.ExitStack() as stack:
@@ -130,7 +154,7 @@ class Region:
             except Exception as error:
                 warn_once(f"{self.scope.cls} runs without its changes: {first_line(error)}")
                 self.graphs.is_off, traced = True, self._entry
-            result = traced(call.module, call.args, call.kwargs)
+            result = _unless_unverified(traced, call)
         if self.graphs.unknown > unknown:
             # A first call often builds a table or a cache, which no later call does.
             self._traces_left -= 1

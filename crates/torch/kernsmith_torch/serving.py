@@ -63,7 +63,7 @@ class Regions:
             if region not in known.caches:
                 known.caches[region] = static_cache.FixedCache(self._capacities[region])
             cache, output = known.caches[region], None
-            if not region.graphs.is_off:
+            if not region.skips(module):
                 output = cache.decode(kwargs, length, is_unseen, lambda kwargs: region(call.with_kwargs(kwargs)))
             return module._call_impl(**kwargs) if output is None else output
 
@@ -129,7 +129,7 @@ class Server:
         if recipe.get("regions") and record.applies(recipe["change"], always):
             traits = {key: Traits(**fields) if fields else None for key, fields in recipe["graphs"].items()}
             graphs = Graphs(folder / "code", traits, record.applies(records.CUDA_GRAPHS, always))
-            graphs.target = record.target
+            graphs.target, graphs.has_other_arguments = record.target, bool(recipe["capacity"])
             self._decodes |= bool(recipe["capacity"])
             for scope in recipe["regions"]:
                 self.regions.add(Region(Scope(**scope), graphs), record.device, recipe["capacity"])

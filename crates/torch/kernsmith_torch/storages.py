@@ -27,6 +27,12 @@ def shares_memory(values: Sequence[Any], positions: Sequence[int]) -> bool:
     return any(len(group) > 1 and not set(group).isdisjoint(positions) for group in by_storage(values))
 
 
+def is_viewed(tensor: Tensor, tensors: int = 1) -> bool:
+    """Whether its storage has more users than so many tensors."""
+    storage = tensor.untyped_storage()
+    return bool(torch._C._storage_Use_Count(storage._cdata) > 1 + tensors)
+
+
 def overlap(views: Sequence[Tensor]) -> bool:
     """Whether any two views of one storage share an element. Those of different types are taken to."""
     first = views[0]

@@ -41,7 +41,6 @@ pub struct Status {
     /// How often the survey saw the target called.
     pub calls: f64,
     /// What its changes add to the start of every process.
-    #[serde(default)]
     pub startup_s: f64,
     pub counts: Vec<Counts>,
 }

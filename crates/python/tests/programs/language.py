@@ -68,9 +68,26 @@ else:
     outputs.append(generate(8, do_sample=True, min_new_tokens=6, eos_token_id=list(range(3, 30))))
     drawn, cache, watched = torch.rand(3, device=DEVICE), transformers.DynamicCache(), []
 
+    # Keys that are kept from one text must not change with the next.
+    kept, other = [], transformers.DynamicCache()
+    generate(8, 4, past_key_values=other, logits_processor=[lambda _, it: kept.append(other.layers[0].keys[0]) or it])
+    outputs.append(generate(8, 4))
+
+    # Code that was not verified must see the program's own cache.
+    def note_length(module, args, kwargs, output):
+        watched.append(kwargs["past_key_values"].layers[0].keys.shape[2])
+
+    with model.model.layers[0].self_attn.register_forward_hook(note_length, with_kwargs=True):
+        generate(8, 3)
+    model.config.num_hidden_layers, model.config.layer_types = 1, model.config.layer_types[:1]
+    fewer_layers = generate(8, 2).logits
+    model.config.num_hidden_layers, model.config.layer_types = 2, ["full_attention", "sliding_attention"]
+    for _ in range(3):
+        generate(8, 10)
+
     def watch(tokens, scores):
         watched.append(cache.get_seq_length())
-        if len(watched) == 6:
+        if len(watched) == 9:
             model.model.layers[0].self_attn.scaling = 9.0
         return scores
 
@@ -84,6 +101,8 @@ else:
         "generated": [(output.sequences, output.logits) for output in outputs],
         "drawn": drawn,
         "watched": watched,
+        "kept": kept,
+        "fewer layers": fewer_layers,
         "caches": [(type(cache).__name__, keys, keys.stride(), cache.get_seq_length(1)) for cache, keys in caches],
         "encoded": [encode(9), encode(17), encode(17), encode(17), encode(12, padding=3), encode(40), encode(1)],
     }

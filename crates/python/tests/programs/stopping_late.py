@@ -3,6 +3,7 @@
 import runpy
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import torch
 from transformers import Qwen2ForCausalLM  # noqa: F401
@@ -12,13 +13,21 @@ late, undone = utils.DeferredStopCheck, []
 is_supported, finish = late.is_supported, late.finish
 late.is_supported = lambda _, *args, **kwargs: is_supported(torch.device("cuda"), *args, **kwargs)
 late.finish = lambda check: undone.append(finish(check)) or undone[-1]
-torch.Event = lambda **_: SimpleNamespace(record=lambda: None, synchronize=lambda: None)
-generator = SimpleNamespace(
-    get_offset=lambda: torch.get_rng_state().tolist(),
-    set_offset=lambda state: torch.set_rng_state(torch.tensor(state, dtype=torch.uint8)),
-)
+# Dynamo needs the real class.
+event = SimpleNamespace(record=lambda: None, synchronize=lambda: None)
+late.__init__ = mock.patch("torch.Event", lambda **_: event)(late.__init__)
+states = []
+
+
+def get_offset():
+    if not states or not torch.equal(states[-1], torch.get_rng_state()):
+        states.append(torch.get_rng_state())
+    return len(states) - 1
+
+
+generator = SimpleNamespace(get_offset=get_offset, set_offset=lambda offset: torch.set_rng_state(states[offset]))
 torch.cuda.default_generators = {None: generator}
 
 runpy.run_path(str(Path(__file__).with_name("language.py")), run_name="__main__")
-# Every `generate` without beams or a callback, whether its prompt is read by compiled code or not.
-assert undone == [0, 0, 0, 0, 1, 0], undone
+# Every `generate` without beams, a hook or a callback, whether its prompt is read by compiled code or not.
+assert undone == [0, 0, 0, 0, 1, *6 * [0]], undone

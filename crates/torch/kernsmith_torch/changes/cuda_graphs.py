@@ -99,8 +99,10 @@ class _Recording:
 class _Pass:
     """A replayed forward pass. While this lives, the pool holds what its backward pass needs."""
 
-    def __init__(self, recording: _Recording) -> None:
+    def __init__(self, recording: _Recording, in_place: list[Tensor]) -> None:
         self.recording = recording
+        # The program may give a weight other memory before the backward pass, which reads the old.
+        self.storages = list(map(Tensor.untyped_storage, in_place))
 
     def __call__(self, incoming: Sequence[Tensor]) -> gradients.Gradients:
         for target, gradient in zip(self.recording.incoming, incoming, strict=True):
@@ -172,7 +174,7 @@ class Replayer:
                 return backward(incoming)
 
             return outputs, warming
-        replayed = _Pass(recording)
+        replayed = _Pass(recording, [inputs[index] for index in self.in_place])
         self._outstanding = weakref.ref(replayed)
         return self._replay(recording, inputs), replayed
 

@@ -54,10 +54,11 @@ class Step:
         params, grads, *state = self.lists
         state = state[:3] if self.kind == "adam" else state if self.options["momentum"] else []
         # The kernel walks memory, so a parameter, its gradient and its state must be laid out alike, with no gaps.
-        strides = list(map(Tensor.stride, params))
-        if any(tensors and list(map(Tensor.stride, tensors)) != strides for tensors in (grads, *state)):
+        layouts = _layouts(params)
+        if any(tensors and _layouts(tensors) != layouts for tensors in (grads, *state)):
             return False
-        if not all(map(is_dense, params)):
+        # PyTorch steps a parameter that is listed twice with two different counts.
+        if not all(map(is_dense, params)) or len(set(map(id, params))) < len(params):
             return False
         groups = torch._C._group_tensors_by_device_and_dtype([params, grads, *state], True)
         steps = self._counted_steps() if self.kind == "adam" else []
@@ -87,6 +88,10 @@ class Step:
         torch._fused_sgd_(
             lists[0], lists[1], momenta, is_first_step=False, **{name: self.options[name] for name in names}
         )
+
+
+def _layouts(tensors: list[Tensor]) -> list[Any]:
+    return [*map(Tensor.stride, tensors), *map(Tensor.numel, tensors)]
 
 
 def handle_steps(handler: Callable[[Step], None]) -> None:

@@ -17,6 +17,7 @@ import torch
 from torch import Tensor
 
 from .. import intercept, shortcut
+from ..storages import is_viewed
 from . import token_loop
 
 _CACHE, _MASK = "past_key_values", "attention_mask"
@@ -176,7 +177,7 @@ class FixedCache:
         self._has_mask = False
 
     def decode(self, kwargs: dict[str, Any], length: int, is_unseen: bool, run: Callable[[dict[str, Any]], Any]) -> Any:
-        """One step, by `run`. Returns `None` if it does not fit, or another `generate` has the buffers.
+        """One step, by `run`. Returns `None` if it does not fit, another `generate` has the buffers, or `run` does.
 
         `is_unseen` says that none of the program's code runs between the steps.
         """
@@ -188,16 +189,23 @@ class FixedCache:
             borrowed.append(self)
         self.catch_up()
         growing = kwargs[_CACHE]
-        lent = zip(growing.layers, self._lent, strict=False)
-        is_untouched = self._lent and all(a is b and a.keys is k and a.values is v for a, (b, k, v) in lent)
+        is_untouched = self._has_lent(growing)
         if not is_untouched:
             self._fill(growing, length - 1)
         self._advance(kwargs.get(_MASK), length)
         kwargs = {**kwargs, _CACHE: self._cache, _MASK: self._mask}
         with shortcut.noting_calls() as calls:
             output = run(kwargs)
+        if output is None:
+            self._shortcut = None
+            return None
         self._shortcut = shortcut.Shortcut.of(calls, kwargs, output) if is_unseen and is_untouched else None
         return self._lend(growing, length, output)
+
+    def _has_lent(self, growing: Any) -> bool:
+        """Whether its tensors are still the views that it was lent."""
+        lent = zip(growing.layers, self._lent, strict=False)
+        return bool(self._lent) and all(a is b and a.keys is k and a.values is v for a, (b, k, v) in lent)
 
     def decode_again(self, kwargs: dict[str, Any], length: int) -> Any:
         """The step after one that had a shortcut. Returns `None` if it is unlike that."""
@@ -242,24 +250,31 @@ class FixedCache:
 
     def _fill(self, growing: Any, length: int) -> None:
         self._stop_sharing()
-        first = growing.layers[0].keys
-        kind = (first.shape[:2], first.dtype, first.device, torch.is_inference_mode_enabled())
-        if kind != self._kind:
-            layers = [_layer_class()(self.capacity) for _ in growing.layers]
-            self._kind, self._cache = kind, sys.modules["transformers.cache_utils"].Cache(layers=layers)
-            self._position = torch.zeros((), dtype=torch.int64, device=first.device)
-            torch._dynamo.mark_static_address(self._position)
-            for layer, fixed in zip(growing.layers, self._cache.layers, strict=True):
-                fixed.lazy_initialization(layer.keys, layer.values)
-                fixed.position = self._position
-            self._mask = torch.ones(len(first), self.capacity, dtype=torch.bool, device=first.device)
-            torch._dynamo.mark_static_address(self._mask)
-        pairs = list(zip(growing.layers, self._cache.layers, strict=True))
-        buffers = [buffer for _, fixed in pairs for buffer in (fixed.keys, fixed.values)]
+        sources = [tensor for layer in growing.layers for tensor in (layer.keys, layer.values)]
+        kind = [(t.shape[:2], t.shape[3], t.dtype, t.device) for t in sources], torch.is_inference_mode_enabled()
+        # The program may have kept a view of an earlier text's keys.
+        if kind != self._kind or any(map(is_viewed, self._buffers())):
+            self._kind = None
+            self._allocate(growing)
+            self._kind = kind
+        buffers = self._buffers()
         # A mask does not hide a NaN that an earlier prompt left behind.
         torch._foreach_zero_(buffers)
-        sources = [tensor for layer, _ in pairs for tensor in (layer.keys, layer.values)]
         torch._foreach_copy_([buffer.narrow(2, 0, length) for buffer in buffers], sources)
+
+    def _buffers(self) -> list[Tensor]:
+        return [buffer for fixed in self._cache.layers for buffer in (fixed.keys, fixed.values)]
+
+    def _allocate(self, growing: Any) -> None:
+        first, layers = growing.layers[0].keys, [_layer_class()(self.capacity) for _ in growing.layers]
+        self._cache = sys.modules["transformers.cache_utils"].Cache(layers=layers)
+        self._position = torch.zeros((), dtype=torch.int64, device=first.device)
+        torch._dynamo.mark_static_address(self._position)
+        for layer, fixed in zip(growing.layers, self._cache.layers, strict=True):
+            fixed.lazy_initialization(layer.keys, layer.values)
+            fixed.position = self._position
+        self._mask = torch.ones(len(first), self.capacity, dtype=torch.bool, device=first.device)
+        torch._dynamo.mark_static_address(self._mask)
 
     def _stop_sharing(self) -> None:
         """Cropping a cache leaves it with other views of the same buffers, so storages are compared."""

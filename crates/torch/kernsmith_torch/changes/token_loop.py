@@ -93,20 +93,22 @@ def _stopping_late(late: Any) -> type:
             self._cache = self.cache
             self._generator = torch.cuda.default_generators[tokens.device.index]
             self._offsets = [self._generator.get_offset()]
+            self._least_draw = math.inf
 
         def __call__(self, *args: Any, **kwargs: Any) -> Any:
             self._offsets = [self._offsets[-1], self._generator.get_offset()]
+            self._least_draw = min(self._least_draw, self._offsets[1] - self._offsets[0])
             # It crops the cache to its windows after each token. One that has a fixed cache for a lender is within them.
             self.cache = None if self._cache is None or hasattr(self._cache.layers[0], "lender") else self._cache
             return super().__call__(*args, **kwargs)
 
         def finish(self) -> Any:
-            """The surplus step may have drawn a token."""
+            """The surplus step may have drawn a token. If more was drawn meanwhile, another thread has those numbers."""
             self.cache = self._cache
             undone = super().finish()
             for layer in self.cache.layers if undone and self.cache is not None else ():
                 layer.keys, layer.values = layer.keys.contiguous(), layer.values.contiguous()
-            if undone and self._offsets[0] != self._offsets[1]:
+            if undone and 0 < self._least_draw == self._generator.get_offset() - self._offsets[0]:
                 self._generator.set_offset(self._offsets[0])
             return undone
 

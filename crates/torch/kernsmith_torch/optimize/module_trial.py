@@ -100,6 +100,7 @@ class ModuleTrial:
                 return None
             torch._dynamo.reset()
             scopes, learner, regions = scopes_of(), Learner(self.journal.code_folder(name), fusions), Regions()
+            learner.has_other_arguments = bool(self.capacity)
             for scope in scopes:
                 regions.add(Region(scope, learner), capacity=self.capacity)
             # The thread's own time, since other trials may be compiling beside it.

@@ -12,6 +12,9 @@ from .journal import Journal
 from .race import now, race
 from .replay import Outcome
 
+# How far a step's update may be from the plain one. Rounding is judged apart, by the parameters and the state.
+_UPDATE_ERROR = 0.05
+
 
 def _copy(step: Step, widen: bool = False) -> Step:
     def copied(tensor: Tensor | None) -> Tensor | None:
@@ -39,7 +42,7 @@ def _outcome(step: Step) -> Outcome:
     return Outcome({f"{name} {index}": tensor for name, tensors in lists for index, tensor in enumerate(tensors)})
 
 
-def _verify(step: Step) -> None:
+def _verify_rounding(step: Step) -> None:
     eager, precise, ours = _copy(step), _with_f32_options(_copy(step, widen=True)), _copy(step)
     eager.plain()
     precise.plain()
@@ -49,13 +52,33 @@ def _verify(step: Step) -> None:
     verify.compare(_outcome(ours), _outcome(eager), verify.tolerances(_outcome(eager), _outcome(precise), epsilon))
 
 
+def _verify_update(step: Step) -> None:
+    """A real step can be smaller than a parameter's rounding, so this one starts from zero, at a rate of one.
+
+    On the CPU, some versions of PyTorch's kernel for SGD leave most of a 16-bit parameter as it was.
+    """
+    eager, ours = (_copy(dataclasses.replace(step, options=step.options | {"lr": 1.0})) for _ in range(2))
+    torch._foreach_zero_([*eager.lists[0], *ours.lists[0]])
+    eager.plain()
+    ours.fused()
+    error = max(map(verify.distance, ours.lists[0], eager.lists[0]))
+    if error > _UPDATE_ERROR:
+        raise verify.Rejected(f"wrong: its update is off by {error:.0%}")
+
+
+def verify_step(step: Step) -> None:
+    # A few parameters at a time, so that the copies fit into memory.
+    for start in range(0, len(step.lists[0]), 32):
+        part = dataclasses.replace(step, lists=tuple(tensors[start : start + 32] for tensors in step.lists))
+        _verify_rounding(part)
+        _verify_update(part)
+
+
 def try_fused_step(journal: Journal, step: Step) -> None:
     with journal.attempt(records.FUSED_STEP) as may_try:
         if not may_try:
             return
-        # A few parameters at a time, so that the copies fit into memory.
-        for start in range(0, len(step.lists[0]), 32):
-            _verify(dataclasses.replace(step, lists=tuple(tensors[start : start + 32] for tensors in step.lists)))
+        verify_step(step)
         scratch, device = _copy(step), step.lists[0][0].device
 
         def timed(is_fused: bool) -> float:
