@@ -26,6 +26,20 @@ struct Shortcut {
     target: usize,
     /// Whether each product is forwarded. Testing a bit in its place would take three more instructions.
     products: [AtomicBool; PRODUCTS],
+    /// The one that was made before it, of any symbol.
+    earlier: *mut Shortcut,
+}
+
+static LATEST: AtomicPtr<Shortcut> = AtomicPtr::new(null_mut());
+
+/// Has every call go the whole way again, since a place may now belong to other code.
+pub fn close_all() {
+    let mut next = LATEST.load(Acquire);
+    // SAFETY: the list holds boxes that are never freed.
+    while let Some(shortcut) = unsafe { next.as_ref() } {
+        shortcut.products.iter().for_each(|product| product.store(false, Relaxed));
+        next = shortcut.earlier;
+    }
 }
 
 /// The instructions with which a symbol starts. They take `shortcuts`, `products`, a bit in `sizes` for each argument that is
@@ -60,20 +74,22 @@ impl Shortcuts {
 
     #[inline(never)]
     fn open_for(&self, caller: usize, product: usize, target: Function) {
-        let slot = &self.0[caller % self.0.len()];
+        let (slot, target) = (&self.0[caller % self.0.len()], target.address().addr().get());
         if slot.load(Acquire).is_null() {
-            let make = || Shortcut {
-                caller,
-                target: target.address().addr().get(),
-                products: [const { AtomicBool::new(false) }; _],
-            };
+            let make =
+                || Shortcut { caller, target, products: [const { AtomicBool::new(false) }; _], earlier: null_mut() };
             let new = unnoticed(|| Box::into_raw(Box::new(make())));
+            let _ = LATEST.fetch_update(AcqRel, Acquire, |latest| {
+                // SAFETY: the box is ours alone until this succeeds.
+                unsafe { (*new).earlier = latest };
+                Some(new)
+            });
             // The loser of a race is leaked, as the winner is.
             let _ = slot.compare_exchange(null_mut(), new, AcqRel, Acquire);
         }
         // SAFETY: the slot holds a box that is never freed.
         let shortcut = unsafe { &*slot.load(Acquire) };
-        if shortcut.caller == caller {
+        if (shortcut.caller, shortcut.target) == (caller, target) {
             shortcut.products[product].store(true, Relaxed);
         }
     }

@@ -1,7 +1,7 @@
 //! A place in the program that calls BLAS, and the library that it means. One process can hold several, with
 //! different widths of integer under the same names.
 
-use std::ffi::{CStr, c_int};
+use std::ffi::CStr;
 use std::io::{self, Write};
 use std::{process, ptr};
 
@@ -9,13 +9,14 @@ use kernsmith_core::{DType, DeviceId};
 use kernsmith_cpu::Team;
 use kernsmith_dispatch::{Table, unnoticed};
 use kernsmith_dropin::Mode;
-use kernsmith_dropin::system::{Frame, Function, Next, Object, Scope, Signature, has_forked};
+use kernsmith_dropin::system::{Frame, Function, Next, Object, Scope, Signature, Sites, has_forked};
 use kernsmith_dropin::tally::{Caller, Counter};
 use once_cell::race::{OnceBox, OnceRef};
 
 use crate::host::Library;
 use crate::reader::{Position, Reader};
 use crate::repeats::Repeats;
+use crate::threads::Region;
 use crate::{stopwatch, xerbla};
 
 /// Where to turn for a routine that we only count, if the linker dropped the program's BLAS for ours.
@@ -69,11 +70,16 @@ pub struct Site {
     /// Whether its calls go through the [`stopwatch`].
     pub is_timed: bool,
     pub is_in_this_library: bool,
-    omp_in_parallel: Option<extern "C" fn() -> c_int>,
-    omp_get_num_threads: Option<extern "C" fn() -> c_int>,
+    region: Region,
     team: Option<Team>,
     unsupported: OnceRef<'static, Counter>,
     pub repeats: OnceBox<Repeats>,
+}
+
+impl PartialEq for Site {
+    fn eq(&self, other: &Self) -> bool {
+        (self.target, self.is_nested) == (other.target, other.is_nested)
+    }
 }
 
 impl Site {
@@ -97,22 +103,19 @@ impl Site {
 
     #[inline]
     pub fn of(symbol: &'static Symbol, caller: usize) -> &'static Self {
-        static SITES: Table<(usize, usize), Site> = Table::new();
-        SITES.get_or_insert_with(&(ptr::from_ref(symbol).addr(), caller), || Self::find(symbol, caller))
+        static SITES: Sites<Site> = Sites::new();
+        SITES.get(ptr::from_ref(symbol).addr(), caller, move || Self::find(symbol, caller))
     }
 
     fn find(symbol: &'static Symbol, caller: usize) -> Self {
         let scope = Scope::of(caller);
-        let in_scope = |name| scope.next(name).or_else(|| scope.near_caller(name));
         let anywhere = || scope.is_interposed(symbol.name).then(|| scope.anywhere(symbol.name))?;
-        let target = in_scope(symbol.name).or_else(anywhere);
+        let target = scope.in_reach(symbol.name).or_else(anywhere);
         let library = target.and_then(Function::object).map(|object| Library::of(&object, symbol));
         let Symbol { routine, prefix, suffix, .. } = symbol;
         let wrappers = [format!("{prefix}cblas_{routine}{suffix}"), format!("{prefix}{routine}sub_{suffix}")];
         let is_nested = target.is_some() && wrappers.iter().any(|wrapper| scope.is_inside(wrapper));
         let is_timed = matches!(Mode::current(), Mode::Record | Mode::Explain);
-        // SAFETY: this is the signature of both functions that it is asked for.
-        let omp = |name| Some(unsafe { in_scope(name).or_else(|| scope.in_files_named("omp", name))?.cast() });
         Self {
             symbol,
             target,
@@ -122,8 +125,7 @@ impl Site {
             is_screened: !is_nested && Mode::current() == Mode::Serve,
             is_timed,
             is_in_this_library: is_timed && scope.is_ours(),
-            omp_in_parallel: omp("omp_in_parallel"),
-            omp_get_num_threads: is_timed.then(|| omp("omp_get_num_threads")).flatten(),
+            region: Region::around(caller),
             team: library.zip(target).and_then(|(library, target)| library.runtime.team(&scope, target)),
             unsupported: OnceRef::new(),
             repeats: OnceBox::new(),
@@ -133,15 +135,15 @@ impl Site {
     /// The most threads that the caller would expect a call to use just now.
     #[inline]
     pub fn thread_limit(&self) -> u32 {
-        if self.omp_in_parallel.is_some_and(|in_parallel| in_parallel() != 0) {
+        if self.region.is_parallel() {
             return 1;
         }
         self.library.map_or(u32::MAX, |library| library.threads.get())
     }
 
-    /// The threads of the OpenMP region that the caller is in, if calls are timed.
+    /// The threads of the OpenMP region that the caller is in, or one.
     pub fn threads_in_region(&self) -> u32 {
-        self.omp_get_num_threads.map_or(1, |threads| threads().max(1) as u32)
+        self.region.threads()
     }
 
     /// The host's threads, if our kernels can run on them.

@@ -1,6 +1,7 @@
 //! The exported functions. Each routine of BLAS has a Fortran and a CBLAS symbol, in four spellings: plain, with the `64_` of
 //! builds whose integers have 64 bits, and both again behind the `scipy_` of the NumPy and SciPy wheels.
 
+use std::ffi::{c_int, c_void};
 use std::ops::Range;
 
 use kernsmith_core::DType::{self, Bf16, F16, F32, F64};
@@ -8,13 +9,19 @@ use kernsmith_core::problem::lapack::Routine::{Gesv, Getrf, Getrs, Posv, Potrf, 
 use kernsmith_core::problem::level3::Routine::{Symm, Syr2k, Syrk, Trmm, Trsm};
 use kernsmith_core::problem::{self, Routine};
 use kernsmith_dropin::export;
-use kernsmith_dropin::system::{Frame, Next};
+use kernsmith_dropin::system::{Frame, Next, close};
 
 use crate::reader::Reader;
 use crate::screen::{Screen, Screened, Size};
 use crate::shortcut::{self, Shortcuts};
 use crate::site::{Interface, Site, Symbol};
 use crate::{batch, complex, gemm, lapack, level3, stopwatch, triangular, vector};
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
+    // SAFETY: the program's contract with the loader.
+    unsafe { close(handle, shortcut::close_all) }
+}
 
 macro_rules! symbol {
     ($interface:ident, $prefix:literal, $middle:expr, $suffix:literal, $routine:literal, $handler:ident $(, $kind:expr)?) => {

@@ -2,13 +2,19 @@
 //! for their own.
 
 use std::ffi::c_int;
+use std::mem::transmute;
+use std::ptr::null_mut;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
 
 use kernsmith_cpu::Team;
+use kernsmith_dispatch::unnoticed;
 use kernsmith_dropin::system::{Function, Object, Scope};
 
 /// The count is the low half of whatever integer it returns.
 type Getter = extern "C" fn() -> c_int;
 
+const ABSENT: *mut () = std::ptr::dangling_mut();
 const MKL_DOMAIN_BLAS: c_int = 1;
 const OPENBLAS_PTHREADS: c_int = 1;
 const OPENBLAS_OPENMP: c_int = 2;
@@ -52,6 +58,49 @@ impl Runtime {
                 unsafe { Team::of_openmp(|name| runtime.function(name).map(Function::address)) }
             }
         }
+    }
+}
+
+/// The OpenMP region that a call site may be in. Finding a runtime can take a look at all loaded files, and most sites
+/// never need one, so each function is found when it is first wanted.
+pub struct Region {
+    caller: usize,
+    in_parallel: AtomicPtr<()>,
+    threads: AtomicPtr<()>,
+}
+
+impl Region {
+    pub fn around(caller: usize) -> Self {
+        Self { caller, in_parallel: AtomicPtr::new(null_mut()), threads: AtomicPtr::new(null_mut()) }
+    }
+
+    #[inline]
+    pub fn is_parallel(&self) -> bool {
+        self.ask(&self.in_parallel, "omp_in_parallel") != 0
+    }
+
+    pub fn threads(&self) -> u32 {
+        self.ask(&self.threads, "omp_get_num_threads").max(1) as u32
+    }
+
+    /// The answer is zero if there is no runtime.
+    #[inline]
+    fn ask(&self, known: &AtomicPtr<()>, name: &str) -> c_int {
+        let known = Some(known.load(Relaxed)).filter(|it| !it.is_null()).unwrap_or_else(|| self.find(known, name));
+        // SAFETY: any other address is that of a getter.
+        if known == ABSENT { 0 } else { (unsafe { transmute::<*mut (), Getter>(known) })() }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn find(&self, known: &AtomicPtr<()>, name: &str) -> *mut () {
+        let function = unnoticed(|| {
+            let scope = Scope::of(self.caller);
+            scope.in_reach(name).or_else(|| scope.in_files_named("omp", name))
+        });
+        let address = function.map_or(ABSENT, |function| function.address().as_ptr().cast());
+        known.store(address, Relaxed);
+        address
     }
 }
 

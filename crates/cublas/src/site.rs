@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::path::Path;
 
 use kernsmith_dispatch::{Host, Table, warn_once};
-use kernsmith_dropin::system::{Frame, Function, Next, Object, Scope, contain};
+use kernsmith_dropin::system::{Frame, Function, Next, Object, Scope, Sites, contain};
 use kernsmith_dropin::tally::{Caller, Counter};
 
 use crate::serve::serve;
@@ -44,8 +44,8 @@ pub struct Library {
 /// # Safety
 /// The frame must hold a call that is valid for the cuBLAS function of this name, which `routine` must describe.
 pub unsafe fn enter(name: &'static str, routine: &Routine, frame: &Frame) -> Next {
-    static SITES: Table<(usize, usize), Site> = Table::new();
-    let site = SITES.get_or_insert_with(&(name.as_ptr().addr(), frame.caller), || Site::find(name, frame.caller));
+    static SITES: Sites<Site> = Sites::new();
+    let site = SITES.get(name.as_ptr().addr(), frame.caller, || Site::find(name, frame.caller));
     let forward = Some(site.target);
     let Some(library) = &site.library else { return forward };
     contain(forward, || {
@@ -67,6 +67,12 @@ pub unsafe fn enter(name: &'static str, routine: &Routine, frame: &Frame) -> Nex
         let is_served = outcome.inspect_err(|why| site.count_unsupported(why, library)).unwrap_or(false);
         if is_served { None } else { forward }
     })
+}
+
+impl PartialEq for Site {
+    fn eq(&self, other: &Self) -> bool {
+        (self.target, self.library.is_some()) == (other.target, other.library.is_some())
+    }
 }
 
 impl Site {

@@ -1,12 +1,21 @@
 //! The exported functions. Each has a twin with `_64` after its name, whose sizes have 64 bits.
 
+use std::ffi::{c_int, c_void};
+
 use kernsmith_core::DType::{F32, F64};
 use kernsmith_core::problem;
 use kernsmith_dropin::export;
+use kernsmith_dropin::system::close;
 
 use crate::gemm::{Signature, Types};
 use crate::site::{Routine, enter};
 use crate::vector;
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
+    // SAFETY: the program's contract with the loader.
+    unsafe { close(handle, || ()) }
+}
 
 macro_rules! routine {
     ($name:expr, $routine:expr) => {

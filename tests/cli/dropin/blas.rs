@@ -92,6 +92,32 @@ fn libraries_of_both_widths_can_share_a_process_and_their_names() {
 }
 
 #[test]
+fn a_plug_in_can_be_unloaded_and_the_next_in_its_place_gets_its_own_library() {
+    let user = user();
+    // The two differ only in the name of their BLAS. Once both of those are loaded, their calls have the same addresses.
+    user.shell(
+        "set -e; cc -o reload $PROGRAMS/reload.c -ldl
+         sed s/host/next/ $PROGRAMS/mock_blas.c | cc -shared -fPIC -DINT=int -o libopenblas_two.so -x c -
+         for name in int two; do cc -shared -fPIC -DINT=int -o $name.so $PROGRAMS/blas_calls.c libopenblas_$name.so; done",
+    )
+    .expect(0);
+    for word in ["other", "many"] {
+        let script = format!("kernsmith run -- ./reload {} -- {word} | uniq", "./int.so ./two.so ".repeat(3));
+        let stdout = user.shell(&script).expect(0).stdout;
+        let lines: Vec<_> = stdout.lines().collect();
+        assert_eq!(lines[8..], ["host32 16 20", lines[9], "next32 16 20", lines[9]], "{stdout}");
+        assert!(!stdout.contains("kept"), "{stdout}");
+    }
+}
+
+#[test]
+fn a_first_call_does_not_wait_for_a_thread_that_lists_the_loaded_libraries() {
+    let user = user();
+    user.shell("cc -shared -fPIC -DINT=int -o int.so $PROGRAMS/blas_calls.c libopenblas_int.so").expect(0);
+    assert_eq!(user.shell("kernsmith run -- ./load ./int.so -- listing").expect(0).stdout, OURS);
+}
+
+#[test]
 fn a_library_of_unknown_width_or_of_f2cs_convention_keeps_its_calls() {
     let user = user();
     for oddity in ["WITHOUT_DOT", "F2C"] {

@@ -5,7 +5,8 @@ use std::mem::{self, MaybeUninit};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::{self, NonNull};
-use std::slice;
+
+use super::loaded::{code_in_files_named, name_at};
 
 /// A function in some library, which stays loaded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,10 +48,15 @@ impl Function {
     pub fn object(self) -> Option<Object> {
         Object::at(self.0.addr().get())
     }
+
+    /// Keeps its library loaded for good, since we remember the address, unless it is ours.
+    fn kept(self) -> Option<Self> {
+        (!is_ours(self)).then(|| self.object())?.map(mem::forget).and(Some(self))
+    }
 }
 
-/// The program, or a shared library. Finding one keeps it loaded for good, since we remember addresses in it.
-#[derive(Clone, Debug)]
+/// The program, or a shared library. It stays loaded while this lives.
+#[derive(Debug)]
 pub struct Object {
     handle: usize,
     name: CString,
@@ -81,7 +87,14 @@ impl Object {
 
     /// A function of this object or of one that it depends on, unless it is ours.
     pub fn function(&self, name: &str) -> Option<Function> {
-        look_up(ptr::with_exposed_provenance_mut(self.handle), name).filter(|&function| !is_ours(function))
+        look_up(ptr::with_exposed_provenance_mut(self.handle), name)?.kept()
+    }
+}
+
+impl Drop for Object {
+    fn drop(&mut self) {
+        // SAFETY: this handle is ours, and is closed once.
+        unsafe { libc::dlclose(ptr::with_exposed_provenance_mut(self.handle)) };
     }
 }
 
@@ -94,6 +107,8 @@ pub struct Scope {
 impl Scope {
     /// The scope of the code at a return address.
     pub fn of(address: usize) -> Self {
+        // Our threads would outlive a caller that had loaded us.
+        mem::forget(Object::at((is_ours as *const ()).addr()));
         Self { address, caller: Object::at(address) }
     }
 
@@ -124,12 +139,17 @@ impl Scope {
     /// The next definition after ours in the loader's order. It misses libraries that were loaded privately, as
     /// Python loads all of its.
     pub fn next(&self, name: &str) -> Option<Function> {
-        look_up(libc::RTLD_NEXT, name).filter(|&function| !is_ours(function) && function.object().is_some())
+        look_up(libc::RTLD_NEXT, name)?.kept()
     }
 
     /// The definition in the caller or in what it depends on.
     pub fn near_caller(&self, name: &str) -> Option<Function> {
         self.caller.as_ref()?.function(name)
+    }
+
+    /// The first of those two, which is the one that the loader would have bound.
+    pub fn in_reach(&self, name: &str) -> Option<Function> {
+        self.next(name).or_else(|| self.near_caller(name))
     }
 
     /// Any loaded definition. A call that came by a tail call or through a pointer has no telling return address.
@@ -139,13 +159,7 @@ impl Scope {
 
     /// The definition in any loaded file whose own name has this part.
     pub fn in_files_named(&self, part: &str, name: &str) -> Option<Function> {
-        let mut files = Vec::new();
-        for_each_object(&mut |file, _| {
-            if file_name(file).contains(part) {
-                files.push(file.to_owned());
-            }
-        });
-        files.iter().find_map(|file| Object::open(file, libc::RTLD_NOLOAD)?.function(name))
+        code_in_files_named(part).into_iter().find_map(|address| Object::at(address)?.function(name))
     }
 
     /// Whether ours is the definition that the whole process sees. If not, the caller loaded us on purpose.
@@ -164,7 +178,7 @@ fn found(pointer: *mut c_void) -> Option<NonNull<c_void>> {
     NonNull::new(pointer)
 }
 
-fn look_up(handle: *mut c_void, name: &str) -> Option<Function> {
+pub(super) fn look_up(handle: *mut c_void, name: &str) -> Option<Function> {
     let name = CString::new(name).ok()?;
     // SAFETY: the handle is open or is one of the loader's constants, and the name is terminated.
     found(unsafe { libc::dlsym(handle, name.as_ptr()) }).map(Function)
@@ -179,38 +193,4 @@ fn is_ours(function: Function) -> bool {
 
 fn file_name(path: &CStr) -> &str {
     path.to_bytes().rsplit(|&byte| byte == b'/').next().and_then(|name| str::from_utf8(name).ok()).unwrap_or_default()
-}
-
-/// The loader's name for the object that holds an address; empty for the program. `dladdr` would also search the
-/// object's symbols, which takes a tenth of a millisecond in a BLAS.
-fn name_at(address: usize) -> Option<CString> {
-    let mut found = None;
-    for_each_object(&mut |name, holds| {
-        if found.is_none() && holds(address) {
-            found = Some(name.to_owned());
-        }
-    });
-    found
-}
-
-/// Takes an object's name, and a test of whether it holds an address. It must open nothing, since the loader is locked.
-type Visitor<'a> = &'a mut dyn FnMut(&CStr, &dyn Fn(usize) -> bool);
-
-fn for_each_object(mut visit: Visitor) {
-    unsafe extern "C" fn each(info: *mut libc::dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
-        // SAFETY: the loader passes our visitor, and a valid description with a terminated name and this many headers.
-        unsafe {
-            let libc::dl_phdr_info { dlpi_addr, dlpi_name, dlpi_phdr, dlpi_phnum, .. } = *info;
-            if !dlpi_name.is_null() && !dlpi_phdr.is_null() {
-                let headers = slice::from_raw_parts(dlpi_phdr, dlpi_phnum.into());
-                (*visit.cast::<Visitor>())(CStr::from_ptr(dlpi_name), &|address| {
-                    let offset = (address as u64).wrapping_sub(dlpi_addr);
-                    headers.iter().any(|it| it.p_type == libc::PT_LOAD && offset.wrapping_sub(it.p_vaddr) < it.p_memsz)
-                });
-            }
-        }
-        0
-    }
-    // SAFETY: the callback takes the visitor that is passed.
-    unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visit).cast()) };
 }

@@ -1,9 +1,11 @@
 //! All that is specific to Linux and its calling conventions.
 
 mod fork;
+mod loaded;
 mod loader;
 mod supervisor;
 mod trampoline;
+mod unloading;
 mod witness;
 
 use std::fs::File;
@@ -16,6 +18,7 @@ pub use fork::has_forked;
 pub use loader::{Function, Object, Scope};
 pub use supervisor::{exit_like, supervise};
 pub use trampoline::{Arguments, Frame, Next, Signature, contain, trampoline};
+pub use unloading::{Sites, close};
 
 /// Whether programs can be given the drop-in libraries here.
 pub const CAN_PRELOAD: bool = true;

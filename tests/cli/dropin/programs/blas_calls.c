@@ -1,4 +1,6 @@
 /* A plug-in that calls a BLAS whose integers are INT, in the way that each word names, and prints the results. */
+#define _GNU_SOURCE
+#include <link.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -57,6 +59,18 @@ static void in_parallel_region(void) {
     multiply(3, 2, 0);
 }
 
+static void *once(void *unused) {
+    multiply(3, 2, 0);
+    return NULL;
+}
+
+/* The loader's list is locked meanwhile, as by threadpoolctl. */
+static int wait_for_a_call(struct dl_phdr_info *info, size_t size, void *unused) {
+    pthread_t thread;
+    alarm(20);
+    return !pthread_create(&thread, NULL, once, NULL) && !pthread_join(thread, NULL);
+}
+
 void plug_in(char **words) {
     for (; *words; words++) {
         if (!strcmp(*words, "fortran")) multiply(3, 2, 0);
@@ -70,6 +84,7 @@ void plug_in(char **words) {
         else if (!strcmp(*words, "threads")) in_threads();
         else if (!strcmp(*words, "child")) in_child();
         else if (!strcmp(*words, "openmp")) in_parallel_region();
+        else if (!strcmp(*words, "listing")) dl_iterate_phdr(wait_for_a_call, NULL);
         else if (!strcmp(*words, "die")) raise(SIGKILL);
         else abort();
     }
