@@ -5,6 +5,7 @@ use std::ptr;
 use kernsmith_core::{Config, Device, FloatState, Problem};
 use kernsmith_cpu::{Arguments, ConvPlan, Int8Plan, Servable, Team, Threads};
 use kernsmith_dispatch::{Host, Origin, Reason, cpu, own_bits, warn_once, with_stack};
+use kernsmith_dropin::system::has_forked;
 use kernsmith_dropin::{Mode, plans_beside};
 
 use crate::serve::MOST_OPERANDS;
@@ -77,7 +78,8 @@ impl Kernel {
         // SAFETY: the caller's contract. The number of threads is part of the call's signature.
         unsafe {
             let run = || with_stack(|| self.plan.run(&Arguments { arrays: &arrays[..operands.len()], scalars: &[] }));
-            self.team.map_or_else(run, |(team, threads)| team.lend(threads, run));
+            let team = self.team.filter(|(team, _)| team.survives_fork() || !has_forked());
+            team.map_or_else(run, |(team, threads)| team.lend(threads, run));
         }
         Ok(())
     }

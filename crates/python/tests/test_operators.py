@@ -51,6 +51,15 @@ def test_int8_products_are_raced_and_served_exactly_on_the_cpu(tmp_path):
     assert [result["vendor"]["name"] for result in products] == 3 * ["PyTorch"]
 
 
+def test_a_kernel_with_threads_hangs_no_child_of_a_fork(tmp_path):
+    user, program = User(tmp_path), PROGRAMS / "forking.py"
+    user.environment["OMP_NUM_THREADS"] = "2"
+    problem = "conv:1x120x16x16,k=30,window=1,groups=30,dtype=f64"
+    user.kernsmith("tune", problem, "--device", "cpu", "--vendor", "none", "--fix", "threads=2", "--evaluations", 1)
+    for first in ("convolve", "zero"):
+        assert " 0 forwarded" in user.run(program, first).stderr
+
+
 @NO_GPU
 def test_served_attention_gives_pytorchs_results_gradients_strides_and_errors(tmp_path):
     plain, served, said = plain_and_served(User(tmp_path, "cuda"), PROGRAMS / "attention.py")

@@ -65,9 +65,12 @@ fn kernels_run_on_the_threads_of_the_hosts_library() {
         return skip("there is only one core");
     }
     let with_openmp = user("libtorch_cpu.so", "");
-    assert_eq!(always(&with_openmp, "large threads overflow"), "0 2 threads, overflow 1");
+    assert_eq!(always(&with_openmp, "openmp large threads overflow"), "0 2 threads, overflow 1");
     // GNU's OpenMP hangs in the child of a process that has used it.
     assert_eq!(always(&with_openmp, "openmp fork large threads"), "1 1 threads");
+    // So only the program may start it, and kernels move to it once it has.
+    assert_eq!(always(&with_openmp, "large fork openmp threads"), "0 2 threads");
+    with_openmp.shell("OMP_WAIT_POLICY=passive kernsmith run --always -- ./program large until_team").expect(0);
 
     let with_pool = user("libopenblas.so", "-DWITH_POOL");
     assert_eq!(always(&with_pool, "large threads overflow"), "pool of 2, 0 1 threads, pool of 2, overflow 1");

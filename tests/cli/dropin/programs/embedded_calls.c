@@ -1,10 +1,13 @@
 /* Calls embedded_blas.c in the way that each word names, and prints a checksum of each result. */
 #include <fenv.h>
 #include <float.h>
+#include <omp.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 void sgemm_(), cblas_sgemm_batch();
@@ -47,6 +50,16 @@ static void threads(void) {
     if (system(command) == 0) printf(" threads, ");
 }
 
+/* Starts OpenMP, and makes products until its second thread has worked for a tenth of a second. */
+static void until_team(void) {
+    clockid_t clock;
+#pragma omp parallel num_threads(2)
+    if (omp_get_thread_num()) pthread_getcpuclockid(pthread_self(), &clock);
+    alarm(60);
+    struct timespec spent = {0};
+    for (; !spent.tv_sec && spent.tv_nsec < 1e8; clock_gettime(clock, &spent)) product(SIDE, SIDE, SIDE);
+}
+
 int main(int argc, char **argv) {
     for (int i = 0; i < ROOM; i++) a[i] = i % 7 - 3, b[i] = i % 5 - 2;
     for (char **word = argv + 1; *word; word++) {
@@ -65,7 +78,8 @@ int main(int argc, char **argv) {
         } else if (!strcmp(*word, "openmp")) {
 #pragma omp parallel num_threads(2)
             usleep(1);
-        } else abort();
+        } else if (!strcmp(*word, "until_team")) until_team();
+        else abort();
     }
     double sum = 0;
     for (int i = 0; i < ROOM; i++) sum += c[i] * (1 + i % 11);
