@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::mem::MaybeUninit;
+use std::panic::resume_unwind;
 
 use crate::system::{self, HUGE_PAGE};
 
@@ -20,10 +21,15 @@ pub(crate) struct Memory {
 }
 
 impl Memory {
+    /// It unwinds if there is none to be had, so that a drop-in library can leave the call to its host.
     pub fn new(bytes: usize) -> Self {
         let align = if bytes < LARGE_BYTES { CACHE_LINE } else { HUGE_PAGE };
         let bytes = bytes.next_multiple_of(align);
-        let mut storage = Box::new_uninit_slice(bytes + align);
+        let mut storage = Vec::<MaybeUninit<u8>>::new();
+        storage.try_reserve_exact(bytes + align).unwrap_or_else(|error| resume_unwind(Box::new(error.to_string())));
+        // SAFETY: there is room for this many, and they need no values.
+        unsafe { storage.set_len(bytes + align) };
+        let mut storage = storage.into_boxed_slice();
         let start = storage.as_ptr().addr().wrapping_neg() % align;
         if align == HUGE_PAGE {
             system::prefer_huge_pages(&mut storage[start..][..bytes]);

@@ -226,4 +226,8 @@ fn a_matrix_that_libraries_treat_differently_is_left_to_the_hosts() {
     let served = run("kernsmith run --always --").says("a NaN or an overflow: ");
     assert_eq!(served.stdout, run("").stdout);
     assert!(served.stdout.starts_with("0 nan\n2 "), "{}", served.stdout);
+
+    // So is one for whose copy there is no memory.
+    user.shell(&format!("cc -o irregular $PROGRAMS/no_room.c {lapack}/liblapack.so.3 {blas}/libblas.so.3")).expect(0);
+    assert_eq!(run("kernsmith run --always --").stdout, "0 0.5\n");
 }

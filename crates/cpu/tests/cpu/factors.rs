@@ -76,6 +76,24 @@ fn a_singular_matrix_of_any_size_is_given_back_but_a_badly_scaled_one_is_not() {
 }
 
 #[test]
+fn a_banded_matrix_with_a_repeated_row_is_given_back() {
+    let (mut operands, plan) = prepared("getrf:90x90,dtype=f64");
+    let call = LapackCall::of(&Arguments { arrays: &operands.pointers(), scalars: &[] });
+    let mut rng = fastrand::Rng::with_seed(0);
+    for repeated in 0..SIDE - 1 {
+        // SAFETY: these are the plan's operands.
+        unsafe {
+            let a = &mut *call.a.cast::<[[f64; SIDE]; SIDE]>();
+            for (index, column) in a.iter_mut().enumerate() {
+                *column = std::array::from_fn(|row| if row.abs_diff(index) <= 3 { rng.f64() - 0.5 } else { 0.0 });
+                column[repeated + 1] = column[repeated];
+            }
+            assert_eq!(plan.try_run(&call), None, "row {repeated}");
+        }
+    }
+}
+
+#[test]
 fn only_what_is_read_must_be_finite() {
     for (text, under, over) in
         [("potrf:90", false, true), ("potrf:90,uplo=U", true, false), ("getrf:90x90", false, false)]

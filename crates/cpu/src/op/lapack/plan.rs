@@ -188,7 +188,7 @@ impl LapackPlan {
                 true => cholesky::factor(worker, l.view, self.block).err(),
                 false => lu::factor(worker, lines, pivots, self.block),
             };
-            if let Some(copy) = copy.filter(|&copy| failure.is_some() || self.has_doubtful_pivot(copy, lines)) {
+            if let Some(copy) = copy.filter(|&copy| failure.is_some() || self.has_doubtful_pivot(copy, lines, pivots)) {
                 copy.copy_to(lines, self.stored_lines());
                 return None;
             }
@@ -218,7 +218,7 @@ impl LapackPlan {
 
     /// Whether some pivot has lost two thirds of its digits by cancellation. One that is small only because its row or its
     /// column is has lost none. It compares exponents, and so raises no flag.
-    unsafe fn has_doubtful_pivot<T: Real>(&self, original: View<T>, factors: View<T>) -> bool {
+    unsafe fn has_doubtful_pivot<T: Real>(&self, original: View<T>, factors: View<T>, pivots: Pivots) -> bool {
         let (bits, mut steps) = (if T::IS_DOUBLE { 35 } else { 15 }, 0..factors.rows.min(factors.columns));
         let exponent = |matrix: View<T>, line: usize, place: usize| {
             // SAFETY: the caller's contract.
@@ -231,9 +231,28 @@ impl LapackPlan {
         }
         // Going through the terms of every pivot would take as long as a good part of the factorisation.
         let greatest = steps.clone().map(pivot).max().unwrap_or(0);
-        steps.filter(|&step| pivot(step) + bits / 2 <= greatest).any(|step| {
-            (0..step).any(|term| pivot(step) + bits <= exponent(factors, term, step) + exponent(factors, step, term))
-        })
+        let greatest_term = |step| {
+            (0..step)
+                .map(|term| exponent(factors, term, step) + exponent(factors, step, term))
+                .max()
+                .unwrap_or(i32::MIN)
+        };
+        // In a sparse matrix, all its terms may be what an earlier cancellation left. So its row and column are asked too.
+        let scale = |step: usize| {
+            // SAFETY: the caller's contract.
+            let before = |row, earlier| match unsafe { pivots.get(earlier) } {
+                other if row == earlier => other,
+                other if row == other => earlier,
+                _ => row,
+            };
+            let row = (0..=step).rev().fold(step, before);
+            let across = (0..original.rows).map(|line| exponent(original, line, row)).max();
+            let down = (0..original.columns).map(|place| exponent(original, step, place)).max();
+            across.zip(down).map_or(0, |(across, down)| across + down - greatest.max(across).max(down))
+        };
+        steps
+            .filter(|&step| pivot(step) + bits / 2 <= greatest)
+            .any(|step| pivot(step) + bits <= greatest_term(step).max(scale(step)))
     }
 
     /// The triangle of A's transpose that is stored, unless all of it is.
