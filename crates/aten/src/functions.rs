@@ -87,6 +87,7 @@ functions! {
     aoti_torch_get_device_type: fn(Handle, *mut i32) -> i32;
     aoti_torch_get_device_index: fn(Handle, *mut i32) -> i32;
     torch_get_const_data_ptr: fn(Handle, *mut usize) -> i32;
+    torch_get_mutable_data_ptr: fn(Handle, *mut usize) -> i32;
     aoti_torch_create_tensor_from_blob: fn(usize, i64, *const i64, *const i64, i64, i32, i32, i32, *mut Handle) -> i32;
     aoti_torch_zero_: fn(Handle) -> i32;
     aoti_torch_library_init_impl: fn(*const c_char, *const c_char, *const c_char, u32, *mut *mut c_void) -> i32;

@@ -257,6 +257,11 @@ impl Tensor {
         self.ask(self.aten.torch_get_const_data_ptr)
     }
 
+    /// The same for writing. A tensor that shares its memory until it is written gets its own.
+    pub fn writable_address(&self) -> usize {
+        self.ask(self.aten.torch_get_mutable_data_ptr)
+    }
+
     /// Overwrites it with zeros.
     pub(crate) fn clear(&self) {
         // SAFETY: the handle is live.

@@ -213,11 +213,15 @@ impl Service {
                 copies.push(copy);
                 copies[copies.len() - 1].address()
             }
-            Operand::Result => result.address(),
+            Operand::Result => result.writable_address(),
         };
         let mut addresses = [0; MOST_OPERANDS];
         let operands = &mut addresses[..self.work.operands.len()];
         operands.iter_mut().zip(self.work.operands.iter().map(address)).for_each(|(place, it)| *place = it as u64);
+        // A program can free a tensor's memory, and PyTorch then has an error for it.
+        if operands.contains(&0) {
+            return Err(Reason::Failed);
+        }
         // SAFETY: the signature is the one that the work was read from, so these are its problem's operands.
         unsafe {
             match &self.kernel {

@@ -82,6 +82,11 @@ def situations():
         torch.cuda.synchronize()
     seen = {name: result.detach().cpu() for name, result in seen.items()}
     wrong = [lambda: F.conv2d(x, w[:, :5]), lambda: F.conv2d(x, w.double()), lambda: F.conv2d(x[..., :2], w)]
+    if DEVICE == "cpu":
+        freed = w.detach().clone()
+        F.conv2d(x, freed)
+        freed.untyped_storage().resize_(0)
+        wrong.append(lambda: F.conv2d(x, freed))
     return seen | {"errors": [error_of(call) for call in wrong]}
 
 

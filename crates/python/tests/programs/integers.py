@@ -9,8 +9,9 @@ results, errors = [], []
 for m, n, k in 2 * [(1, 50, 64), (33, 7, 1001), (130, 96, 4200)]:
     a, b = (torch.randint(-128, 128, (rows, k), dtype=torch.int8) for rows in (m, n))
     a[0], b[0] = 127, -128
-    given = torch.zeros(m, n, dtype=torch.int32)
-    torch._int_mm(a, b.T, out=given)
+    zeros = torch.zeros(m, n, dtype=torch.int32)
+    given = torch._int_mm(a, b.T, out=torch._lazy_clone(zeros))
+    assert not zeros.any()
     # The last has a layout that is left to PyTorch.
     results += [given, torch._int_mm(a, b.T), torch._int_mm(a, b.T.contiguous())]
     assert all(torch.equal(result, (a.long() @ b.long().T).int()) for result in results[-3:-1])
