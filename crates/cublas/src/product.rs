@@ -73,6 +73,10 @@ impl Request for Product {
     }
 
     unsafe fn launch(&self, winner: &Winner, loaded: &LoadedPlan, context: &Context) -> Result<(), Refusal> {
+        // Programs check that a covariance is symmetric, as cuBLAS's is to the last bit.
+        if winner.plan.is_lopsided && self.operands[0] == self.operands[1] {
+            return Err(Refusal::Unsupported("a matrix times its own transpose, by a kernel that is not symmetric"));
+        }
         let launch = |scratch| {
             // SAFETY: the caller vouches for the operands, and the scratch is this stream's or this call's alone.
             let launched = unsafe {

@@ -13,6 +13,7 @@ use std::ffi::{c_int, c_uint, c_void};
 use std::ptr::null_mut;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Mutex, PoisonError};
+use std::thread::{self, ThreadId};
 
 use kernsmith_dispatch::cuda::{Context, despite_captures};
 use kernsmith_dispatch::{Reason, Table, warn_once};
@@ -28,6 +29,7 @@ const MIB: usize = 1 << 20;
 /// Blocks double up to this size, and then grow by it. A call that needs more is a large one.
 const STEP: usize = 64 * MIB;
 
+const STREAM_PER_THREAD: usize = 2;
 const CAPTURE_STATUS_NONE: c_int = 0;
 const CAPTURE_STATUS_ACTIVE: c_int = 1;
 const MEM_ATTACH_GLOBAL: c_uint = 1;
@@ -83,6 +85,7 @@ enum Owner {
     Graph {
         capture: u64,
         stream: usize,
+        thread: Option<ThreadId>,
     },
 }
 
@@ -103,7 +106,10 @@ impl Target {
                 (driver.cuStreamGetCaptureInfo_v2)(stream, &mut status, &mut id, &mut graph, null_mut(), null_mut());
             match (asked, status) {
                 // Asking for a stream's number is not allowed while it is captured.
-                (0, CAPTURE_STATUS_ACTIVE) => Owner::Graph { capture: id, stream: stream.addr() },
+                (0, CAPTURE_STATUS_ACTIVE) => {
+                    let thread = (stream.addr() == STREAM_PER_THREAD).then(|| thread::current().id());
+                    Owner::Graph { capture: id, stream: stream.addr(), thread }
+                }
                 (0, CAPTURE_STATUS_NONE) if (driver.cuStreamGetId)(stream, &mut id) == 0 => Owner::Stream(id),
                 _ => return None,
             }

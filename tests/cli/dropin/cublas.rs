@@ -60,8 +60,8 @@ fn user() -> User {
     user
 }
 
-fn plan() -> Plan {
-    let device = Device {
+fn device() -> Device {
+    Device {
         id: DeviceId::Cuda(0),
         model: "Mock GPU".into(),
         threads: 0,
@@ -69,8 +69,11 @@ fn plan() -> Plan {
         unique: String::new(),
         memory_bytes: 16 << 30,
         hardware: Hardware::Cuda(SPEC),
-    };
-    let mut plan = Plan::default();
+    }
+}
+
+fn plan() -> Plan {
+    let (device, mut plan) = (device(), Plan::default());
     let mut choose = |text: &str| {
         let problem: Problem = text.parse().unwrap();
         let starts = cuda::space(&problem, &device).families.into_iter().flat_map(|family| family.starts);
@@ -239,6 +242,26 @@ fn first_uses(ran: &Ran) -> Vec<usize> {
 fn streams_and_graphs_never_share_scratch() {
     let ran = run(&user(), "deep deep stream=5c deep capture=1 deep deep capture=2 deep capture=0 deep");
     assert_eq!(first_uses(&ran), [0, 0, 2, 3, 3, 5, 2]);
+    // This handle stands for each thread's own stream.
+    assert_eq!(first_uses(&run(&user(), "stream=2 capture=1 deep deep_elsewhere deep")), [0, 1, 0]);
+}
+
+#[test]
+fn a_matrix_times_its_own_transpose_is_left_to_cublas_if_the_kernel_is_not_symmetric() {
+    let (user, device) = (user(), device());
+    let problem: Problem = "gemm:256x256x512,trans=NT".parse().unwrap();
+    for (name, is_symmetric) in [("simt", true), ("bf16x6", false)] {
+        let family = cuda::space(&problem, &device).families.into_iter().find(|it| &*it.name == name).unwrap();
+        let plan_of = |config| kernsmith_gpu::plan(&problem, config, &device.hardware).unwrap();
+        let code = |source: &kernsmith_gpu::Source| (source.key(SPEC.capability), Deflated::of(b"gemm\0"));
+        let binaries = plan_of(&family.starts[0]).sources.iter().map(code).collect();
+        let winner = (problem.clone(), family.starts[0].clone(), family.version);
+        let devices = vec![winners(&device, ("cuBLAS", "13.1.2"), vec![winner])];
+        user.publish(&Plan { devices, binaries, ..Plan::default() });
+        let ran = run(&user, "gram=1000 gram");
+        assert_eq!(ran.stdout.lines().last().unwrap().starts_with("ours"), is_symmetric, "{}", ran.stdout);
+        ran.says(if is_symmetric { "2 calls served" } else { "1 call served" });
+    }
 }
 
 #[test]

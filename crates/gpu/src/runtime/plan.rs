@@ -16,6 +16,8 @@ pub struct Plan {
     pub(crate) launches: Vec<Launch>,
     /// The scratch memory of one call.
     pub scratch_bytes: usize,
+    /// Whether it rounds A·B otherwise than the transpose of Bᵀ·Aᵀ, so that X·Xᵀ is not exactly symmetric.
+    pub is_lopsided: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -1,4 +1,5 @@
 /* A plug-in that makes one call of cuBLAS, or changes one setting, for each word that it is given. */
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -73,6 +74,8 @@ static int iamax(int is_wide) {
     return status;
 }
 
+static void *deep(void *unused) { return (void *)(long)sgemm(32, 32, 65536, C); }
+
 static int perform(const char *word) {
     const char *equals = strchr(word, '=');
     uint64_t value = equals ? strtoul(equals + 1, NULL, 16) : 0;
@@ -84,6 +87,9 @@ static int perform(const char *word) {
     if (IS("null")) return sgemm(96, 64, 32, 0);
     if (IS("scale_only")) return cublasSgemm_v2(&handle, 1, 0, 96, 64, 32, &zero, A, 32, B, 32, &zero, C, 96);
     if (IS("deep")) return sgemm(32, 32, 65536, C);
+    if (IS("gram")) return cublasSgemm_v2(&handle, 1, 0, 256, 256, 512, &one, A, 512, A + value, 512, &zero, C, 256);
+    pthread_t other;
+    if (IS("deep_elsewhere")) return pthread_create(&other, NULL, deep, NULL) || pthread_join(other, NULL);
     if (IS("vocabulary"))
         return cublasGemmEx(&handle, 1, 0, 768, 1024, 50257, &one, A, BF16, 50257, B, BF16, 50257, &zero, C, BF16, 768,
                             COMPUTE_32F, 99);

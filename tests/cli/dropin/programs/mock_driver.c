@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define CAPTURED 0x5c
+#define PER_THREAD 2
 #define GREEN 0x96
 
 uint64_t mock_context = 1, mock_capture;
@@ -53,7 +54,10 @@ int cuThreadExchangeStreamCaptureMode(int *mode) {
     return 0;
 }
 
-int cuStreamIsCapturing(uint64_t stream, int *status) { *status = stream == CAPTURED && mock_capture; return 0; }
+int cuStreamIsCapturing(uint64_t stream, int *status) {
+    *status = (stream == CAPTURED || stream == PER_THREAD) && mock_capture;
+    return 0;
+}
 
 int cuStreamGetCaptureInfo_v2(uint64_t stream, int *status, uint64_t *id, uint64_t *graph) {
     *id = *graph = mock_capture;

@@ -142,6 +142,7 @@ impl Kernel for Halo {
             sources: vec![source, self.grid.unit_of("conv_pack", bk).include(include_str!("kernels/halo_pack.cu"))],
             launches: vec![pack, Launch::new("conv_halo", grid, vec![self.geometry.call(1, false), packed])],
             scratch_bytes: self.packed_bytes(),
+            ..Plan::default()
         }
     }
 }

@@ -142,6 +142,10 @@ impl Applied for Bf16x6Kernel {
         true
     }
 
+    fn is_lopsided(&self) -> bool {
+        true
+    }
+
     fn estimate(&self) -> Estimate {
         // A consumer's twelve wgmmas, and the cutting and adding between them, which a second consumer hides.
         let (multiplying, between) = (12.0 * (self.bn as f64 / 2.0).max(16.0), 400.0 + self.bn as f64);

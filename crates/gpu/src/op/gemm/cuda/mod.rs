@@ -49,6 +49,10 @@ trait Applied {
     fn steps(&self) -> usize;
     /// Whether the same binary takes any number of slices.
     fn can_be_split(&self) -> bool;
+    /// Whether it treats its two factors' terms differently.
+    fn is_lopsided(&self) -> bool {
+        false
+    }
     fn estimate(&self) -> Estimate;
     fn source(&self) -> Source;
 }

@@ -26,7 +26,8 @@ pub(super) fn sources(gemm: &Gemm, applied: &dyn Applied) -> Vec<Source> {
 pub(super) fn of(gemm: &Gemm, spec: &CudaSpec, applied: &dyn Applied) -> Plan {
     let schedule = applied.schedule();
     let scratch @ [a_bytes, b_bytes, _] = schedule.scratch(gemm);
-    let mut plan = Plan { sources: sources(gemm, applied), launches: Vec::new(), scratch_bytes: scratch.iter().sum() };
+    let (scratch_bytes, is_lopsided) = (scratch.iter().sum(), applied.is_lopsided());
+    let mut plan = Plan { sources: sources(gemm, applied), launches: Vec::new(), scratch_bytes, is_lopsided };
     if gemm.is_empty() {
         return plan;
     }
