@@ -7,6 +7,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::mem::{MaybeUninit, transmute};
 use std::{fs, ptr};
 
+use kernsmith_dispatch::Table;
 use once_cell::race::OnceNonZeroUsize;
 
 /// The public start of the loader's record of an object, to which a handle points.
@@ -54,7 +55,15 @@ unsafe extern "C" fn find_slowly(address: usize, found: *mut Found) -> c_int {
 }
 
 /// An address in the code of each file whose own name has this part. Those that were loaded first tend to come first.
-pub fn code_in_files_named(part: &str) -> Vec<usize> {
+pub fn code_in_files_named(part: &'static str) -> Vec<usize> {
+    // The list takes 2 ms beside scikit-learn, so it is kept for as long as the libraries' code has the same size.
+    static KNOWN: Table<(&str, u64), Vec<usize>> = Table::new();
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let size = status.lines().find_map(|line| line.strip_prefix("VmLib:")?.split_whitespace().next()?.parse().ok());
+    size.map_or_else(|| list(part), |size| KNOWN.get_or_insert_with(&(part, size), || list(part)).clone())
+}
+
+fn list(part: &str) -> Vec<usize> {
     let maps = fs::read("/proc/self/maps").unwrap_or_default();
     let start_of_code = |line: &str| {
         let (range, rest) = line.split_once(' ')?;

@@ -158,7 +158,7 @@ impl Scope {
     }
 
     /// The definition in any loaded file whose own name has this part.
-    pub fn in_files_named(&self, part: &str, name: &str) -> Option<Function> {
+    pub fn in_files_named(&self, part: &'static str, name: &str) -> Option<Function> {
         code_in_files_named(part).into_iter().find_map(|address| Object::at(address)?.function(name))
     }
 
