@@ -83,6 +83,7 @@ functions! {
     aoti_torch_get_dim: fn(Handle, *mut i64) -> i32;
     aoti_torch_get_sizes: fn(Handle, *mut *const i64) -> i32;
     aoti_torch_get_strides: fn(Handle, *mut *const i64) -> i32;
+    aoti_torch_get_storage_size: fn(Handle, *mut i64) -> i32;
     aoti_torch_get_dtype: fn(Handle, *mut i32) -> i32;
     aoti_torch_get_device_type: fn(Handle, *mut i32) -> i32;
     aoti_torch_get_device_index: fn(Handle, *mut i32) -> i32;

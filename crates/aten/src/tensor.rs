@@ -262,6 +262,11 @@ impl Tensor {
         self.ask(self.aten.torch_get_mutable_data_ptr)
     }
 
+    /// Whether the program has freed the memory of its elements, for which PyTorch has an error.
+    pub fn is_freed(&self) -> bool {
+        self.ask(self.aten.aoti_torch_get_storage_size) == 0 && !self.sizes().contains(&0)
+    }
+
     /// Overwrites it with zeros.
     pub(crate) fn clear(&self) {
         // SAFETY: the handle is live.

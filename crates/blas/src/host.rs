@@ -29,9 +29,10 @@ pub struct Library {
 impl Library {
     /// The library in an object that defines this symbol.
     pub fn of(object: &Object, symbol: &Symbol) -> &'static Self {
-        static LIBRARIES: Table<(PathBuf, &str, &str), Library> = Table::new();
-        LIBRARIES
-            .get_or_insert_with(&(object.path().to_owned(), symbol.prefix, symbol.suffix), || Self::new(object, symbol))
+        // One that is first called from a destructor cannot be kept, and may come back elsewhere.
+        static LIBRARIES: Table<(PathBuf, usize, &str, &str), Library> = Table::new();
+        let key = (object.path().to_owned(), object.place(), symbol.prefix, symbol.suffix);
+        LIBRARIES.get_or_insert_with(&key, || Self::new(object, symbol))
     }
 
     fn new(object: &Object, Symbol { prefix, suffix, .. }: &Symbol) -> Self {

@@ -322,7 +322,10 @@ impl Service {
         let mut placement = Placement::new(&self.planned, problem.keys, call.scale(problem), call.back_end.empty_lse());
         for (address, array) in addresses.iter_mut().zip(problem.arrays()) {
             let Some(tensor) = call.tensor(array, results) else { continue };
-            *address = Some(tensor.address() as u64).filter(|&address| address != 0).ok_or(Reason::Failed)?;
+            if tensor.is_freed() {
+                return Err(Reason::Failed);
+            }
+            *address = tensor.address() as u64;
             placement.set(array, tensor.strided().ok_or(Reason::Failed)?);
         }
         // SAFETY: the call was read as this problem just now, and the placement has its length and its strides.

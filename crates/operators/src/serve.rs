@@ -202,6 +202,13 @@ fn decide<C: Call<N>, const N: usize>(
 
 impl Service {
     fn run<const N: usize>(&self, call: &impl Call<N>, result: &Tensor) -> Result<(), Reason> {
+        let is_freed = |operand: &Operand| match operand {
+            Operand::Tensor(index) | Operand::Copy(index, _) => call.tensor(*index).is_freed(),
+            Operand::Result => call.output().is_some_and(Tensor::is_freed),
+        };
+        if self.work.operands.iter().any(is_freed) {
+            return Err(Reason::Failed);
+        }
         // PyTorch's allocator reuses a tensor's memory only after the work that is queued on its stream.
         let mut copies = Vec::new();
         let address = |operand: &Operand| match operand {
@@ -218,10 +225,6 @@ impl Service {
         let mut addresses = [0; MOST_OPERANDS];
         let operands = &mut addresses[..self.work.operands.len()];
         operands.iter_mut().zip(self.work.operands.iter().map(address)).for_each(|(place, it)| *place = it as u64);
-        // A program can free a tensor's memory, and PyTorch then has an error for it.
-        if operands.contains(&0) {
-            return Err(Reason::Failed);
-        }
         // SAFETY: the signature is the one that the work was read from, so these are its problem's operands.
         unsafe {
             match &self.kernel {

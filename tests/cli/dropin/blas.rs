@@ -111,6 +111,13 @@ fn a_plug_in_can_be_unloaded_and_the_next_in_its_place_gets_its_own_library() {
 }
 
 #[test]
+fn a_preloaded_library_may_wrap_dlsym() {
+    let script = "cc -shared -fPIC -o wrap.so $PROGRAMS/wrapped_dlsym.c &&
+                  LD_PRELOAD=./wrap.so kernsmith run -- ./load ./int.so -- fortran";
+    assert_eq!(user().shell(script).expect(0).stdout, OURS);
+}
+
+#[test]
 fn a_first_call_does_not_wait_for_a_thread_that_lists_the_loaded_libraries() {
     let user = user();
     user.shell("cc -shared -fPIC -DINT=int -o int.so $PROGRAMS/blas_calls.c libopenblas_int.so").expect(0);

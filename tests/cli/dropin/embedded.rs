@@ -70,6 +70,9 @@ fn kernels_run_on_the_threads_of_the_hosts_library() {
     assert_eq!(always(&with_openmp, "openmp fork large threads"), "1 1 threads");
     // So only the program may start it, and kernels move to it once it has.
     assert_eq!(always(&with_openmp, "large fork openmp threads"), "0 2 threads");
+    assert_eq!(always(&with_openmp, "openmp large pause large fork openmp threads"), "0 2 threads");
+    let limited = with_openmp.shell("OMP_THREAD_LIMIT=1 kernsmith run --always -- ./program large threads").expect(0);
+    assert!(limited.stdout.starts_with("0 1 threads"), "{}", limited.stdout);
     with_openmp.shell("OMP_WAIT_POLICY=passive kernsmith run --always -- ./program large until_team").expect(0);
 
     let with_pool = user("libopenblas.so", "-DWITH_POOL");

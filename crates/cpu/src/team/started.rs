@@ -3,11 +3,11 @@
 //! Once a thread has a team of GNU's, a parallel region in the child of its `fork` waits for ever. So we must not be the first
 //! to start one. The runtime cannot be asked, so we try a region, and end its threads again if they prove to be new.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::ffi::{c_int, c_uint, c_void};
 use std::fs;
 use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Instant;
 
 use super::{Getter, Parallel};
@@ -16,53 +16,59 @@ use super::{Getter, Parallel};
 pub(super) type Pause = unsafe extern "C" fn(c_int) -> c_int;
 
 const PAUSE_SOFT: c_int = 1;
-/// The time between two tries, in units of a try's own.
-const PATIENCE: u32 = 100;
+/// The time after a try that found no team, in units of its own.
+const PATIENCE: u32 = 50;
 
-#[derive(Clone, Copy)]
-enum Known {
-    Started,
-    NotUntil(Instant),
+thread_local! {
+    /// It lives as long as its thread.
+    static LIFE: Arc<()> = Arc::default();
+    /// The runtimes in which this thread has a team, and the life of that team. The program may end one.
+    static TEAMS: RefCell<Vec<(usize, Weak<()>)>> = const { RefCell::new(Vec::new()) };
 }
-
-// By the runtime, of which a process can have several.
-thread_local!(static KNOWN: Cell<[Option<(usize, Known)>; 4]> = const { Cell::new([None; 4]) });
 
 /// Whether the calling thread's team is there. The functions must be those of one runtime, which is set to `size` threads.
 pub(super) unsafe fn is_started(parallel: Parallel, thread: Getter, pause: Pause, size: usize) -> bool {
-    let (mut all, runtime) = (KNOWN.get(), parallel as usize);
-    let Some(place) = all.iter_mut().find(|place| place.is_none_or(|(its, _)| its == runtime)) else { return false };
-    match *place {
-        Some((_, Known::Started)) => return true,
-        Some((_, Known::NotUntil(time))) if Instant::now() < time => return false,
-        _ => {}
+    // For all threads, since a server may start one for each request.
+    static NEXT_TRY: Mutex<Option<Instant>> = Mutex::new(None);
+    let is_known = |(runtime, life): &(usize, Weak<()>)| *runtime == parallel as usize && life.strong_count() > 0;
+    if TEAMS.try_with(|teams| teams.borrow().iter().any(is_known)) == Ok(true) {
+        return true;
     }
-    let (start, region) = (Instant::now(), Region { thread, second: OnceLock::new() });
+    let start = Instant::now();
+    let Some(mut next_try) = NEXT_TRY.try_lock().ok().filter(|next| **next <= Some(start)) else { return false };
     let before: Vec<_> = fs::read_dir("/proc/self/task").into_iter().flatten().flatten().collect();
+    let region = Region { thread, second: OnceLock::new() };
     // SAFETY: the caller's contract, and the region outlives its threads' work.
     unsafe { parallel(note_second, (&raw const region).cast_mut().cast(), size as c_uint, 0) };
-    let is_old = |second: &PathBuf| before.iter().any(|task| second.ends_with(task.file_name()));
-    let is_started = region.second.get().is_some_and(is_old);
-    if !is_started && region.second.get().is_some() {
-        // SAFETY: the threads are new, so they hold nothing of the program's.
-        unsafe { pause(PAUSE_SOFT) };
-    }
-    *place =
-        Some((runtime, if is_started { Known::Started } else { Known::NotUntil(start + PATIENCE * start.elapsed()) }));
-    KNOWN.set(all);
-    is_started
+    let life = match region.second.into_inner() {
+        Some((folder, life)) if before.iter().any(|task| folder.ends_with(task.file_name())) => life,
+        Some(_) => {
+            // SAFETY: the threads are new, so they hold nothing of the program's.
+            unsafe { pause(PAUSE_SOFT) };
+            *next_try = Some(start + PATIENCE * start.elapsed());
+            return false;
+        }
+        // The program allows only one thread, and a kernel must keep to that.
+        None => LIFE.try_with(Arc::downgrade).unwrap_or_default(),
+    };
+    _ = TEAMS.try_with(|teams| {
+        let mut teams = teams.borrow_mut();
+        teams.retain(|(_, life)| life.strong_count() > 0);
+        teams.push((parallel as usize, life));
+    });
+    true
 }
 
 struct Region {
     thread: Getter,
-    /// The folder of the team's second thread, if there is one and it can tell.
-    second: OnceLock<PathBuf>,
+    /// The folder and the life of the team's second thread.
+    second: OnceLock<(PathBuf, Weak<()>)>,
 }
 
 unsafe extern "C" fn note_second(region: *mut c_void) {
     // SAFETY: it is the region that was passed, and the getter takes nothing.
     let (region, thread) = unsafe { (&*region.cast::<Region>(), ((*region.cast::<Region>()).thread)()) };
     if thread == 1 {
-        _ = fs::read_link("/proc/thread-self").map(|folder| region.second.set(folder));
+        _ = fs::read_link("/proc/thread-self").map(|folder| region.second.set((folder, LIFE.with(Arc::downgrade))));
     }
 }

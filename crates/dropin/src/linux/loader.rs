@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::{self, NonNull};
 
-use super::loaded::{code_in_files_named, name_at};
+use super::loaded::{LinkMap, code_in_files_named, name_at};
 
 /// A function in some library, which stays loaded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -78,6 +78,12 @@ impl Object {
         // SAFETY: the name is terminated. Only system BLAS libraries are newly loaded, whose initialisers are safe.
         let handle = found(unsafe { libc::dlopen(pointer, flags | libc::RTLD_LAZY) })?;
         Some(Self { handle: handle.as_ptr().expose_provenance(), name: name.to_owned() })
+    }
+
+    /// An address that tells it from another loading of the same file.
+    pub fn place(&self) -> usize {
+        // SAFETY: an open handle points to the loader's record.
+        unsafe { (*ptr::with_exposed_provenance::<LinkMap>(self.handle)).dynamic_section }
     }
 
     /// Its file; empty for the program.

@@ -8,7 +8,7 @@ use kernsmith_dispatch::{Table, unnoticed};
 use once_cell::race::OnceBox;
 
 use super::loaded::{LinkMap, name_at};
-use super::loader::look_up;
+use super::loader::{Function, look_up};
 
 static UNLOADS: AtomicUsize = AtomicUsize::new(0);
 
@@ -17,7 +17,7 @@ static UNLOADS: AtomicUsize = AtomicUsize::new(0);
 /// # Safety
 /// The handle must be open.
 pub unsafe fn close(handle: *mut c_void, forget: impl FnOnce()) -> c_int {
-    let Some(next) = look_up(libc::RTLD_NEXT, "dlclose") else { return -1 };
+    let Some(next) = next_close() else { return -1 };
     // SAFETY: a handle points to the loader's record, and this is the function's signature.
     let (inside, status) = unsafe {
         ((*handle.cast::<LinkMap>()).dynamic_section, next.cast::<unsafe extern "C" fn(*mut c_void) -> c_int>()(handle))
@@ -28,6 +28,15 @@ pub unsafe fn close(handle: *mut c_void, forget: impl FnOnce()) -> c_int {
         forget();
     }
     status
+}
+
+/// If a preloaded library wraps `dlsym`, the next definition is the one after that library, which may be ours.
+fn next_close() -> Option<Function> {
+    let is_elsewhere =
+        |next: &Function| name_at(next.address().addr().get()) != name_at((next_close as *const ()).addr());
+    // SAFETY: the name is terminated, and the library is part of the C library.
+    let in_libc = || look_up(unsafe { libc::dlopen(c"libdl.so.2".as_ptr(), libc::RTLD_LAZY) }, "dlclose");
+    look_up(libc::RTLD_NEXT, "dlclose").filter(is_elsewhere).or_else(in_libc).filter(is_elsewhere)
 }
 
 /// What is known of each place that calls a symbol.

@@ -83,7 +83,7 @@ def situations():
     seen = {name: result.detach().cpu() for name, result in seen.items()}
     wrong = [lambda: F.conv2d(x, w[:, :5]), lambda: F.conv2d(x, w.double()), lambda: F.conv2d(x[..., :2], w)]
     if DEVICE == "cpu":
-        freed = w.detach().clone()
+        freed = torch.stack([w, w]).detach()[1]
         F.conv2d(x, freed)
         freed.untyped_storage().resize_(0)
         wrong.append(lambda: F.conv2d(x, freed))

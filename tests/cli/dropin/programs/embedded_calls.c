@@ -79,6 +79,7 @@ int main(int argc, char **argv) {
 #pragma omp parallel num_threads(2)
             usleep(1);
         } else if (!strcmp(*word, "until_team")) until_team();
+        else if (!strcmp(*word, "pause")) omp_pause_resource_all(omp_pause_soft);
         else abort();
     }
     double sum = 0;
