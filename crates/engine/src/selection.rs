@@ -83,7 +83,7 @@ impl Selection {
         let take = |stored: StoredChange| {
             let record: Option<Record> = serde_json::from_str(&stored.record).ok();
             let (target, model) = record.as_ref().map_or(("", ""), |record| (&record.target, &record.device));
-            let is_named = self.devices.is_empty() || self.devices.iter().any(|(_, named)| model.starts_with(named));
+            let is_named = self.devices.is_empty() || self.devices.iter().any(|named| is_same_model(model, named));
             let is_wanted =
                 self.change.as_ref().map_or(self.problems.is_none(), |it| target.to_lowercase().contains(it));
             (is_named && is_wanted && model.to_lowercase().contains(&self.model)).then_some((stored, record))
@@ -95,5 +95,29 @@ impl Selection {
     pub fn plan(&self, store: &Store) -> Result<Plan, StoreError> {
         let changes = self.changes(store)?.iter().map(|(stored, _)| store.change(stored)).collect::<Result<_, _>>()?;
         Ok(Plan { changes, ..store.plan_of(&self.devices(store)?, |key, problem| self.takes(key, problem))? })
+    }
+}
+
+/// Whether a record's device is this one. PyTorch names a processor by its brand, an instruction set and its threads,
+/// and we by its brand, a number and an instruction set.
+fn is_same_model(recorded: &str, (kind, model): &(DeviceKind, String)) -> bool {
+    let brand = recorded.rsplit_once(", ").and_then(|(name, _)| name.rsplit_once(' ')).map(|(brand, _)| brand);
+    match kind {
+        DeviceKind::Cpu => brand.is_some() && brand == model.rsplitn(3, ' ').nth(2),
+        _ => recorded == model,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_belongs_to_its_own_model_and_not_to_one_with_a_longer_name() {
+        let recorded = ["NVIDIA L4", "NVIDIA L40S", "AMD EPYC AVX2, 2 threads", "AMD EPYC 9654 AVX512, 1 thread"];
+        let of = |kind, model: &str| recorded.map(|it| is_same_model(it, &(kind, model.to_owned())));
+        assert_eq!(of(DeviceKind::Cuda, "NVIDIA L4"), [true, false, false, false]);
+        assert_eq!(of(DeviceKind::Cpu, "AMD EPYC 19h/1h (avx2)"), [false, false, true, false]);
+        assert_eq!(of(DeviceKind::Cpu, "AMD EPYC 9654 19h/11h (avx512)"), [false, false, false, true]);
     }
 }

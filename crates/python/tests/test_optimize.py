@@ -69,6 +69,11 @@ def test_run_names_what_it_changed_and_warns_of_nothing(habits):
     assert "warning: " not in habits.said and "no loss was chosen" in habits.said
 
 
+def test_no_line_of_the_programs_source_is_stored(habits):
+    graphs = [path.read_bytes() for path in (habits.folder / "my cache").rglob("change-*/code/*.graph")]
+    assert graphs and not any(b"network.py" in graph for graph in graphs)
+
+
 @CPU_ONLY
 def test_run_compiles_nothing_even_from_a_plan_file_on_a_new_machine(trained, tmp_path):
     trained.kernsmith("store", "pack", "-o", tmp_path / "shipped.plan")

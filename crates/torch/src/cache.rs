@@ -2,8 +2,9 @@
 //!
 //! An entry is named by a hash of what it holds and appears at once, so any number of processes can share the folder.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 use std::{env, io};
 
@@ -27,17 +28,19 @@ pub struct Cache {
     path: PathBuf,
     /// Stands in for a home folder that is missing, read-only or shared, until this is dropped.
     _temporary: Option<TempDir>,
+    /// A shared lock on each entry that was asked for, since a program may be served for over a month.
+    held: Mutex<Vec<File>>,
 }
 
 impl Cache {
     /// Opens the cache, and clears it of what has not been used for a month.
     pub fn open() -> io::Result<Self> {
         if let Ok(path) = in_home() {
-            return Ok(Self { path, _temporary: None });
+            return Ok(Self { path, _temporary: None, held: Mutex::default() });
         }
         let temporary = private_builder().prefix("kernsmith-").tempdir()?;
         check_private(temporary.path())?;
-        Ok(Self { path: temporary.path().canonicalize()?, _temporary: Some(temporary) })
+        Ok(Self { path: temporary.path().canonicalize()?, _temporary: Some(temporary), held: Mutex::default() })
     }
 
     /// The folder that goes on `PYTHONPATH`.
@@ -83,17 +86,17 @@ impl Cache {
             hash.update(&part.len().to_le_bytes()).update(part);
         }
         let path = self.path.join(format!("{kind}{}", &hash.finalize().to_hex()[..24]));
+        if !path.exists() {
+            let draft = private_builder().prefix(kind).tempdir_in(&self.path)?;
+            fill(draft.path())?;
+            fs::rename(draft.path(), &path).or_else(|error| if path.exists() { Ok(()) } else { Err(error) })?;
+        }
         if let Ok(folder) = File::open(&path) {
             // On a read-only disk it cannot be marked as used, nor be deleted.
-            let _ = folder.set_modified(SystemTime::now());
-            return Ok(path);
+            let _ = (folder.set_modified(SystemTime::now()), folder.try_lock_shared());
+            self.held.lock().unwrap_or_else(PoisonError::into_inner).push(folder);
         }
-        let draft = private_builder().prefix(kind).tempdir_in(&self.path)?;
-        fill(draft.path())?;
-        match fs::rename(draft.path(), &path) {
-            Err(error) if !path.exists() => Err(error),
-            _ => Ok(path),
-        }
+        Ok(path)
     }
 }
 
@@ -107,13 +110,22 @@ fn in_home() -> io::Result<PathBuf> {
     check_private(folder.path())?;
     private_builder().prefix(".").tempdir_in(folder.path())?;
     for path in folder.names()?.iter().filter(|name| is_entry(name)).map(|name| folder.path().join(name)) {
-        if path.metadata().and_then(|entry| entry.modified()).is_ok_and(|at| at.elapsed().is_ok_and(|age| age > UNUSED))
-        {
-            // Another process may be at it too.
-            let _ = fs::remove_dir_all(path);
-        }
+        // Another process may be at it too.
+        let _ = remove_if_unused(&path);
     }
     folder.path().canonicalize()
+}
+
+fn remove_if_unused(entry: &Path) -> io::Result<()> {
+    let folder = File::open(entry)?;
+    let is_old = folder.metadata()?.modified()?.elapsed().is_ok_and(|age| age > UNUSED);
+    if is_old && !matches!(folder.try_lock(), Err(TryLockError::WouldBlock)) {
+        // Half an entry must never be left under the name of a whole one.
+        let doomed = entry.with_added_extension("old");
+        fs::rename(entry, &doomed)?;
+        fs::remove_dir_all(doomed)?;
+    }
+    Ok(())
 }
 
 /// Whatever the umask, nobody else can reach into such a folder.

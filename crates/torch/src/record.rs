@@ -78,12 +78,12 @@ impl Record {
     }
 }
 
-/// The compiled code in a target's folder, as one archive.
-pub fn pack(folder: &Path) -> io::Result<Deflated> {
+/// The compiled code in a target's folder, as one archive. It is empty if the record could never be applied.
+pub fn pack(record: &Record, folder: &Path) -> io::Result<Deflated> {
     let mut archive = tar::Builder::new(Vec::new());
     // Neither this user's name nor a permission for others goes along.
     archive.mode(tar::HeaderMode::Deterministic);
-    if folder.join(CODE).exists() {
+    if record.applies(true) && folder.join(CODE).exists() {
         archive.append_dir_all(CODE, folder.join(CODE))?;
     }
     Ok(Deflated::of(&archive.into_inner()?))

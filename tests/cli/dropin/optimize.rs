@@ -29,6 +29,8 @@ fn what_makes_a_program_faster_is_stored_reported_and_served() {
     assert!((plain / optimized - speedup).abs() < 1e-6 * speedup);
     assert_eq!(list(&json, "results")[0]["calls"], 50.0);
     assert!(user.path("page.html").exists());
+    let private = "chmod 600 store.db; rm store.db.plan; kernsmith store merge store.db >&2; stat -c %a store.db.plan";
+    assert_eq!(user.shell(private).stdout, "600\n");
     assert_eq!(user.shell("VENDOR_MS=6 kernsmith run -- ./program").expect(0).says("50 calls served").stdout, "192\n");
     assert_eq!(user.shell("ls cache/kernsmith/torch | grep -c work-").stdout, "0\n");
 }
@@ -44,7 +46,9 @@ fn waiting_for_the_device_does_not_cost_the_last_race() {
 #[test]
 fn kernels_with_which_the_program_fails_are_not_stored() {
     let user = with_a_slow_program();
-    let ran = user.shell(&format!("REFUSES_OURS=1 {OPTIMIZE} -- ./program")).expect(0);
+    let program = "sh -c './program || { echo hush$1; exit 3; }' --token=hush2 1";
+    let ran = user.shell(&format!("REFUSES_OURS=1 {OPTIMIZE} --report page.html -- {program}")).expect(0).says("hush1");
+    assert_eq!(user.shell("grep -c 'hush[12]' page.html").stdout, "0\n");
     assert!(ran.stdout.contains("rejected: the program failed with it"), "{}", ran.stdout);
     assert!(ran.stdout.contains("Nothing helped") && !user.path("store.db").exists());
 }
@@ -63,6 +67,49 @@ fn a_program_that_fails_by_itself_is_shown_and_stores_nothing() {
     user.shell("kernsmith optimize -- sh -c 'echo no data; exit 3'").expect(1).says("fails by itself").says("no data");
     user.shell("kernsmith optimize -- ./absent").expect(2).says("cannot run ./absent");
     assert!(!user.path("store.db").exists());
+}
+
+#[test]
+fn a_program_that_cannot_be_run_again_is_not_blamed_on_the_kernels_or_the_budget() {
+    for runs in [1, 2] {
+        let (user, program) = (with_a_slow_program(), format!("./program; echo >>runs; [ $(wc -l <runs) -le {runs} ]"));
+        user.shell(&format!("{OPTIMIZE} -- sh -c '{program}'")).expect(1).says("fails by itself");
+        assert!(!user.path("store.db").exists());
+    }
+}
+
+#[test]
+fn a_file_that_is_being_written_is_finished_before_the_program_is_ended() {
+    let user = User::new();
+    let save = "exec 3>saved; for part in 1 2 3 4 5; do echo >&3; sleep 1; done; exec 3>&-";
+    // At the end of its time, between two steps, and on its way out under a script that ends at once.
+    for script in [
+        format!("{save}; sleep 1000"),
+        format!("({save}) & sleep 0.5; touch $KERNSMITH_TALLY/../stop; sleep 1000"),
+        format!("(trap '{save}; exit' TERM; while :; do sleep 0.1; done) & wait"),
+    ] {
+        user.write_script("job", &format!("#!/bin/sh\n{script}\n"));
+        user.shell("rm -f saved; kernsmith optimize --budget 3s -- ./job").expect(0);
+        assert_eq!(user.read("saved").len(), 5, "{script}");
+    }
+}
+
+#[test]
+fn the_program_does_not_outlive_a_command_that_is_killed() {
+    let user = User::new();
+    user.write_script("endless", "#!/bin/sh\nsh -c 'sleep 0.5; echo $$ >child; exec sleep 100' &\nwait\n");
+    let kill = "kernsmith optimize -- ./endless & until [ -s child ]; do sleep 0.05; done; kill -KILL $!";
+    let wait = "timeout 20 sh -c 'while grep -qs State:.[^Z] /proc/$(cat child)/status; do sleep 0.05; done'";
+    user.shell(&format!("{kill}; {wait}")).expect(0);
+}
+
+#[test]
+fn the_cache_is_cleared_of_what_is_old_unless_a_program_still_uses_it() {
+    let user = User::new();
+    let age = "mkdir cache/kernsmith/torch/change-unused; touch -d '40 days ago' cache/kernsmith/torch/*-*";
+    user.write_script("server", &format!("#!/bin/sh\n{age}; kernsmith optimize -- true && ls $KERNSMITH_TALLY\n"));
+    user.shell("kernsmith optimize -- ./server").expect(0);
+    assert_eq!(user.shell("ls cache/kernsmith/torch | grep -c change-").stdout, "0\n");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::collections::VecDeque;
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use kernsmith_dropin::tally::Fate;
@@ -34,7 +35,7 @@ struct Entrant {
 enum Outcome {
     Won,
     NotFaster(f64),
-    Failed(String),
+    Failed(ExitStatus),
     TooLarge(u64),
     /// Nothing of ours ran, so any difference is noise. It holds our warning, if there was one.
     Unused(Option<String>),
@@ -114,7 +115,7 @@ impl Contest {
         match &self.loss {
             Some(Outcome::NotFaster(gain)) => format!("the whole program was not faster ({gain:.2}x)"),
             Some(Outcome::Unused(why)) => why.clone().unwrap_or_else(|| "the program did not use it".to_owned()),
-            Some(Outcome::Failed(why)) => format!("the program failed with it: {why}"),
+            Some(Outcome::Failed(status)) => format!("the program failed with it ({status})"),
             Some(Outcome::TooLarge(bytes)) => {
                 format!("the program needed {:.1} GiB more memory", *bytes as f64 / (1 << 30) as f64)
             }
@@ -162,8 +163,11 @@ fn race(
             Ending::Done => {}
             Ending::OutOfTime => break,
             Ending::Failed(status) => {
-                let last_line = changed.output().lines().last().map_or(status.to_string(), str::to_owned);
-                return Ok((Outcome::Failed(last_line), None));
+                // It may only be unable to run twice, as when it finds its own results.
+                timed("plain", Libraries::None, Settings::default())?.check_plain()?;
+                // The outcome is stored and passed on, so it holds none of the program's words.
+                program.say(&format!("it failed, saying: {}", changed.output().lines().last().unwrap_or("nothing")));
+                return Ok((Outcome::Failed(status), None));
             }
         }
         let is_served = changed.calls.keys().any(|row| matches!(row.fate, Fate::Served(_)));
@@ -182,6 +186,7 @@ fn race(
         let uses_survey = rounds.is_empty() && program.time_left() < survey.wall;
         let fresh = if uses_survey { None } else { Some(timed("plain", Libraries::None, Settings::default())?) };
         let plain = fresh.as_ref().unwrap_or(survey);
+        plain.check_plain()?;
         if plain.ending != Ending::Done {
             break;
         }

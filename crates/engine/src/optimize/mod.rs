@@ -31,7 +31,7 @@ use kernsmith_tune::worker::Stopwatch;
 
 pub use summary::{Change, Optimized, Part, Unit};
 
-use self::contest::Contest;
+use self::contest::{Contest, is_win};
 use self::program::{Program, Run};
 use self::trials::Tried;
 use crate::input::Row;
@@ -107,16 +107,22 @@ fn search(
         if keeps_kernels {
             store.merge(&program.store())?;
         }
-        // A run that was cut short has not shown that what an earlier one kept is of no use.
-        let stored = if is_finished { Vec::new() } else { store.changes()? };
-        let is_new = |record: &Record| {
-            stored.iter().all(|earlier| earlier.key != record.key || !Record::json_applies(&earlier.record, false))
-        };
-        for (record, target) in records.iter().zip(&tried.targets).filter(|(record, _)| is_new(record)) {
-            let code = kernsmith_torch::pack(&target.folder).map_err(no_room)?;
+        let stored = store.changes()?;
+        for (record, target) in records.iter().zip(&tried.targets) {
+            let was_kept = stored.iter().any(|it| it.key == record.key && Record::json_applies(&it.record, false));
+            // A run that was cut short has not shown that what an earlier one kept is of no use.
+            if was_kept && !is_finished {
+                continue;
+            } else if was_kept && !record.applies(false) {
+                program.say(&format!("`run` no longer changes {}, which an earlier `optimize` had", record.target));
+            }
+            let code = kernsmith_torch::pack(record, &target.folder).map_err(no_room)?;
             store.save_change(&record.key, &record.to_json(), &code)?;
         }
         store.publish()?;
+    }
+    if !keeps_kernels && tuning.results.iter().any(|row| row.reused && is_win(row)) && store_path.exists() {
+        program.say("kernels that were stored earlier are still served; `kernsmith store remove` withdraws them");
     }
     Ok((Optimized::new(&survey, &tried, &records, tuning, &contest), rows, is_finished))
 }

@@ -95,12 +95,7 @@ impl Program<'_> {
         let allowed = (left / 5).max(SHORT_SURVEY.min(2 * left / 5));
         let settings = Settings { task: Task::Survey, deadline: Some(in_seconds(allowed)), ..Settings::default() };
         let run = self.run("survey", Libraries::Recording, settings, left / 2, &mut |_| {})?;
-        if let Ending::Failed(status) = run.ending {
-            return Err(TuningError::Failed(format!(
-                "the program fails by itself ({status}), so nothing was stored. Its output ends with:\n{}",
-                run.output()
-            )));
-        }
+        run.check_plain()?;
         if run.timeline.is_some() {
             fs::copy(run.folder.join(SURVEY), self.work.join(SURVEY)).map_err(no_room)?;
         }
@@ -124,14 +119,13 @@ impl Program<'_> {
         let start = Instant::now();
         let unstarted =
             |error| TuningError::Usage(format!("cannot run {}: {error}", self.request.command[0].display()));
-        let mut process = Process::start(&mut command).map_err(unstarted)?;
+        let mut process = Process::start(&mut command, self.work).map_err(unstarted)?;
         let mut watched = start;
         let ending = loop {
             if let Some(status) = process.status().map_err(unstarted)? {
                 break if status.success() { Ending::Done } else { Ending::Failed(status) };
             }
             if self.check_cancelled().is_err() || start.elapsed() > limit {
-                process.end();
                 break Ending::OutOfTime;
             }
             if watched.elapsed() > 25 * POLL {
@@ -144,6 +138,15 @@ impl Program<'_> {
             thread::sleep(POLL);
         };
         let wall = start.elapsed();
+        if process.status().map_err(unstarted)?.is_none() {
+            process.finish_writing(|| self.check_cancelled().is_err());
+        }
+        // One that stopped between two steps is only killed, lest it save a checkpoint on its way out.
+        if ending == Ending::OutOfTime {
+            process.end()
+        } else {
+            drop(process)
+        }
         self.check_cancelled()?;
         let timeline = read_json::<Timeline>(&folder.join(SURVEY)).filter(Timeline::has_steps);
         Ok(Run { ending, wall, timeline, calls: tally::read(&folder.join("calls")).unwrap_or_default(), folder })
@@ -187,6 +190,15 @@ impl Program<'_> {
 }
 
 impl Run {
+    /// Fails if this run, which was of the plain program, did.
+    pub fn check_plain(&self) -> Result<(), TuningError> {
+        let Ending::Failed(status) = self.ending else { return Ok(()) };
+        Err(TuningError::Failed(format!(
+            "the program fails by itself ({status}), so nothing was stored. Its output ends with:\n{}",
+            self.output()
+        )))
+    }
+
     /// The end of what the program printed.
     pub fn output(&self) -> String {
         let mut bytes = Vec::new();

@@ -2,6 +2,8 @@
 
 pub mod archive;
 
+mod secrets;
+
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -47,7 +49,7 @@ pub fn of_run(arguments: &[PathBuf], dims: &[(String, u64)], rows: &[Row], resul
 
 /// The document of what `optimize` found for a command, whose calls it tuned as these rows.
 pub fn of_optimized(command: &[OsString], optimized: &Optimized, rows: &[Row]) -> Document {
-    let command: Vec<_> = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    let command = secrets::hide(command.iter().map(|word| word.to_string_lossy().into_owned()));
     let rows = rows.iter().cloned().map(demand).collect();
     Document::of_optimized(&command, serde_json::json!(optimized), &optimized.sentences(), rows)
 }

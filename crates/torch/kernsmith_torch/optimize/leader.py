@@ -68,7 +68,7 @@ class Leader:
             self.stop()
 
     def stop(self) -> NoReturn:
-        """Asks the command to end the program here, between two steps, where it is writing nothing."""
+        """Asks the command to end the program here, between two steps, once it is writing nothing."""
         (self.folder / "stop").touch()
         time.sleep(60)
         os._exit(0)

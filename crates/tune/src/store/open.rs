@@ -104,6 +104,8 @@ impl Store {
         let db = &self.connection;
         db.busy_timeout(LOCK_PATIENCE)?;
         db.pragma_update(None, "foreign_keys", true)?;
+        // What was removed must not travel on in the file's free pages.
+        db.pragma_update(None, "secure_delete", true)?;
         let snapshot = db.unchecked_transaction()?;
         let found = version(db, migrations)?;
         drop(snapshot);

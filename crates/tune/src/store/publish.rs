@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::fs;
 use std::path::PathBuf;
 
 use kernsmith_core::Problem;
@@ -49,7 +50,12 @@ impl Store {
         let Some(file) = self.plan_file()? else { return Ok(()) };
         let publish = || {
             let changes = self.changes()?.iter().map(|stored| self.change(stored)).collect::<Result<_, _>>()?;
-            let written = file.replace(&Plan { changes, ..self.plan_of(&self.devices()?, |_, _| true)? }.to_bytes());
+            let bytes = Plan { changes, ..self.plan_of(&self.devices()?, |_, _| true)? }.to_bytes();
+            let written = file.replace_with(|draft| {
+                // A new plan file is as private as its store, where the file system has permissions to set.
+                _ = self.path().map(|store| fs::set_permissions(draft, store.metadata()?.permissions()));
+                fs::write(draft, bytes)
+            });
             written.map_err(unwritable(file.path())).map_err(|cause| self.error(cause))
         };
         // Under the write lock, so that of two runs the one with fewer winners cannot rename its file last.
