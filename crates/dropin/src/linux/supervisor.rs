@@ -1,9 +1,10 @@
 //! Standing between a program and whoever started us, so that neither notices. The program gets each signal once, and
-//! starts with the dispositions and the mask that we were given.
+//! starts with the dispositions and the mask that we were given. We stop when it stops, and only then.
 
 use std::collections::HashMap;
 use std::ffi::{c_int, c_void};
-use std::os::fd::{IntoRawFd, RawFd};
+use std::fs::{self, File};
+use std::os::fd::{AsRawFd, IntoRawFd, RawFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{self, Child, Command, ExitStatus};
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,9 +13,12 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 use std::{io, mem, ptr};
 
-use libc::{SIG_DFL, SIG_IGN, SIGCHLD, SIGPIPE, pid_t, sigset_t};
+use libc::{SIG_DFL, SIG_IGN, SIGCHLD, SIGCONT, SIGPIPE, SIGTSTP, SIGTTIN, SIGTTOU, pid_t, sigset_t};
 
-use super::witness::Witness;
+use super::witness::{GRACE, Witness};
+
+/// The signals that stop a process unless it handles or ignores them.
+const STOPS: [c_int; 3] = [SIGTSTP, SIGTTIN, SIGTTOU];
 
 /// Rust's runtime ignores SIGPIPE before `main`, so this is noted before the runtime starts.
 static WAS_PIPE_IGNORED: AtomicBool = AtomicBool::new(false);
@@ -38,15 +42,18 @@ struct Arrival {
     at: Instant,
 }
 
-/// Every signal but those that cannot be caught, those that stop us along with the program, and our own faults.
+/// Every signal but those that cannot be caught, and our own faults.
 fn caught() -> impl Iterator<Item = c_int> {
-    use libc::{SIGBUS, SIGFPE, SIGILL, SIGKILL, SIGSEGV, SIGSTOP, SIGSYS, SIGTRAP, SIGTSTP, SIGTTIN, SIGTTOU};
-    let left = [SIGKILL, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS];
+    use libc::{SIGBUS, SIGFPE, SIGILL, SIGKILL, SIGSEGV, SIGSTOP, SIGSYS, SIGTRAP};
+    let left = [SIGKILL, SIGSTOP, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS];
     (1..32).filter(move |signal| !left.contains(signal)).chain(libc::SIGRTMIN()..=libc::SIGRTMAX())
 }
 
 /// Runs a program to its end, passing on the signals that are sent to this process and not to the program too. The
 /// program dies with the calling thread, since SIGKILL cannot be passed on. One program runs at a time.
+///
+/// Once it has started, the pipes, sockets and devices that this process inherited are the program's alone, except for
+/// standard error.
 pub fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
     static INBOX: Mutex<Option<[RawFd; 2]>> = Mutex::new(None);
     let mut inbox = INBOX.lock().unwrap_or_else(PoisonError::into_inner);
@@ -61,7 +68,8 @@ pub fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
     let actions: Vec<_> = caught().map(|signal| (signal, exchange_action(signal, Some(&catching())))).collect();
     start_untouched(command, &actions, mask);
     let status = command.spawn().and_then(|child| {
-        let witness = Witness::start(command);
+        let _ = release_inherited_streams();
+        let witness = Witness::start(command, child.id() as pid_t, inbox);
         exchange_mask(&set_of([]));
         relay(child, witness, inbox, started)
     });
@@ -97,16 +105,51 @@ fn start_untouched(command: &mut Command, actions: &[(c_int, libc::sigaction)], 
     }
 }
 
+/// Lets the other end of a stream see when the program closes it. Files stay open, since closing one would drop the
+/// `fcntl` locks that this process was started with.
+fn release_inherited_streams() -> io::Result<()> {
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    for entry in fs::read_dir("/proc/self/fd")?.flatten() {
+        let Ok(descriptor) = entry.file_name().to_string_lossy().parse() else { continue };
+        let is_stream = fs::metadata(entry.path()).is_ok_and(|it| !it.is_file() && !it.is_dir());
+        // SAFETY: whatever this process opened itself closes on `exec`, and is left alone. The number stays taken.
+        unsafe {
+            if is_stream && descriptor != libc::STDERR_FILENO && libc::fcntl(descriptor, libc::F_GETFD) == 0 {
+                libc::dup2(null.as_raw_fd(), descriptor);
+            }
+        }
+    }
+    Ok(())
+}
+
 fn relay(mut child: Child, mut witness: Option<Witness>, inbox: RawFd, started: Instant) -> io::Result<ExitStatus> {
     let (program, own) = (child.id() as pid_t, process::id() as pid_t);
     // A signal is pending at most once, so one that the witness confirms also stands for those that came before.
     let mut confirmed_at = HashMap::new();
+    // A stop and a SIGCONT undo each other. If we pass one on late, those that it overtook must follow it again.
+    let mut overtaken_until = started;
+    let mut was_told_to_stop = false;
     loop {
         if let Some(status) = child.try_wait()? {
             return Ok(status);
         }
+        if let Some(signal) = stopped_by(program).filter(|_| !has_arrivals(inbox)) {
+            // Unless the witness will wake us, we stop only for someone who knows to continue us.
+            if witness.as_mut().is_some_and(Witness::watch) || was_told_to_stop {
+                stop(signal);
+                overtaken_until = started;
+            }
+        }
         let Some(Arrival { signal, sender, at }) = next_arrival(inbox) else { continue };
         if signal == SIGCHLD || sender == own || at < started {
+            continue;
+        }
+        let is_stop = STOPS.contains(&signal);
+        let is_job_control = is_stop || signal == SIGCONT;
+        if is_job_control {
+            was_told_to_stop = is_stop;
+        }
+        if witness.as_ref().is_some_and(|witness| witness.pid == sender) {
             continue;
         }
         match witness.as_mut().and_then(|witness| witness.got(signal, sender, at)) {
@@ -115,14 +158,49 @@ fn relay(mut child: Child, mut witness: Option<Witness>, inbox: RawFd, started: 
             None => witness = None,
         }
         let was_for_the_group = confirmed_at.get(&(signal, sender)).is_some_and(|&confirmed| at <= confirmed);
+        // A SIGCONT wipes out pending stops, so the witness may have missed one that the program meant for its group.
+        if is_stop && sender == program {
+            continue;
+        }
+        let was_overtaken = is_job_control && sender != program && at < overtaken_until;
         // SAFETY: these calls only ask for numbers, and send a signal to our own child or parent.
         unsafe {
-            if !was_for_the_group || libc::getpgid(program) != libc::getpgrp() {
+            if !was_for_the_group || was_overtaken || libc::getpgid(program) != libc::getpgrp() {
                 // A program that signals its parent means whoever started us.
                 libc::kill(if sender == program { libc::getppid() } else { program }, signal);
+                if is_job_control {
+                    overtaken_until = Instant::now() + GRACE;
+                }
             }
         }
     }
+}
+
+/// The signal that stopped a child of ours, for as long as it is stopped.
+pub(super) fn stopped_by(child: pid_t) -> Option<c_int> {
+    // SAFETY: zeros are a valid description, which the call fills if the child is stopped.
+    unsafe {
+        let mut info = mem::zeroed();
+        libc::waitid(libc::P_PID, child as libc::id_t, &mut info, libc::WSTOPPED | libc::WNOHANG | libc::WNOWAIT);
+        (info.si_code == libc::CLD_STOPPED).then(|| info.si_status())
+    }
+}
+
+/// Stops this process by a signal, and returns when it is continued.
+fn stop(signal: c_int) {
+    // SAFETY: zeros are the default action, and the signal only stops us.
+    unsafe {
+        let action = exchange_action(signal, Some(&mem::zeroed()));
+        libc::raise(signal);
+        exchange_action(signal, Some(&action));
+    }
+}
+
+pub(super) fn has_arrivals(inbox: RawFd) -> bool {
+    let mut bytes: c_int = 0;
+    // SAFETY: the call writes one integer.
+    unsafe { libc::ioctl(inbox, libc::FIONREAD, &raw mut bytes) };
+    bytes > 0
 }
 
 fn next_arrival(inbox: RawFd) -> Option<Arrival> {

@@ -1,4 +1,4 @@
-/* Prints the number of each SIGTERM, SIGINT and real-time signal that it gets, until SIGUSR1. */
+/* Prints the number of each SIGTERM, SIGINT, SIGTSTP, SIGTTIN, SIGTTOU and real-time signal that it gets, until SIGUSR1. */
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -6,8 +6,8 @@
 int main(int argc, char **argv) {
     sigset_t set;
     sigemptyset(&set);
-    const int wanted[] = {SIGTERM, SIGINT, SIGUSR1, 40};
-    for (int i = 0; i < 4; i++) sigaddset(&set, wanted[i]);
+    const int wanted[] = {SIGTERM, SIGINT, SIGTSTP, SIGTTIN, SIGTTOU, SIGUSR1, 40};
+    for (size_t i = 0; i < sizeof wanted / sizeof *wanted; i++) sigaddset(&set, wanted[i]);
     sigprocmask(SIG_BLOCK, &set, NULL);
     if (argc > 1) setsid();
     setbuf(stdout, NULL);
