@@ -205,6 +205,14 @@ def test_generate_and_varying_lengths_give_the_plain_answers(tmp_path, device):
         assert_same(torch.load(tmp_path / "late.pt"), torch.load(tmp_path / "plain.pt"))
 
 
+def test_requests_in_threads_of_their_own_are_compiled_and_served(tmp_path):
+    user = User(tmp_path)
+    optimized = user.optimize(PROGRAMS / "threads.py")
+    assert sum(it["name"] == "compile" and bool(it["after_s"]) for it in optimized["changes"]) == 2, optimized
+    said = user.run(PROGRAMS / "threads.py", "overlap").stderr
+    assert "64x16" in said and "64x24" in said and "warning: " not in said, said
+
+
 @NO_GPU
 @pytest.mark.parametrize("way", ["trainer", "lightning", "ranks"])
 def test_a_framework_trains_the_same_weights_and_saves_them_plainly(tmp_path, way):

@@ -18,6 +18,7 @@ def compiler() -> Iterator[None]:
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", module=r"torch\.(_dynamo|_inductor|_functorch|_subclasses|fx|jit)")
         # With no GPU, this would pretend that there is one. Autograd then starts a thread, and forks fail.
+        # In PyTorch 2.11 the pretended GPU is also freed with its thread, and its next use crashes.
         stack.enter_context(mock.patch.object(torch._C, "_ensureCUDADeviceGuardSet", lambda: None, create=True))
         for logger, level in zip(loggers, levels, strict=True):
             logger.setLevel(logging.CRITICAL)

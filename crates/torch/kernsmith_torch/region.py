@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import itertools
+import threading
 import types
 import weakref
 from collections.abc import Callable, Iterator
@@ -28,6 +29,8 @@ _DYNAMO = {
     "suppress_errors": True,
 }
 _LONGEST_PAUSE = 64
+# Tracing patches PyTorch for the whole process, so two threads would undo each other's patches.
+_tracing = threading.Lock()
 
 
 @dataclass
@@ -139,7 +142,11 @@ class Region:
             return self._plain(call)
         warm_up.note()
         unknown = self.graphs.unknown
+        # Without waiting, since the program's code in the traced call may wait for this thread.
+        if not _tracing.acquire(blocking=False):
+            return self._plain(call)
         with contextlib.ExitStack() as stack:
+            stack.callback(_tracing.release)
             try:
                 turns.give()
                 stack.callback(turns.take)

@@ -69,7 +69,7 @@ def build(module: GraphModule, folder: Path, key: str, channels_last: bool, last
     shapes = next(value.fake_mode for value in examples if isinstance(value, Tensor)).shape_env
     # Dynamo has closed its list of guards, to which Inductor must be able to add.
     shapes.frozen = False
-    with FakeTensorMode(shape_env=shapes) as fake_mode:
+    with quiet.compiler(), FakeTensorMode(shape_env=shapes) as fake_mode:
         inputs = [_blank_like(value) if isinstance(value, Tensor) else value for value in examples]
     options = {**_INDUCTOR, "force_layout_optimization": channels_last, "layout_optimization": channels_last}
     options["post_grad_custom_post_pass"] = last_pass
