@@ -79,6 +79,17 @@ fn a_program_that_cannot_be_run_again_is_not_blamed_on_the_kernels_or_the_budget
 }
 
 #[test]
+fn a_resumed_run_does_not_bring_back_what_was_removed_meanwhile() {
+    let user = with_a_slow_program();
+    user.json("tune dot:500 --device cpu --vendor none --evaluations 1");
+    let optimize = format!("{OPTIMIZE} -- sh -c './program; [ -e again ] || mkdir once'");
+    user.shell(&optimize).expect(1);
+    user.shell(&format!("kernsmith store remove --all --yes; touch again; {optimize}")).expect(0);
+    let listed = user.shell("kernsmith store list").expect(0).stdout;
+    assert!(listed.contains("gemm:48x48x48") && !listed.contains("dot:500"), "{listed}");
+}
+
+#[test]
 fn a_file_that_is_being_written_is_finished_before_the_program_is_ended() {
     let user = User::new();
     let save = "exec 3>saved; for part in 1 2 3 4 5; do echo >&3; sleep 1; done; exec 3>&-";

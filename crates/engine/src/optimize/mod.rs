@@ -18,6 +18,7 @@ mod summary;
 mod timeline;
 mod trials;
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
 use std::path::Path;
@@ -149,17 +150,27 @@ fn tune(
         return Ok(Results::default());
     }
     program.say("tuning its library calls");
-    let copy = Store::open(&program.store())?;
-    if store_path.exists() {
-        copy.merge(store_path)?;
-    }
-    copy.publish()?;
-    drop(copy);
+    copy_store(store_path, &program.store(), rows)?;
     let target = Target { store: Some(program.store()), ..program.request.target.clone() };
     // Whole seconds, so that a rerun finds its searches finished.
     let effort = Effort { budget: Some(Duration::from_secs(budget.as_secs())), ..Effort::default() };
     let results = tuning::tune(rows, &target, &effort, observer)?;
     program.check_cancelled().map(|()| results)
+}
+
+/// Brings the working store up to date. It is merged back whole, so it must not keep what the user has since removed.
+fn copy_store(from: &Path, to: &Path, rows: &[Row]) -> Result<(), TuningError> {
+    let copy = Store::open(to)?;
+    for device in copy.devices()? {
+        let own: HashSet<_> = rows.iter().map(|row| row.problem.canonical(device.kind)).collect();
+        let others: Vec<_> = copy.problems(&device)?.into_iter().filter(|problem| !own.contains(problem)).collect();
+        copy.remove_problems(&device, &others)?;
+    }
+    if from.exists() {
+        copy.merge(from)?;
+    }
+    copy.remove_changes(&copy.changes()?.into_iter().map(|change| change.key).collect::<Vec<_>>())?;
+    Ok(copy.publish()?)
 }
 
 fn lock(work: &Path) -> Result<File, TuningError> {
