@@ -92,7 +92,7 @@ fn a_resumed_run_does_not_bring_back_what_was_removed_meanwhile() {
 #[test]
 fn a_file_that_is_being_written_is_finished_before_the_program_is_ended() {
     let user = User::new();
-    let save = "exec 3>saved; for part in 1 2 3 4 5; do echo >&3; sleep 1; done; exec 3>&-";
+    let save = "exec 3>saved; for part in $(seq 25); do echo >&3; sleep 0.2; done; exec 3>&-";
     // At the end of its time, between two steps, and on its way out under a script that ends at once.
     for script in [
         format!("{save}; sleep 1000"),
@@ -101,7 +101,7 @@ fn a_file_that_is_being_written_is_finished_before_the_program_is_ended() {
     ] {
         user.write_script("job", &format!("#!/bin/sh\n{script}\n"));
         user.shell("rm -f saved; kernsmith optimize --budget 3s -- ./job").expect(0);
-        assert_eq!(user.read("saved").len(), 5, "{script}");
+        assert_eq!(user.read("saved").len(), 25, "{script}");
     }
 }
 

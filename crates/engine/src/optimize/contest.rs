@@ -84,6 +84,10 @@ impl Contest {
             }
             contest.loss.get_or_insert(outcome);
         }
+        if matches!(contest.loss, Some(Outcome::Failed(_))) {
+            // It may only be unable to run twice, as when it finds its own results.
+            run_as_surveyed(program, survey, "plain", Libraries::None, Settings::default())?.check_plain()?;
+        }
         Ok(contest)
     }
 
@@ -131,18 +135,26 @@ pub fn is_win(row: &ResultRow) -> bool {
     row.served == Some(Served::Generated) && row.vendor_and_served_us().is_some()
 }
 
+/// Runs the program for as many calls as the survey saw.
+fn run_as_surveyed(
+    program: &Program,
+    survey: &Run,
+    name: &str,
+    libraries: Libraries,
+    settings: Settings,
+) -> Result<Run, TuningError> {
+    let call_limit = survey.timeline.as_ref().and_then(|timeline| timeline.stopped_after).or(Some(u32::MAX as usize));
+    let settings = Settings { task: Task::Survey, call_limit, ..settings };
+    program.run(name, libraries, settings, program.time_left(), &mut |_| {})
+}
+
 fn race(
     program: &Program,
     survey: &Run,
     tried: &Tried,
     entrant: Entrant,
 ) -> Result<(Outcome, Option<Measured>), TuningError> {
-    let timed = |name, libraries, settings| {
-        let call_limit =
-            Some(survey.timeline.as_ref().and_then(|timeline| timeline.stopped_after).unwrap_or(u32::MAX as usize));
-        let settings = Settings { task: Task::Survey, call_limit, ..settings };
-        program.run(name, libraries, settings, program.time_left(), &mut |_| {})
-    };
+    let timed = |name, libraries, settings| run_as_surveyed(program, survey, name, libraries, settings);
     let store = if entrant.kernels { program.store() } else { program.work.join("no-store.db") };
     let targets = tried.targets.iter().filter(|target| entrant.changes && target.record.applies(false));
     let settings = Settings {
@@ -163,8 +175,6 @@ fn race(
             Ending::Done => {}
             Ending::OutOfTime => break,
             Ending::Failed(status) => {
-                // It may only be unable to run twice, as when it finds its own results.
-                timed("plain", Libraries::None, Settings::default())?.check_plain()?;
                 // The outcome is stored and passed on, so it holds none of the program's words.
                 program.say(&format!("it failed, saying: {}", changed.output().lines().last().unwrap_or("nothing")));
                 return Ok((Outcome::Failed(status), None));

@@ -6,6 +6,8 @@ use std::process::{Child, Command, ExitStatus};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use kernsmith_tune::worker::Stopwatch;
+
 /// How long a program has to tidy up after it is asked to end.
 const GRACE: Duration = Duration::from_secs(3);
 /// How long it may go on writing. Some never stop.
@@ -31,9 +33,15 @@ impl<'a> Process<'a> {
     }
 
     /// Waits for a moment at which no file is half written, as a checkpoint may be by another thread or rank.
-    pub fn finish_writing(&self, is_cancelled: impl Fn() -> bool) {
-        let family = || system::family(self.child.id());
-        wait_while(|_| !is_cancelled() && family().into_iter().any(|id| system::is_writing(id, self.work)));
+    /// It calls `on_delay` if that takes a while.
+    pub fn finish_writing(&self, on_delay: impl FnOnce()) {
+        let mut on_delay = Some(on_delay);
+        wait_while(|waited| {
+            if let Some(tell) = on_delay.take_if(|_| waited > GRACE) {
+                tell();
+            }
+            system::family(self.child.id()).into_iter().any(|id| system::is_writing(id, self.work))
+        });
     }
 
     /// Asks it to end, and kills what is left after a while. A script ends at once, so all its children are waited for.
@@ -47,11 +55,13 @@ impl<'a> Process<'a> {
     }
 }
 
-fn wait_while(is_busy: impl Fn(Duration) -> bool) {
+fn wait_while(mut is_busy: impl FnMut(Duration) -> bool) {
     let start = Instant::now();
-    while start.elapsed() < LONGEST_WRITE && is_busy(start.elapsed()) {
-        thread::sleep(Duration::from_millis(20));
-    }
+    Stopwatch::standing_still(|| {
+        while start.elapsed() < LONGEST_WRITE && is_busy(start.elapsed()) {
+            thread::sleep(Duration::from_millis(20));
+        }
+    });
 }
 
 impl Drop for Process<'_> {

@@ -139,7 +139,7 @@ impl Program<'_> {
         };
         let wall = start.elapsed();
         if process.status().map_err(unstarted)?.is_none() {
-            process.finish_writing(|| self.check_cancelled().is_err());
+            process.finish_writing(|| self.say("waiting for the program to finish writing a file"));
         }
         // One that stopped between two steps is only killed, lest it save a checkpoint on its way out.
         if ending == Ending::OutOfTime {

@@ -1,32 +1,36 @@
 //! Keeping the secrets of a command line out of a page, which people pass on.
 
 const HIDDEN: &str = "***";
-const NAMES: [&str; 9] = ["token", "key", "apikey", "secret", "password", "passwd", "pwd", "credentials", "auth"];
+const ENDINGS: [&str; 8] = ["token", "key", "secret", "password", "passwd", "pwd", "credentials", "auth"];
 
 /// The words without the values of options and variables whose names end like a secret's, or an address's login and query.
 pub fn hide(words: impl IntoIterator<Item = String>) -> Vec<String> {
     let mut follows_name = false;
-    let mut hide_part = |part: &str| {
-        let is_value = std::mem::replace(&mut follows_name, part.starts_with('-') && is_secret(part));
-        match part.split_once('=') {
-            _ if is_value && !part.starts_with('-') => HIDDEN.to_owned(),
-            Some((name, _)) if is_secret(name) && !name.contains("://") => format!("{name}={HIDDEN}"),
-            _ => without_login_and_query(part),
+    let hide_word = |word: String| {
+        let is_name = word.starts_with('-') && !word.contains(['=', ' ']) && is_secret(&word);
+        let is_value = std::mem::replace(&mut follows_name, is_name);
+        match word.split_once('=') {
+            _ if is_value && !word.starts_with('-') => HIDDEN.to_owned(),
+            Some((name, _)) if is_secret(name) && !name.contains([' ', '/']) => format!("{name}={HIDDEN}"),
+            // It may be a whole script.
+            _ if word.contains(' ') => hide(word.split(' ').map(str::to_owned).collect::<Vec<_>>()).join(" "),
+            _ => without_login_and_query(&word),
         }
     };
-    // A word may be a whole script.
-    words.into_iter().map(|word| word.split(' ').map(&mut hide_part).collect::<Vec<_>>().join(" ")).collect()
+    words.into_iter().map(hide_word).collect()
 }
 
 fn is_secret(name: &str) -> bool {
-    name.rsplit(['-', '_', '.']).next().is_some_and(|last| NAMES.contains(&last.to_lowercase().as_str()))
+    ENDINGS.iter().any(|ending| name.to_lowercase().ends_with(ending))
 }
 
-fn without_login_and_query(part: &str) -> String {
-    let Some((start, rest)) = part.split_once("://") else { return part.to_owned() };
+fn without_login_and_query(word: &str) -> String {
+    let Some((start, rest)) = word.split_once("://") else { return word.to_owned() };
     let (place, query) = rest.split_once('?').map_or((rest, ""), |(place, _)| (place, "?***"));
-    let login = place.split_once('@').filter(|(login, _)| !login.contains('/'));
-    login.map_or_else(|| format!("{start}://{place}{query}"), |(_, place)| format!("{start}://{HIDDEN}@{place}{query}"))
+    match place.split('/').next().and_then(|host| host.rfind('@')) {
+        Some(login_end) => format!("{start}://{HIDDEN}{}{query}", &place[login_end..]),
+        None => format!("{start}://{place}{query}"),
+    }
 }
 
 #[cfg(test)]
@@ -41,6 +45,10 @@ mod tests {
         assert_eq!(
             hide("sh|-c|get --token a --url=s3://me:b@x/y?key=c"),
             "sh|-c|get --token *** --url=s3://***@x/y?***"
+        );
+        assert_eq!(
+            hide("PGPASSWORD=a b|--accessToken|c d|db://me:e@f@x"),
+            "PGPASSWORD=***|--accessToken|***|db://***@x"
         );
         let plain = "train.py|--max-new-tokens|20|--use-auth|--keys=3|https://x/a@b";
         assert_eq!(hide(plain), plain);

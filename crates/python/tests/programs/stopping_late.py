@@ -9,6 +9,8 @@ import torch
 from transformers import Qwen2ForCausalLM  # noqa: F401
 from transformers.generation import utils
 
+from kernsmith_torch.changes.static_cache import FixedCache
+
 late, undone = utils.DeferredStopCheck, []
 is_supported, finish = late.is_supported, late.finish
 late.is_supported = lambda _, *args, **kwargs: is_supported(torch.device("cuda"), *args, **kwargs)
@@ -28,6 +30,9 @@ def get_offset():
 generator = SimpleNamespace(get_offset=get_offset, set_offset=lambda offset: torch.set_rng_state(states[offset]))
 torch.cuda.default_generators = {None: generator}
 
-runpy.run_path(str(Path(__file__).with_name("language.py")), run_name="__main__")
+with mock.patch.object(FixedCache, "_allocate", autospec=True, side_effect=FixedCache._allocate) as allocate:
+    runpy.run_path(str(Path(__file__).with_name("language.py")), run_name="__main__")
+# New buffers cost a new CUDA graph. They are made at first, after a view was kept, and when the layers change twice.
+assert allocate.call_count == 4, allocate.call_count
 # Every `generate` without beams, a hook or a callback, whether its prompt is read by compiled code or not.
 assert undone == [0, 0, 0, 0, 1, *6 * [0]], undone

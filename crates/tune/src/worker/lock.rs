@@ -33,6 +33,13 @@ impl Stopwatch {
         self.start.elapsed()
     }
 
+    /// Waits for something else that no budget should pay for.
+    pub fn standing_still(wait: impl FnOnce()) {
+        let start = Instant::now();
+        wait();
+        WAITED_NS.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
+    }
+
     /// What is left of a budget.
     pub fn left_of(&self, budget: Duration) -> Duration {
         let waited = Duration::from_nanos(WAITED_NS.load(Relaxed) - self.waited_ns);
