@@ -156,7 +156,8 @@ export async function save(page, name) {
  */
 export async function assertFits(page) {
   const wide = await page.evaluate(async () => {
-    await new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)));
+    // A chart learns its width in the first frame, and is drawn in the second, after this has had its turn.
+    for (let frame = 0; frame < 3; frame++) await new Promise(requestAnimationFrame);
     const frames = [
       ...document.querySelectorAll("html, .page, .card, .tabs, .inspector, .table:not(.scrolls) .scroller"),
     ];
