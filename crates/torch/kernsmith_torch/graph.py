@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule
 
-from . import gradients, hidden_code, shortcut, turns, warm_up
+from . import gradients, hidden_code, shortcut, side_effects, turns, warm_up
 from .calls import Modes, digest
 from .changes import attention, inductor, loss
 from .changes.cuda_graphs import Replayer
@@ -145,11 +145,16 @@ class Graphs:
         self.target = ""
         # Whether calls have other arguments than the program's, which code that was not verified must not see.
         self.has_other_arguments = False
+        # Why the program's code would have seen those arguments all the same.
+        self.obstacle: str | None = None
         # In a trial, a failure must be seen, and the way round the compiled backward pass must be verified too.
         self.is_strict = self.recomputes = False
 
     def backend(self, module: GraphModule, _: Sequence[Any]) -> Function:
         try:
+            if self.has_other_arguments and side_effects.changes_python_objects():
+                self.note_obstacle("its step changes Python objects, through which the program would see that cache")
+                return _refuse
             loss.call_directly(module)
             function = self.function(graph_key(module), module)
         except Exception as error:
@@ -158,6 +163,10 @@ class Graphs:
             warn_once(f"compiled code could not be loaded, so the program runs without it: {first_line(error)}")
             self.is_off, function = True, _refuse if self.has_other_arguments else module.forward
         return _passing_on_varying_sizes(module, function)
+
+    def note_obstacle(self, obstacle: str) -> None:
+        self.obstacle = obstacle
+        self.unknown += 1
 
     def function(self, key: str, module: GraphModule) -> Function:
         self.unknown += key not in self.verified

@@ -157,11 +157,13 @@ class Region:
                 stack.enter_context(quiet.unmarked([*call.tensors, *call.module.parameters(), *call.module.buffers()]))
                 stack.enter_context(torch._dynamo.config.patch(_DYNAMO))
                 self._mark_sizes(call)
-                traced = torch.compile(self._entry, backend=self.graphs.backend)
+                traced = torch.compile(
+                    self._entry, backend=self.graphs.backend, fullgraph=self.graphs.has_other_arguments
+                )
             except Exception as error:
                 warn_once(f"{self.scope.cls} runs without its changes: {first_line(error)}")
                 self.graphs.is_off, traced = True, self._entry
-            result = _unless_unverified(traced, call)
+            result = self._whole(traced, call) if self.graphs.has_other_arguments else _unless_unverified(traced, call)
         if self.graphs.unknown > unknown:
             # A first call often builds a table or a cache, which no later call does.
             self._traces_left -= 1
@@ -172,6 +174,16 @@ class Region:
         self._guarded = torch._dynamo.run(self._entry)
         self._traced.add(call.module)
         return result
+
+    def _whole(self, traced: Callable[..., Any], call: Call) -> Any:
+        """Between two graphs the program's code would run, so tracing stops there before anything has run."""
+        try:
+            return _unless_unverified(traced, call)
+        except torch._dynamo.exc.TorchDynamoException:
+            self.graphs.note_obstacle(
+                "Dynamo does not capture its step as one graph, so the program would see that cache"
+            )
+            return None
 
     def _mark_sizes(self, call: Call) -> None:
         varies = self.scope.varying()

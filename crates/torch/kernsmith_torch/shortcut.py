@@ -57,7 +57,6 @@ class Shortcut:
             all(self._arguments.values())
             and len(self._results) == len(results)
             and all(id(value) in names for value in self._others.values())
-            and not self._graph.module.compile_subgraph_reason.graph_break
             and not self._graph.traits.masks
             and (not replayer or self._replay is not None)
         )

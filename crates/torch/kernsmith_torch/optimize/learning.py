@@ -57,6 +57,8 @@ class Learner(Graphs):
 
     def compile(self, channels_last: bool) -> None:
         """Compiles each graph, and loads it as `run` will. A graph with an obstacle goes on running eagerly."""
+        if self.obstacle:
+            raise Rejected(self.obstacle)
         self.notes = ["channels-last"] * channels_last
         for key, observed in self.observed.items():
             graph, self.verified[key] = observed.graph, None
