@@ -3,13 +3,11 @@
 import contextlib
 import itertools
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from regions import learn
 from user import DEVICES, torch
-
-sys.path.insert(0, str(Path(__file__).parents[2] / "torch"))
 
 
 @pytest.fixture(autouse=True)
@@ -85,19 +83,6 @@ def test_each_folder_gets_the_kernels_that_it_shares_with_another(tmp_path):
         torch._dynamo.reset()
         torch.compile(lambda x: x.sin() + 1, backend=backend)(torch.ones(8))
         assert list(folder.rglob("*.main.so")), name
-
-
-def learn(forward, *args):
-    """A region that has seen one call of a module with this `forward`, and a function that makes such calls."""
-    from kernsmith_torch.calls import Call
-    from kernsmith_torch.optimize.learning import Fusions, Learner
-    from kernsmith_torch.region import Region, Scope
-
-    torch._dynamo.reset()
-    model = type("Model", (torch.nn.Module,), {"forward": staticmethod(forward)})()
-    region = Region(Scope.of(Call(model, args, {})), Learner(Path.cwd(), Fusions()))
-    region(Call(model, args, {}))
-    return region, lambda *args: Call(model, args, {})
 
 
 def test_a_call_whose_inputs_share_the_memory_that_it_writes_runs_eagerly():

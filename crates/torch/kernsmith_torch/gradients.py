@@ -1,12 +1,11 @@
 """A compiled graph as one node of the program's autograd graph.
 
 The compiled backward pass serves the one case that was verified: a single pass, from the usual outputs. Second
-derivatives, a second pass, gradients from other outputs and hooks on outputs get eager's answer, by running the graph
+derivatives, a second pass, gradients from other outputs and those of inner outputs get eager's answer, by running the graph
 again with the same random numbers.
 """
 
 import contextlib
-import weakref
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -14,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import get_gradient_edge
 
-from . import deferred, intercept
+from . import deferred, inner_outputs, intercept
 from .calls import Modes
 from .storages import by_storage, copy_storage, is_viewed
 
@@ -34,10 +33,10 @@ def differentiable(graph: "Graph", inputs: Sequence[Any]) -> Sequence[Any]:
     if replayer:
         replayer.prepare(inputs)
     outputs: Sequence[Any] = CompiledRegion.apply(graph, replayer, *inputs)
+    linked = with_views(outputs, outputs, graph.traits.views) if graph.traits.views else outputs
     if len(graph.traits.differentiable) > 1:
-        node = outputs[graph.traits.differentiable[0]].grad_fn
-        node.outputs = {index: weakref.ref(outputs[index]) for index in graph.traits.differentiable}
-    return with_views(outputs, outputs, graph.traits.views) if graph.traits.views else outputs
+        inner_outputs.take_over_hooks(outputs[graph.traits.differentiable[0]].grad_fn, linked)
+    return linked
 
 
 def with_views(outputs: Sequence[Any], like: Sequence[Any], views: list[list[int]]) -> list[Any]:
@@ -82,7 +81,7 @@ class CompiledRegion(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, graph: "Graph", replayer: Any, *inputs: Any) -> tuple[Any, ...]:
         ctx.set_materialize_grads(False)
-        ctx.graph, ctx.outputs = graph, {}
+        ctx.graph, ctx.inner_outputs = graph, {}
         ctx.call = _EagerCall(graph, inputs)
         outputs, ctx.compiled = replayer.train(inputs) if replayer else run_unshared(graph, inputs)
         outputs = deferred.put_logits(outputs, graph.deferred)
@@ -98,11 +97,10 @@ class CompiledRegion(torch.autograd.Function):
                 "Trying to backward through the graph a second time. Specify retain_graph=True if you need to."
             )
         flowing = [index for index, gradient in enumerate(incoming) if gradient is not None]
-        outputs = {index: reference() for index, reference in ctx.outputs.items()}
-        watched = {i: o for i, o in outputs.items() if o is not None and (o.retains_grad or o._backward_hooks)}
+        watched = [inner for inner in ctx.inner_outputs.values() if inner.is_watched()]
         is_usual = flowing == graph.traits.flowing and not torch.is_grad_enabled() and not graph.owner.recomputes
         gradients = None
-        if compiled and is_usual and watched.keys() <= set(flowing):
+        if compiled and is_usual and not watched:
             try:
                 gradients = _apart(compiled([incoming[index] for index in flowing]))
             except Exception:
@@ -120,6 +118,10 @@ class CompiledRegion(torch.autograd.Function):
         for index, gradient in zip(graph.wanting, gradients, strict=True):
             result[2 + index] = gradient
         return tuple(result)
+
+
+# The program may call `backward` in a function that it compiles.
+intercept.never_trace(CompiledRegion.backward, nor_its_calls=True)
 
 
 def _apart(gradients: Gradients) -> Gradients:
@@ -148,7 +150,7 @@ class _EagerCall:
             value._version if isinstance(value, Tensor) and not value.is_inference() else 0 for value in self.inputs
         ]
 
-    def gradients(self, incoming: Sequence[Tensor | None], watched: dict[int, Tensor]) -> Gradients:
+    def gradients(self, incoming: Sequence[Tensor | None], watched: list[inner_outputs.InnerOutput]) -> Gradients:
         graph, inputs, creates_graph = self.graph, list(self.inputs), torch.is_grad_enabled()
         graph.owner.release_memory()
         changed = {index for index, version in enumerate(self._versions()) if version != self.versions[index]}
@@ -168,26 +170,13 @@ class _EagerCall:
             for index in graph.wanting:
                 inputs[index] = inputs[index].view_as(inputs[index])
             outputs = graph.eager(*inputs)
-        for index, output in watched.items():
-            if incoming[index] is None:
-                _pass_gradient_to(output, outputs[index])
+        for inner in watched:
+            inner.watch(outputs[inner.index], incoming[inner.index])
         pairs = [(output, gradient) for output, gradient in zip(outputs, incoming, strict=True) if gradient is not None]
         roots, seeds = zip(*pairs, strict=True)
         leaves = [inputs[index] for index in graph.wanting]
         gradients: Gradients = torch.autograd.grad(roots, leaves, seeds, create_graph=creates_graph, allow_unused=True)
         return gradients
-
-
-def _pass_gradient_to(output: Tensor, twin: Tensor) -> None:
-    """In eager, one output can be on the way to another, as logits are to the loss, and so has a gradient."""
-
-    def retain(gradient: Tensor) -> None:
-        output.grad = gradient.clone() if output.grad is None else output.grad + gradient
-
-    for hook in (output._backward_hooks or {}).values():
-        twin.register_hook(hook)
-    if output.retains_grad:
-        twin.register_hook(retain)
 
 
 class RandomState:

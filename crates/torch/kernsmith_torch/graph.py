@@ -66,6 +66,7 @@ class Graph:
         self.masks = attention.MaskCheck(self.module, self.traits.masks)
         results = self.module.graph.output_node().args[0]
         self.deferred = {index: results[index].meta["example_value"].dtype for index in self.traits.deferred}
+        self.inner_outputs = {index for index in self.traits.differentiable if len(results[index].users) > 1}
         self._may_share = not self.arguments.isdisjoint(self.traits.mutated)
         self._written: set[int] = set()
         self.compiled = inductor.load(folder, self.key)

@@ -61,10 +61,11 @@ def inside(inner: Handler | None = None) -> Iterator[None]:
         thread.is_inside, thread.inner = before
 
 
-def never_trace(function: Callable[..., Any]) -> None:
-    """Keeps Dynamo from compiling the function's own frame. It is not imported for this, which takes seconds."""
+def never_trace(function: Callable[..., Any], nor_its_calls: bool = False) -> None:
+    """Keeps Dynamo from compiling the function's frame. It is not imported for this, which takes seconds."""
     frames = torch._C._dynamo.eval_frame
-    skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.DEFAULT)
+    actions = frames._FrameAction
+    skip = frames._FrameExecStrategy(actions.SKIP, actions.SKIP if nor_its_calls else actions.DEFAULT)
     frames.set_code_exec_strategy(function.__code__, skip)
 
 

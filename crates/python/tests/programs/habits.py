@@ -187,6 +187,20 @@ def retains_the_gradient_of_wide_logits(model, optimizer):
 
 
 @habit
+def asks_for_the_gradients_of_logits(model, optimizer):
+    output = model(*batch())
+    return torch.autograd.grad(output["loss"] + output["words"].square().mean(), [output["logits"], output["words"]])
+
+
+@habit
+def hooks_wide_logits(model, optimizer):
+    output = model(*batch())
+    output.pop("words").register_hook(lambda gradient: gradient.clamp(min=-0.01))
+    output["loss"].backward()
+    return gradients(model)
+
+
+@habit
 def overwrites_an_output(model, optimizer):
     output = model(*batch())
     output["logits"].data.zero_()

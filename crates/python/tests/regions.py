@@ -1,0 +1,21 @@
+"""Regions of plain functions, for tests that need no `optimize` and no installed package."""
+
+import sys
+from pathlib import Path
+
+from user import torch
+
+sys.path.insert(0, str(Path(__file__).parents[2] / "torch"))
+
+
+def learn(forward, *args, folder=None):
+    """A region that has seen one call of a module with this `forward`, and a function that makes such calls."""
+    from kernsmith_torch.calls import Call
+    from kernsmith_torch.optimize.learning import Fusions, Learner
+    from kernsmith_torch.region import Region, Scope
+
+    torch._dynamo.reset()
+    model = type("Model", (torch.nn.Module,), {"forward": staticmethod(forward)})()
+    region = Region(Scope.of(Call(model, args, {})), Learner(folder or Path.cwd(), Fusions()))
+    region(Call(model, args, {}))
+    return region, lambda *args: Call(model, args, {})
