@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from regions import learn
@@ -21,7 +22,9 @@ def forward(x):
     table = logits.cos() + 1
     row = table[0]
     loss = logits.square().mean() + row.exp().sum()
-    return {"loss": loss, "hidden": hidden, "logits": logits, "table": table, "row": row, "aside": x.tanh()}
+    aside = x.tanh()
+    outputs = {"loss": loss, "hidden": hidden.float(), "logits": logits, "table": table, "row": row, "aside": aside}
+    return {**outputs, "choice": aside.argmax()}
 
 
 def usual(output):
@@ -67,6 +70,50 @@ def asks_for_an_unused_one(output, x):
 def penalizes_a_gradient(output, x):
     (gradient,) = grad(usual(output), output["hidden"], create_graph=True)
     (output["loss"] + gradient.square().sum()).backward()
+
+
+@habit
+def asks_for_a_second_derivative(output, x):
+    output["logits"].retain_grad()
+    (gradient,) = grad(usual(output), output["hidden"], create_graph=True)
+    return grad(gradient.square().sum() + output["loss"], output["hidden"]), output["logits"].grad
+
+
+@habit
+def asks_for_a_later_one_than_it_watches(output, x):
+    seen = []
+    output["hidden"].register_hook(seen.append)
+    output["hidden"].retain_grad()
+    gradient = grad(output["loss"] + output["aside"].sum(), output["logits"], retain_graph=True)
+    output["loss"].backward(inputs=[output["logits"]])
+    return gradient, seen, output["hidden"].grad
+
+
+@habit
+def asks_after_the_graph_is_freed(output, x):
+    usual(output).backward()
+    with pytest.raises(RuntimeError, match="a second time"):
+        grad(output["loss"], output["logits"])
+    return grad(output["logits"].sum() + output["aside"].sum(), output["logits"])
+
+
+@habit
+def retains_an_overflow(output, x):
+    output["hidden"].retain_grad()
+    (output["loss"] + output["hidden"].sum() * torch.inf).backward(inputs=[output["hidden"]])
+    return output["hidden"].grad
+
+
+@habit
+def asks_in_two_threads(output, x):
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(lambda n: grad(output["loss"] * n, output["logits"], retain_graph=True), range(100)))
+
+
+@habit
+def makes_one_a_leaf(output, x):
+    hidden = output["hidden"].detach_().requires_grad_()
+    return grad(usual(output), hidden)
 
 
 @habit
@@ -162,7 +209,8 @@ def test_a_program_gets_eagers_gradients_when_it(compiled, name):
 def test_the_compiled_backward_pass_stays_for_gradients_that_come_from_outside_alone(compiled):
     output, _, graphs = compiled
     seen = []
-    output["loss"].register_hook(seen.append)
+    for name in ("loss", "aside"):
+        output[name].register_hook(seen.append)
     assert grad(output["logits"].sum(), output["logits"])[0].eq(1).all()
     usual(output).backward()
     assert seen == [1] and not graphs.is_off

@@ -11,6 +11,7 @@ transformers = pytest.importorskip("transformers")
 sys.path.insert(0, str(Path(__file__).parents[2] / "torch"))
 
 LAST_LENGTH = None
+TOTAL = torch.zeros(())
 
 
 def set_global(module, keys, weights, log):
@@ -90,5 +91,14 @@ def test_a_graph_that_was_verified_for_another_program_is_not_served_to_attentio
         pass
 
     verified = learner(tmp_path)
-    assert decoding(nothing, verified) == decoding(nothing) and verified.calls == 4
+    assert decoding(nothing, verified) == decoding(nothing) and (verified.calls, verified.obstacle) == (4, None)
     assert decoding(HABITS[habit], Graphs(tmp_path, dict.fromkeys(verified.observed))) == decoding(HABITS[habit])
+
+
+def test_a_trial_gives_no_static_cache_to_attention_that_keeps_a_statistic_in_a_tensor(decoding, tmp_path):
+    from kernsmith_torch.optimize.verify import Rejected
+
+    graphs = learner(tmp_path)
+    decoding(lambda module, keys, weights, log: TOTAL.add_(weights.mean()), graphs)
+    with pytest.raises(Rejected, match="writes to a tensor"):
+        graphs.compile(channels_last=False)

@@ -1,20 +1,17 @@
 """A compiled graph as one node of the program's autograd graph.
 
 The compiled backward pass serves the one case that was verified: a single pass, from the usual outputs. Second
-derivatives, a second pass, gradients from other outputs and those of inner outputs get eager's answer, by running the graph
-again with the same random numbers.
+derivatives, a second pass, gradients from other outputs and those of inner outputs get eager's answer.
 """
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 import torch
 from torch import Tensor
 from torch.autograd.graph import get_gradient_edge
 
-from . import deferred, inner_outputs, intercept
-from .calls import Modes
+from . import deferred, eager_pass, inner_outputs, intercept
 from .storages import by_storage, copy_storage, is_viewed
 
 if TYPE_CHECKING:
@@ -81,8 +78,8 @@ class CompiledRegion(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, graph: "Graph", replayer: Any, *inputs: Any) -> tuple[Any, ...]:
         ctx.set_materialize_grads(False)
-        ctx.graph, ctx.inner_outputs = graph, {}
-        ctx.call = _EagerCall(graph, inputs)
+        ctx.graph, ctx.inner_outputs, ctx.eager_passes = graph, {}, 0
+        ctx.call = eager_pass.EagerCall(graph, inputs)
         outputs, ctx.compiled = replayer.train(inputs) if replayer else run_unshared(graph, inputs)
         outputs = deferred.put_logits(outputs, graph.deferred)
         constant = (output for index, output in enumerate(outputs) if index not in graph.traits.differentiable)
@@ -91,37 +88,37 @@ class CompiledRegion(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *incoming: Tensor | None) -> tuple[Tensor | None, ...]:
-        graph, call, compiled, ctx.compiled = ctx.graph, ctx.call, ctx.compiled, None
-        if call is None:
-            raise RuntimeError(
-                "Trying to backward through the graph a second time. Specify retain_graph=True if you need to."
-            )
+        graph, call, compiled, ctx.compiled = ctx.graph, eager_pass.call_of(ctx), ctx.compiled, None
         flowing = [index for index, gradient in enumerate(incoming) if gradient is not None]
-        watched = [inner for inner in ctx.inner_outputs.values() if inner.is_watched()]
         is_usual = flowing == graph.traits.flowing and not torch.is_grad_enabled() and not graph.owner.recomputes
         gradients = None
-        if compiled and is_usual and not watched:
+        if compiled and is_usual and not any(inner.is_watched() for inner in ctx.inner_outputs.values()):
             try:
-                gradients = _apart(compiled([incoming[index] for index in flowing]))
+                gradients = dict(zip(graph.wanting, _apart(compiled([incoming[i] for i in flowing])), strict=True))
             except Exception:
                 # If the program is at fault, PyTorch's own error follows.
                 if graph.owner.is_strict:
                     raise
         del compiled
         if gradients is None:
-            gradients = call.gradients(incoming, watched) if flowing else [None] * len(graph.wanting)
-            # A program that does this once will do it again, and is better off without the change.
-            graph.owner.is_off |= bool(flowing) and not graph.owner.recomputes
+            nodes = (node for node, _ in ctx.next_functions if node is not None)
+            wanted = [index for index, node in zip(graph.wanting, nodes, strict=True) if _is_on_the_way(node)]
+            gradients = eager_pass.gradients(ctx, incoming, wanted)
         if flowing == graph.traits.flowing and not torch._C._autograd._get_current_graph_task_keep_graph():
             ctx.call = None
-        result: list[Tensor | None] = [None] * (2 + len(call.inputs))
-        for index, gradient in zip(graph.wanting, gradients, strict=True):
-            result[2 + index] = gradient
-        return tuple(result)
+        return None, None, *map(gradients.get, range(len(call.inputs)))
 
 
 # The program may call `backward` in a function that it compiles.
 intercept.never_trace(CompiledRegion.backward, nor_its_calls=True)
+
+
+def _is_on_the_way(node: Any) -> bool:
+    """Whether the running backward pass needs this node. It declines to say so of a leaf that `autograd.grad` asks for."""
+    try:
+        return bool(torch._C._will_engine_execute_node(node))
+    except RuntimeError:
+        return True
 
 
 def _apart(gradients: Gradients) -> Gradients:
@@ -133,74 +130,3 @@ def _apart(gradients: Gradients) -> Gradients:
         else gradient.clone()
         for gradient in gradients
     ]
-
-
-class _EagerCall:
-    """All that it takes to run a graph's forward pass again."""
-
-    def __init__(self, graph: "Graph", inputs: Sequence[Any]) -> None:
-        self.graph, self.inputs = graph, inputs
-        self.modes = Modes((False, True, *Modes.current()[2:]))
-        self.versions = self._versions()
-        self.device = inputs[graph.wanting[0]].device
-        self.random = RandomState(self.device) if graph.traits.is_random else None
-
-    def _versions(self) -> list[int]:
-        return [
-            value._version if isinstance(value, Tensor) and not value.is_inference() else 0 for value in self.inputs
-        ]
-
-    def gradients(self, incoming: Sequence[Tensor | None], watched: list[inner_outputs.InnerOutput]) -> Gradients:
-        graph, inputs, creates_graph = self.graph, list(self.inputs), torch.is_grad_enabled()
-        graph.owner.release_memory()
-        changed = {index for index, version in enumerate(self._versions()) if version != self.versions[index]}
-        if changed.difference(graph.traits.mutated):
-            raise RuntimeError(
-                "one of the variables needed for gradient computation has been modified by an inplace operation"
-            )
-        # The graph may call `cross_entropy`, on a thread of autograd's.
-        with (
-            intercept.inside(),
-            self.modes.restored(),
-            self.random.restored() if self.random else contextlib.nullcontext(),
-        ):
-            for index in graph.traits.mutated:
-                inputs[index] = inputs[index].clone()
-            # Views, so that the inputs' own hooks fire only when the program's backward pass reaches them.
-            for index in graph.wanting:
-                inputs[index] = inputs[index].view_as(inputs[index])
-            outputs = graph.eager(*inputs)
-        for inner in watched:
-            inner.watch(outputs[inner.index], incoming[inner.index])
-        pairs = [(output, gradient) for output, gradient in zip(outputs, incoming, strict=True) if gradient is not None]
-        roots, seeds = zip(*pairs, strict=True)
-        leaves = [inputs[index] for index in graph.wanting]
-        gradients: Gradients = torch.autograd.grad(roots, leaves, seeds, create_graph=creates_graph, allow_unused=True)
-        return gradients
-
-
-class RandomState:
-    def __init__(self, device: torch.device) -> None:
-        self.generators = [torch.default_generator]
-        if device.type == "cuda":
-            self.generators.append(torch.cuda.default_generators[device.index])
-        self.states = self.current()
-
-    def current(self) -> list[Tensor]:
-        return [generator.get_state() for generator in self.generators]
-
-    def has_moved(self) -> bool:
-        return not all(map(torch.equal, self.states, self.current()))
-
-    def restore(self, states: list[Tensor] | None = None) -> None:
-        for generator, state in zip(self.generators, states or self.states, strict=True):
-            generator.set_state(state)
-
-    @contextlib.contextmanager
-    def restored(self) -> Iterator[None]:
-        present = self.current()
-        self.restore()
-        try:
-            yield
-        finally:
-            self.restore(present)

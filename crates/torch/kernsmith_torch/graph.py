@@ -40,6 +40,8 @@ class Traits:
     deferred: list[int] = field(default_factory=list)
     # Pairs of differentiable outputs, of which the first is a view of the second.
     views: list[list[int]] = field(default_factory=list)
+    # Such pairs, of which the second is computed from the first.
+    descents: list[list[int]] = field(default_factory=list)
 
 
 class Graph:
@@ -66,7 +68,9 @@ class Graph:
         self.masks = attention.MaskCheck(self.module, self.traits.masks)
         results = self.module.graph.output_node().args[0]
         self.deferred = {index: results[index].meta["example_value"].dtype for index in self.traits.deferred}
-        self.inner_outputs = {index for index in self.traits.differentiable if len(results[index].users) > 1}
+        self.computed_from: dict[int, list[int]] = {}
+        for earlier, later in self.traits.descents:
+            self.computed_from.setdefault(earlier, []).append(later)
         self._may_share = not self.arguments.isdisjoint(self.traits.mutated)
         self._written: set[int] = set()
         self.compiled = inductor.load(folder, self.key)

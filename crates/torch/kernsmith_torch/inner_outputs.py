@@ -1,20 +1,38 @@
-"""Outputs that a graph goes on to use, as it uses logits for the loss.
+"""Outputs that a graph computes other outputs from, as it does the loss from logits.
 
 Autograd sees only the part of their gradient that comes from outside the graph. A program that asks for one's gradient, by
 a hook, `retain_grad` or `autograd.grad`, gets the whole of it from the output's twin in a second, eager forward pass.
 """
 
+import contextlib
 import functools
+import threading
 import weakref
-from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd.graph import GradientEdge
 
+from . import eager_pass
 from .intercept import never_trace
+
+
+def find(outputs: Sequence[Any], indices: list[int], inputs: Sequence[Any]) -> list[list[int]]:
+    """Pairs of these outputs of an eager call, of which the second is computed from the first."""
+    places = {(outputs[index].grad_fn, outputs[index].output_nr): index for index in indices}
+    pairs = set()
+    for later in indices if len(indices) > 1 else ():
+        seen = {None, *(getattr(value, "grad_fn", None) for value in inputs)}
+        unvisited = [outputs[later].grad_fn]
+        while unvisited:
+            if (node := unvisited.pop()) not in seen:
+                seen.add(node)
+                pairs |= {(places[edge], later) for edge in node.next_functions if edge in places}
+                unvisited += [earlier for earlier, _ in node.next_functions]
+    return sorted(map(list, pairs))
 
 
 class _Hooks(OrderedDict[int, Callable[[Tensor], Tensor | None]]):
@@ -32,37 +50,47 @@ class InnerOutput(_Hooks):
 
     def __init__(self, node: Any, index: int, output: Tensor) -> None:
         super().__init__()
-        self.node, self.index, self._output = weakref.ref(node), index, weakref.ref(output)
-        # While `autograd.grad` asks for it, this collects the gradient.
+        self.node: Callable[[], Any] = weakref.ref(node)
+        self.index, self._output = index, weakref.ref(output)
+        # While it is one of a backward pass's `inputs`, this collects the gradients of its twins.
         self.answers: list[Tensor] | None = None
 
     def _retaining(self) -> Tensor | None:
         output = self._output()
-        return output if output is not None and output.retains_grad and output._backward_hooks is self else None
+        return output if output is not None and output.retains_grad and _inner(output) is self else None
 
     def is_watched(self) -> bool:
         return bool(self) or self.answers is not None or self._retaining() is not None
 
-    def watch(self, twin: Tensor, outer: Tensor | None) -> None:
-        """`outer` is the part of the twin's gradient that the output has had already."""
+    def follow(self, twin: Tensor, outer: Tensor | None) -> None:
+        """`outer` is the part of the twin's first gradient that the output has had already."""
 
-        def retain(output: Tensor, gradient: Tensor) -> None:
-            earlier = output.grad if outer is None or output.grad is None else output.grad - outer
-            output.grad = gradient.clone() if earlier is None else earlier + gradient
+        def arrived(gradient: Tensor | None) -> Tensor | None:
+            nonlocal outer
+            if gradient is None:
+                return None
+            for hook in [*self.values()]:
+                gradient = gradient if (changed := hook(gradient)) is None else changed
+            if (output := self._retaining()) is not None:
+                earlier = output.grad
+                if earlier is not None and outer is not None:
+                    # Infinities would not cancel.
+                    earlier = torch.where(earlier == outer, 0, earlier - outer)
+                output.grad = gradient.clone() if earlier is None else earlier + gradient
+            if self.answers is not None:
+                self.answers.append(gradient)
+            outer = None
+            return gradient
 
-        for hook in self.values():
-            twin.register_hook(hook)
-        if (output := self._retaining()) is not None:
-            twin.register_hook(functools.partial(retain, output))
-        if self.answers is not None:
-            twin.register_hook(self.answers.append)
+        twin.register_hook(arrived)
 
 
 def take_over_hooks(node: Any, outputs: Sequence[Any]) -> None:
-    _answer_grad()
+    _watch_backward_passes()
+    node.twins, node.asking = defaultdict(list), threading.RLock()
     with torch._C.DisableTorchFunction():
         for index in node.graph.traits.differentiable:
-            output, is_inner = outputs[index], index in node.graph.inner_outputs
+            output, is_inner = outputs[index], index in node.graph.computed_from
             if is_inner:
                 output._backward_hooks = node.inner_outputs[index] = InnerOutput(node, index, output)
             else:
@@ -72,62 +100,82 @@ def take_over_hooks(node: Any, outputs: Sequence[Any]) -> None:
                 output.grad_fn._register_hook_dict(output)
 
 
-def _inner(wanted: Tensor | GradientEdge) -> InnerOutput | None:
+def _inner(wanted: Any) -> InnerOutput | None:
     if isinstance(wanted, GradientEdge):
         hooks = getattr(wanted.node, "inner_outputs", {}).get(wanted.output_nr)
     else:
-        hooks = wanted._backward_hooks
+        hooks = getattr(wanted, "grad_fn", None) and wanted._backward_hooks
     return hooks if isinstance(hooks, InnerOutput) and hooks.node() else None
 
 
 @functools.cache
-def _answer_grad() -> None:
-    """Programs import `grad` by name, so this takes the place of what it calls."""
+def _watch_backward_passes() -> None:
+    """Programs import `grad` by name, so this takes the place of what it and `backward` call."""
     run = torch.autograd._engine_run_backward
 
-    def answering(*args: Any, accumulate_grad: bool, **kwargs: Any) -> Any:
-        if accumulate_grad or kwargs or all(_inner(wanted) is None for wanted in args[4]):
-            return run(*args, accumulate_grad=accumulate_grad, **kwargs)
-        return _grad(run, *args)
+    def watched(
+        roots: Any, seeds: Any, keeps_graph: bool, creates_graph: bool, inputs: Any, *rest: Any, **named: Any
+    ) -> Any:
+        if all(inner is None for inner in map(_inner, inputs)):
+            return run(roots, seeds, keeps_graph, creates_graph, inputs, *rest, **named)
+        return _to_inner(
+            functools.partial(run, roots, seeds, keeps_graph, creates_graph), creates_graph, inputs, *rest, **named
+        )
 
-    never_trace(answering)
+    never_trace(watched)
     never_trace(_inner)
-    never_trace(_grad, nor_its_calls=True)
-    torch.autograd._engine_run_backward = answering
+    never_trace(_to_inner, nor_its_calls=True)
+    torch.autograd._engine_run_backward = watched
+
+
+@contextlib.contextmanager
+def _asking(asked: list[InnerOutput]) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for node in sorted({inner.node() for inner in asked}, key=id):
+            stack.enter_context(node.asking)
+        for inner in asked:
+            inner.answers = []
+            stack.callback(setattr, inner, "answers", None)
+        yield
+
+
+def _to_inner(
+    run: Callable[..., Any], creates_graph: bool, inputs: Any, allow_unreachable: bool, accumulate_grad: bool
+) -> tuple[Tensor | None, ...] | None:
+    """A backward pass that has inner outputs among its `inputs`."""
+    inners = list(map(_inner, inputs))
+    asked = [inner for inner in inners if inner is not None]
+    with _asking(asked):
+        if accumulate_grad:
+            run(inputs, True, accumulate_grad=True)
+            return None
+        results, outer = _grad(run, creates_graph, inputs, asked)
+        for place, inner in enumerate(inners):
+            if inner is not None and inner.answers:
+                is_missed = results[place] is not None and (inner.node(), inner.index) not in outer
+                results[place] = functools.reduce(torch.add, inner.answers + [results[place]] * is_missed)
+    if not allow_unreachable and any(result is None for result in results):
+        raise RuntimeError("A differentiated Tensor was not used in the graph. Set allow_unused=True to get None.")
+    return tuple(results)
 
 
 def _grad(
-    run: Callable[..., Any], roots: Any, seeds: Any, _: bool, creates_graph: bool, inputs: Any, allows_unused: bool
-) -> tuple[Tensor | None, ...]:
-    asked = {place: inner for place, inner in enumerate(map(_inner, inputs)) if inner is not None}
-    nodes: set[Any] = {inner.node() for inner in asked.values()}
-    edges = [GradientEdge(node, index) for node in nodes for index in node.graph.traits.differentiable]
-    for inner in asked.values():
-        inner.answers = []
-    try:
-        # The graph is kept, since these edges can lead through more of it than the program has asked for.
-        results = list(run(roots, seeds, True, creates_graph, (*inputs, *edges), True, accumulate_grad=False))
-        outer = {(edge.node, edge.output_nr): part for edge, part in zip(edges, results[len(inputs) :], strict=True)}
-        for node in nodes:
-            incoming = [outer.get((node, index)) for index in range(len(node._input_metadata))]
-            if _is_still_open([inner for inner in asked.values() if inner.node() is node], incoming):
-                with torch.set_grad_enabled(creates_graph):
-                    node.apply(*incoming)
-        for place, inner in asked.items():
-            if inner.answers:
-                is_whole = results[place] is None or outer[inner.node(), inner.index] is not None
-                results[place] = inner.answers[0] if is_whole else inner.answers[0] + results[place]
-    finally:
-        for inner in asked.values():
-            inner.answers = None
-    if not allows_unused and any(result is None for result in results[: len(inputs)]):
-        raise RuntimeError(
-            "A differentiated Tensor was not used in the graph. Set allow_unused=True to get None for it."
-        )
-    return tuple(results[: len(inputs)])
-
-
-def _is_still_open(asked: list[InnerOutput], incoming: list[Tensor | None]) -> bool:
-    """Autograd runs a node only on its way to something before it, and an output's own gradient needs no second pass."""
-    flowing = {index for index, gradient in enumerate(incoming) if gradient is not None}
-    return not any(inner.answers for inner in asked) and any(inner or flowing - {inner.index} for inner in asked)
+    run: Callable[..., Any], creates_graph: bool, inputs: Any, asked: list[InnerOutput]
+) -> tuple[list[Any], set[tuple[Any, int]]]:
+    """Autograd's own results, and the outputs whose gradient from outside has gone on to a twin."""
+    passes = {inner.node(): inner.node().eager_passes for inner in asked}
+    slots = [(inner.node(), inner.index) for inner in asked]
+    edges = list({(node, later) for node, index in slots for later in (index, *node.graph.computed_from[index])})
+    # A second derivative also flows through the twins of the pass that made the first.
+    twins = [edge for node, index in slots for edge in node.twins[index]]
+    results = run((*inputs, *(GradientEdge(*edge) for edge in edges), *twins), True, accumulate_grad=False)
+    outer = {edge: part for edge, part in zip(edges, results[len(inputs) :], strict=False) if part is not None}
+    for node, before in passes.items():
+        incoming = [outer.get((node, index)) for index in range(len(node._input_metadata))]
+        own = [inner for inner in asked if inner.node() is node]
+        later = {index for inner in own for index in node.graph.computed_from[inner.index]}
+        # Autograd runs a node only on its way to something before it.
+        if node.eager_passes == before and (any(own) or any(incoming[index] is not None for index in later)):
+            with torch.set_grad_enabled(creates_graph):
+                eager_pass.gradients(node, incoming, [])
+    return list(results[: len(inputs)]), {edge for edge in outer if edge[0].eager_passes > passes[edge[0]]}

@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule
 
-from .. import hidden_code, turns
+from .. import hidden_code, inner_outputs, turns
 from ..calls import Modes
-from ..changes import attention
+from ..changes import attention, static_cache
 from ..changes.nodes import example
-from ..gradients import RandomState, with_views
+from ..eager_pass import RandomState
+from ..gradients import with_views
 from ..graph import Graph
 from ..storages import is_dense, on_storage, overlap, shares_memory
 from .verify import distance
@@ -57,6 +58,9 @@ class Observed:
         self.traits.mutated = sorted(mutated.union(self.traits.mutated))
         self.traits.is_random |= random.has_moved()
         self.traits.differentiable = [i for i, value in enumerate(outputs) if getattr(value, "requires_grad", False)]
+        names = [node.name for node in self.graph.module.graph.find_nodes(op="placeholder")]
+        if owner.has_other_arguments and not all(static_cache.CACHE in names[index] for index in mutated):
+            owner.obstacle = "its step writes to a tensor, through which the program would see that cache"
         returns_an_input = _views_any(outputs, inputs)
         self._check_aliases(inputs, returns_an_input)
         self.traits.can_capture = self._suits_cuda_graphs and not returns_an_input
@@ -66,6 +70,7 @@ class Observed:
         self.traits.views, are_all_linked = _views_among(outputs, self.traits.differentiable)
         if not are_all_linked:
             self.obstacle = "its outputs overlap in memory, and autograd would miss an edit to one through another"
+        self.traits.descents = inner_outputs.find(outputs, self.traits.differentiable, inputs)
         copies = outputs[:]
         for index in self.traits.differentiable:
             # A copy, which gets only the gradients that come from outside the graph.

@@ -14,7 +14,7 @@ from torch.utils import _pytree as pytree
 from .. import intercept, structure
 from ..calls import Modes, walk
 from ..changes import static_cache
-from ..gradients import RandomState
+from ..eager_pass import RandomState
 from ..storages import is_dense
 
 
