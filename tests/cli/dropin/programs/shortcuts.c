@@ -1,5 +1,6 @@
 /* Calls three routines at one size many times, then from another thread, then at other sizes, all from the same places. */
 #include <pthread.h>
+#include <stdint.h>
 #include <stdio.h>
 
 enum { BY_ROWS = 101, PLAIN = 111, LOWER = 122, UNIT = 132, LEFT = 141, LONGEST = 24 };
@@ -28,6 +29,9 @@ static void *repeat(void *times) {
 
 int main(void) {
     pthread_t other;
+    /* Each 64 KiB of a stack has a count of its own, so the calls start at the top of one, wherever the stack is. */
+    volatile char skipped[(uintptr_t)&other % 65536 + 1];
+    skipped[0] = 0;
     repeat((void *)70000);
     if (pthread_create(&other, NULL, repeat, (void *)100) || pthread_join(other, NULL)) return 1;
     printf("%.0f %.0f\n", calls(5, 1), calls(LONGEST, 0));
