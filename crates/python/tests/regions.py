@@ -8,14 +8,19 @@ from user import torch
 sys.path.insert(0, str(Path(__file__).parents[2] / "torch"))
 
 
+def learner(folder):
+    from kernsmith_torch.optimize.learning import Fusions, Learner
+
+    return Learner(folder, Fusions())
+
+
 def learn(forward, *args, folder=None):
     """A region that has seen one call of a module with this `forward`, and a function that makes such calls."""
     from kernsmith_torch.calls import Call
-    from kernsmith_torch.optimize.learning import Fusions, Learner
     from kernsmith_torch.region import Region, Scope
 
     torch._dynamo.reset()
     model = type("Model", (torch.nn.Module,), {"forward": staticmethod(forward)})()
-    region = Region(Scope.of(Call(model, args, {})), Learner(folder or Path.cwd(), Fusions()))
+    region = Region(Scope.of(Call(model, args, {})), learner(folder or Path.cwd()))
     region(Call(model, args, {}))
     return region, lambda *args: Call(model, args, {})

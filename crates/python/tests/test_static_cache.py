@@ -1,14 +1,12 @@
 """A model whose attention the program has replaced must never show it the cache of fixed size."""
 
-import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from regions import learner
 from user import torch
 
 transformers = pytest.importorskip("transformers")
-sys.path.insert(0, str(Path(__file__).parents[2] / "torch"))
 
 LAST_LENGTH = None
 TOTAL = torch.zeros(())
@@ -28,7 +26,7 @@ HABITS = {
 
 
 @pytest.fixture
-def decoding(tmp_path, monkeypatch, capsys):
+def decoding(monkeypatch, capsys):
     """What a program with some habit in its attention sees of a text: plain, or with these graphs for its steps."""
     from transformers.models.llama import modeling_llama
 
@@ -65,12 +63,6 @@ def decoding(tmp_path, monkeypatch, capsys):
         return text, weights.shape, log.lengths, LAST_LENGTH, capsys.readouterr().out
 
     return decode
-
-
-def learner(folder):
-    from kernsmith_torch.optimize.learning import Fusions, Learner
-
-    return Learner(folder, Fusions())
 
 
 @pytest.mark.parametrize("habit", HABITS)

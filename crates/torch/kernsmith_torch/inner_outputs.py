@@ -163,19 +163,21 @@ def _grad(
     run: Callable[..., Any], creates_graph: bool, inputs: Any, asked: list[InnerOutput]
 ) -> tuple[list[Any], set[tuple[Any, int]]]:
     """Autograd's own results, and the outputs whose gradient from outside has gone on to a twin."""
-    passes = {inner.node(): inner.node().eager_passes for inner in asked}
-    slots = [(inner.node(), inner.index) for inner in asked]
-    edges = list({(node, later) for node, index in slots for later in (index, *node.graph.computed_from[index])})
+    by_node: dict[Any, list[InnerOutput]] = defaultdict(list)
+    for inner in asked:
+        by_node[inner.node()].append(inner)
+    passes = {node: node.eager_passes for node in by_node}
+    later = {node: {i for inner in own for i in node.graph.computed_from[inner.index]} for node, own in by_node.items()}
+    edges = [(node, i) for node, own in by_node.items() for i in later[node].union(inner.index for inner in own)]
     # A second derivative also flows through the twins of the pass that made the first.
-    twins = [edge for node, index in slots for edge in node.twins[index]]
+    twins = [edge for inner in asked for edge in inner.node().twins[inner.index]]
     results = run((*inputs, *(GradientEdge(*edge) for edge in edges), *twins), True, accumulate_grad=False)
     outer = {edge: part for edge, part in zip(edges, results[len(inputs) :], strict=False) if part is not None}
-    for node, before in passes.items():
-        incoming = [outer.get((node, index)) for index in range(len(node._input_metadata))]
-        own = [inner for inner in asked if inner.node() is node]
-        later = {index for inner in own for index in node.graph.computed_from[inner.index]}
+    for node, own in by_node.items():
+        has_hooks, has_later = any(own), any((node, index) in outer for index in later[node])
         # Autograd runs a node only on its way to something before it.
-        if node.eager_passes == before and (any(own) or any(incoming[index] is not None for index in later)):
+        if node.eager_passes == passes[node] and (has_hooks or has_later):
+            incoming = [outer.get((node, index)) for index in range(len(node._input_metadata))]
             with torch.set_grad_enabled(creates_graph):
                 eager_pass.gradients(node, incoming, [])
-    return list(results[: len(inputs)]), {edge for edge in outer if edge[0].eager_passes > passes[edge[0]]}
+    return list(results[: len(inputs)]), {(node, index) for node, index in outer if node.eager_passes > passes[node]}

@@ -15,12 +15,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx import GraphModule
 
 from .. import intercept, shortcut
 from ..storages import is_viewed
 from . import token_loop
 
-CACHE, _MASK = "past_key_values", "attention_mask"
+_CACHE, _MASK = "past_key_values", "attention_mask"
 _SHORTEST = 512
 
 
@@ -80,7 +81,7 @@ def _masks_by_position(model: Any) -> bool:
 
 def decoded_length(kwargs: dict[str, Any]) -> int | None:
     """The length that the cache will have, if this call decodes one token inside `generate` with the usual cache."""
-    cache, tokens, mask = kwargs.get(CACHE), kwargs.get("input_ids"), kwargs.get(_MASK)
+    cache, tokens, mask = kwargs.get(_CACHE), kwargs.get("input_ids"), kwargs.get(_MASK)
     if _thread.borrowed is None or type(cache).__name__ != "DynamicCache" or getattr(cache, "offloading", True):
         return None
     if not isinstance(tokens, Tensor) or tokens.shape[1:] != (1,):
@@ -106,7 +107,13 @@ def _window(layers: list[Any]) -> float:
 
 def without_cache(kwargs: dict[str, Any]) -> dict[str, Any]:
     """The arguments that are the same from token to token."""
-    return {name: value for name, value in kwargs.items() if name not in (CACHE, _MASK)}
+    return {name: value for name, value in kwargs.items() if name not in (_CACHE, _MASK)}
+
+
+def holds_all(module: GraphModule, inputs: set[int]) -> bool:
+    """Whether these inputs of a step's graph are parts of the cache. Dynamo names each by the way to it."""
+    nodes = module.graph.find_nodes(op="placeholder")
+    return all(_CACHE in nodes[index].name for index in inputs)
 
 
 def capacity_for(longest: int) -> int:
@@ -150,7 +157,7 @@ def _behind(kind: Any) -> Any:
 
 def _lender(kwargs: dict[str, Any]) -> "FixedCache | None":
     """The fixed cache that is ahead of this call's growing one."""
-    return next((fixed for fixed in _thread.borrowed or () if fixed.is_ahead_of(kwargs.get(CACHE))), None)
+    return next((fixed for fixed in _thread.borrowed or () if fixed.is_ahead_of(kwargs.get(_CACHE))), None)
 
 
 def decode_again(kwargs: dict[str, Any]) -> Any:
@@ -188,12 +195,12 @@ class FixedCache:
         if self not in borrowed:
             borrowed.append(self)
         self.catch_up()
-        growing = kwargs[CACHE]
+        growing = kwargs[_CACHE]
         is_untouched = self._has_lent(growing)
         if not is_untouched:
             self._fill(growing, length - 1)
         self._advance(kwargs.get(_MASK), length)
-        kwargs = {**kwargs, CACHE: self._cache, _MASK: self._mask}
+        kwargs = {**kwargs, _CACHE: self._cache, _MASK: self._mask}
         with shortcut.noting_calls() as calls:
             output = run(kwargs)
         if output is None:
@@ -209,11 +216,11 @@ class FixedCache:
 
     def decode_again(self, kwargs: dict[str, Any], length: int) -> Any:
         """The step after one that had a shortcut. Returns `None` if it is unlike that."""
-        fixed = {**kwargs, CACHE: self._cache, _MASK: self._mask}
+        fixed = {**kwargs, _CACHE: self._cache, _MASK: self._mask}
         if not self._shortcut or length > self.capacity or not self._shortcut.fits(fixed):
             return None
         self._advance(kwargs.get(_MASK), length)
-        return self._lend(kwargs[CACHE], length, self._shortcut(fixed))
+        return self._lend(kwargs[_CACHE], length, self._shortcut(fixed))
 
     def _advance(self, mask: Tensor | None, length: int) -> None:
         self._position.fill_(length - 1)
@@ -229,7 +236,7 @@ class FixedCache:
             self.window = _window(self._layers)
             for layer in self._layers:
                 layer.lender, layer.__class__ = self, _behind(layer.__class__)
-        self.length, output[CACHE] = length, growing
+        self.length, output[_CACHE] = length, growing
         return output
 
     def is_ahead_of(self, growing: Any) -> bool:

@@ -58,8 +58,7 @@ class Observed:
         self.traits.mutated = sorted(mutated.union(self.traits.mutated))
         self.traits.is_random |= random.has_moved()
         self.traits.differentiable = [i for i, value in enumerate(outputs) if getattr(value, "requires_grad", False)]
-        names = [node.name for node in self.graph.module.graph.find_nodes(op="placeholder")]
-        if owner.has_other_arguments and not all(static_cache.CACHE in names[index] for index in mutated):
+        if owner.has_other_arguments and not static_cache.holds_all(self.graph.module, mutated):
             owner.obstacle = "its step writes to a tensor, through which the program would see that cache"
         returns_an_input = _views_any(outputs, inputs)
         self._check_aliases(inputs, returns_an_input)
