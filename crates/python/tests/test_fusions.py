@@ -22,6 +22,15 @@ def test_the_work_after_a_large_product_moves_into_its_epilogue(tmp_path, device
 
 
 @NO_GPU
-@pytest.mark.parametrize("check", ["exact", "functions"])
-def test_the_kernel_of_large_products_is_right_at_its_edges(tmp_path, check):
-    User(tmp_path, "cuda").call(PYTHON, PROGRAMS / "epilogues.py", check)
+def test_the_short_functions_of_epilogues_are_near_the_truth(tmp_path):
+    User(tmp_path, "cuda").call(PYTHON, PROGRAMS / "epilogues.py", "functions")
+
+
+def test_the_conformance_checks_catch_planted_faults(tmp_path):
+    User(tmp_path).call(PYTHON, PROGRAMS / "conformance.py", "guards", 0)
+
+
+@NO_GPU
+@pytest.mark.parametrize("kernel", ["thin", "loss", "large"])
+def test_a_fused_kernel_conforms(tmp_path, kernel):
+    User(tmp_path, "cuda").call(PYTHON, PROGRAMS / "conformance.py", kernel, 0)

@@ -19,10 +19,10 @@ def open_locks(prefix: str, device: torch.device) -> None:
         path = f"{prefix}{name}.{role}"
         _files.append(os.open(path, os.O_RDONLY if os.path.exists(path) else os.O_RDONLY | os.O_CREAT, 0o644))
     # A data loader's workers would otherwise hold the lock after this process has gone.
-    os.register_at_fork(after_in_child=_forget)
+    os.register_at_fork(after_in_child=close_locks)
 
 
-def _forget() -> None:
+def close_locks() -> None:
     while _files:
         os.close(_files.pop())
 

@@ -19,7 +19,7 @@ from torch import nn
 from torch.nn.functional import gelu, layer_norm, relu, silu
 
 from kernsmith_torch.changes import epilogues, joined_products, last_pass
-from kernsmith_torch.kernels.large_product import TYPES, Problem
+from kernsmith_torch.kernels.large_product import Problem
 
 PROBLEMS = {}
 IN_C = "#include <math.h>\n#define quick_inverse 1 /\n" + "".join(
@@ -148,43 +148,6 @@ def regions():
         assert name != "gate" or is_training or "aten.mm.default" not in targets, targets
         assert launches == counts[is_training], (name, is_training, targets)
         assert not gone or not any(word in target for word in gone.split("|") for target in targets), (name, targets)
-
-
-def exact():
-    """Small integers have exact results. The sizes fill no tile, give a block several, or leave it none."""
-    generator = torch.Generator(DEVICE).manual_seed(0)
-    sizes = itertools.cycle([(1, 8, 8), (300, 200, 72), (129, 392, 520), (9001, 1544, 136), (4000, 2568, 8)])
-    for turn, (products, along_k, has_bias) in enumerate(itertools.product((1, 2), (True, False), (True, False))):
-        dtype, (count, width, depth) = (torch.bfloat16, torch.float16)[turn % 3 == 0], next(sizes)
-
-        def integers(lines, length, dtype=dtype):
-            """Amid NaNs. One in three is not aligned."""
-            start = (8, 16, 3)[int(torch.randint(3, ()))]
-            values = torch.full((lines + 2, length + 24), torch.nan, device=DEVICE).to(dtype)[1:-1, start:][:, :length]
-            return values.copy_(torch.randint(-1, 2, (lines, length), generator=generator, device=DEVICE))
-
-        last, matrices = products - 1, (dtype, torch.float32, torch.bool)
-        formula = (
-            f"const float v = in[{last + 4}] ? in[0] * in[{last + 1}] + in[{last + 2}] : in[{last}] - in[{last + 3}];"
-        )
-        results = ((dtype, (f"in[{last}]", "v")), (torch.float32, ("v",)), (torch.bool, ("in[0] > 0",)))
-        problem = Problem(
-            dtype, width, depth, products, along_k, has_bias, (torch.float32,), matrices, results, (formula,)
-        )
-        rows = integers(count, depth)
-        weights = [integers(width, depth).t() if along_k else integers(depth, width) for _ in range(products)]
-        biases = [integers(1, width)[0] for _ in range(products * has_bias)]
-        operands = [integers(1, width, torch.float32), *(integers(count, width, dtype) for dtype in matrices)]
-        sums = [rows.double() @ weight.double() + bias for weight, bias in zip(weights, biases or [0] * products)]
-        vector, first, second, mask = operands
-        value = torch.where(mask, sums[0] * vector + first, sums[last] - second)
-        expected = torch.cat([sums[last], value], 1), value, sums[0] > 0
-        for tile in problem.tiles():
-            options = problem.options(problem.build(FOLDER, tile), tile)
-            actual = torch.ops.kernsmith.large_product(rows, weights, biases + operands, *options)
-            assert [TYPES[tensor.dtype] for tensor in actual] == options[1]
-            for index, (ours, theirs) in enumerate(zip(actual, expected, strict=True)):
-                assert torch.equal(ours.double(), theirs.double()), (problem, count, tile, index)
 
 
 def functions():
