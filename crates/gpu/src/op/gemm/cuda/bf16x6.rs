@@ -4,7 +4,7 @@ use kernsmith_core::device::CudaSpec;
 use kernsmith_core::{Config, DType, Estimate, Gemm, Param};
 
 use super::cost::{self, TileWork};
-use super::schedule::{Schedule, as_seen, input_alignments};
+use super::schedule::{Schedule, as_seen, input_alignments, line_alignment};
 use super::settings::{Settings, usual_early, usual_group};
 use super::{Applied, Design, config_of, source_for};
 use crate::runtime::Source;
@@ -150,13 +150,22 @@ impl Applied for Bf16x6Kernel {
         // A consumer's twelve wgmmas, and the cutting and adding between them, which a second consumer hides.
         let (multiplying, between) = (12.0 * (self.bn as f64 / 2.0).max(16.0), 400.0 + self.bn as f64);
         let copying = if self.boxed == [true; 2] { 1.0 } else { 1.2 };
+        // Single results in odd lines fill parts of sectors, which is worst where neighbours belong to one thread.
+        let is_even = line_alignment(&self.gemm.c(), self.gemm.out, self.gemm.align) >= 8 || self.schedule.slices > 1;
+        let results_per_cycle = match (is_even, self.schedule.swapped) {
+            (true, false) => 12.0,
+            (true, true) => 10.0,
+            (false, true) => 2.2,
+            (false, false) => 1.1,
+        };
         let tile = TileWork {
             shape: [self.bm, self.bn, BK],
             step_cycles: (multiplying * self.bm as f64 / 64.0).max(multiplying + between) * copying,
             step_bytes: self.panel_bytes().iter().sum::<usize>() as f64,
+            straddling_bytes: 0.0,
             line_bytes: self.boxed.map(|is_boxed| if is_boxed { 128.0 } else { 4.0 }),
             steps_in_flight: (self.stages - 1) as f64,
-            turnaround_cycles: 500.0 + (self.bm * self.bn) as f64 / if self.schedule.swapped { 10.0 } else { 12.0 },
+            turnaround_cycles: 500.0 + (self.bm * self.bn) as f64 / results_per_cycle,
             hides_turnaround: false,
             resident: 1,
             shared_bytes: self.shared_bytes(),

@@ -13,6 +13,8 @@ const CYCLES_PER_US: f64 = 1530.0;
 const MEMORY_RATE_PER_SM: f64 = 23_700.0;
 /// The bytes that a multiprocessor can take from the L2 in a cycle.
 const L2_BYTES_PER_CYCLE: f64 = 58.0;
+/// The bytes that the whole L2 gives in a microsecond, for each multiprocessor, from lines that start within a sector.
+const STRADDLING_RATE_PER_SM: f64 = 22_700.0;
 /// From asking device memory to having the answer, under load.
 const LATENCY_US: f64 = 0.95;
 const LAUNCH_US: f64 = 1.6;
@@ -26,6 +28,8 @@ pub struct TileWork {
     pub step_cycles: f64,
     /// The bytes that one step loads.
     pub step_bytes: f64,
+    /// Those that it takes from the L2 in lines that start within a sector.
+    pub straddling_bytes: f64,
     /// The bytes in a piece of a line of A and of B, as one copy moves it.
     pub line_bytes: [f64; 2],
     /// Steps whose loads are in flight at once.
@@ -62,7 +66,8 @@ pub fn estimate(gemm: &Gemm, spec: &CudaSpec, schedule: &Schedule, tile: &TileWo
     let busy_us = (per_sm * steps * step_cycles * crowding + turnarounds) / CYCLES_PER_US;
     let waiting_us = rounds * (steps / tile.steps_in_flight).max(1.0) * LATENCY_US;
     let memory_rate = MEMORY_RATE_PER_SM * spec.multiprocessors as f64;
-    let memory_us = gemm.bytes() / memory_rate * crowding.sqrt();
+    let straddling_us = blocks * steps * tile.straddling_bytes / (STRADDLING_RATE_PER_SM * spec.multiprocessors as f64);
+    let memory_us = (gemm.bytes() / memory_rate * crowding.sqrt()).max(straddling_us);
     // The three overlap, but not perfectly.
     let main_us = [busy_us, waiting_us, memory_us].map(|time| time.powi(4)).iter().sum::<f64>().sqrt().sqrt();
 

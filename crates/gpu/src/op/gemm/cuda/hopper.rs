@@ -4,7 +4,7 @@ use kernsmith_core::device::CudaSpec;
 use kernsmith_core::{Config, Estimate, Gemm, Param};
 
 use super::cost::{self, TileWork};
-use super::schedule::{Schedule, as_seen, input_alignments, line_alignment};
+use super::schedule::{Schedule, as_seen, input_alignments, line_alignment, straddles};
 use super::settings::{Settings, usual_early, usual_group};
 use super::{Applied, Design, config_of, source_for};
 use crate::runtime::Source;
@@ -164,11 +164,13 @@ impl Hopper {
     /// blocks in a multiprocessor.
     fn variants(&self, split: &Config, gemm: &Gemm, spec: &CudaSpec) -> Vec<Config> {
         let Some([bm, bn, slices, swap]) = split.sizes(["bm", "bn", "slices", "swap"]) else { return Vec::new() };
-        // A transposed tile is better staged if each block has only one, as with a few rows.
-        let is_staged = slices > 1
-            || (swap == 1 && gemm.m.div_ceil(bn).saturating_mul(gemm.n.div_ceil(bm)) <= spec.multiprocessors);
+        // Where lines straddle sectors the L2 sets the pace, and even small tiles gain from a pair.
+        let is_l2_bound = straddles(gemm).contains(&true);
+        // Otherwise a transposed tile is better staged if each block has only one, as with a few rows.
+        let has_one_tile = gemm.m.div_ceil(bn).saturating_mul(gemm.n.div_ceil(bm)) <= spec.multiprocessors;
+        let is_staged = slices > 1 || (swap == 1 && has_one_tile && !is_l2_bound);
         let stores: &[&str] = if is_staged { &["staged"] } else { &["boxes", "rows", "staged"] };
-        let pairs: &[&str] = if bm * bn < 128 * 96 { &["none"] } else { &["none", "m", "n"] };
+        let pairs: &[&str] = if bm * bn < 128 * 96 && !is_l2_bound { &["none"] } else { &["none", "m", "n"] };
         let shifts = 0..=i64::from(input_alignments(gemm)[swap] < 16);
         // Large tiles of a split K measure slower with more than five stages.
         let useful =
@@ -374,10 +376,14 @@ impl Applied for HopperKernel {
             Store::Boxes => 50.0 + results / 21.0,
             Store::Rows => 350.0 + results / if is_aligned { 24.0 } else { 14.0 },
         };
+        let seen = as_seen(&self.gemm, self.schedule.swapped).0;
+        let lines = [self.bm.min(seen.m) / self.pair[1], self.bn.min(seen.n) / self.pair[0]];
+        let straddling = lines.into_iter().zip(straddles(&seen)).map(|(lines, does)| lines * usize::from(does));
         let tile = TileWork {
             shape: [self.bm, self.bn, BK],
             step_cycles: (self.bm / 16) as f64 * instruction * gaps,
             step_bytes: (a_bytes + b_bytes) * intake,
+            straddling_bytes: (2 * BK * straddling.sum::<usize>()) as f64,
             line_bytes: [if self.shifted { 16.0 } else { 128.0 }, 2.0 * self.b_box() as f64],
             steps_in_flight: (self.stages - 1) as f64,
             turnaround_cycles: turnaround_cycles * self.teams as f64,

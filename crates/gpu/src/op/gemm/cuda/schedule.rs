@@ -113,3 +113,10 @@ pub fn line_alignment(layout: &Layout, dtype: DType, align: usize) -> usize {
 pub fn input_alignments(gemm: &Gemm) -> [usize; 2] {
     [gemm.a(), gemm.b()].map(|layout| line_alignment(&layout, gemm.dtype, gemm.align))
 }
+
+/// Whether A and B are aligned, but every other line starts in the middle of one of the L2's 32-byte sectors.
+pub fn straddles(gemm: &Gemm) -> [bool; 2] {
+    [gemm.a(), gemm.b()].map(|layout| {
+        line_alignment(&layout, gemm.dtype, gemm.align) == 16 && layout.ld.wrapping_mul(gemm.dtype.bytes()) % 32 == 16
+    })
+}

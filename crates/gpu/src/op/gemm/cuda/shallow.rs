@@ -107,6 +107,7 @@ impl Applied for ShallowKernel {
             shape: [self.bm, bn, self.bk],
             step_cycles: instructions as f64 / 120.0,
             step_bytes: ((self.bm + 4 * threads) * self.bk * bytes) as f64,
+            straddling_bytes: 0.0,
             line_bytes: [bytes as f64; 2],
             steps_in_flight: 1.0,
             turnaround_cycles: 300.0,

@@ -108,6 +108,7 @@ impl Applied for StreamKernel {
             shape: [rows, width, depth],
             step_cycles: (instructions * self.warps_n * depth) as f64 / 100.0,
             step_bytes: (width * depth * bytes) as f64,
+            straddling_bytes: 0.0,
             line_bytes: [16.0; 2],
             steps_in_flight: self.unroll as f64,
             turnaround_cycles: 300.0,

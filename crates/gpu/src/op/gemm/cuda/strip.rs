@@ -136,6 +136,7 @@ impl Applied for StripKernel {
             step_cycles: (threads * (rows * (columns / self.lanes + 2) + 6)) as f64 / 100.0,
             // Memory is read in pieces of 64 bytes.
             step_bytes: (threads / self.lanes * (16 * self.lanes).max(64)) as f64,
+            straddling_bytes: 0.0,
             line_bytes: [self.gemm.dtype.bytes() as f64, 16.0 * self.lanes as f64],
             steps_in_flight: self.unroll as f64,
             turnaround_cycles: 400.0,

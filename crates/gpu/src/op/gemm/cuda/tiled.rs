@@ -5,7 +5,7 @@ use kernsmith_core::device::CudaSpec;
 use kernsmith_core::{Config, DType, Estimate, Gemm, Math, Param, Trans};
 
 use super::cost::{self, TileWork};
-use super::schedule::{Schedule, input_alignments};
+use super::schedule::{Schedule, input_alignments, straddles};
 use super::settings::Settings;
 use super::{Applied, Design, config_of, source_for};
 use crate::runtime::Source;
@@ -62,7 +62,7 @@ const TILES: &[[usize; 5]] = &[
     [64, 32, 32, 32, 2], [32, 32, 32, 32, 4], [32, 32, 16, 32, 1], [16, 128, 16, 32, 1], [16, 64, 16, 32, 2],
     [16, 32, 16, 32, 4], [128, 16, 32, 16, 1], [64, 16, 32, 16, 2], [64, 8, 32, 8, 2], [16, 16, 16, 16, 4],
     [128, 24, 32, 24, 1], [64, 40, 32, 40, 2], [128, 40, 32, 40, 1], [192, 40, 48, 40, 1], [128, 48, 32, 48, 1], [48, 128, 48, 32, 1], [8, 128, 8, 32, 1],
-    [48, 64, 48, 32, 2], [4, 128, 4, 32, 1], [4, 256, 4, 64, 1],
+    [48, 64, 48, 32, 2], [64, 80, 32, 40, 1], [48, 96, 48, 24, 1], [96, 48, 48, 24, 1], [4, 128, 4, 32, 1], [4, 256, 4, 64, 1],
 ];
 
 impl Design for Tiled {
@@ -138,7 +138,8 @@ impl Design for Tiled {
             // A step reads 128 bytes of each line, or half that where CUDA cores take long enough over it.
             let line_bytes = if unit == Unit::Fma && bm * bn >= 128 * 64 { 64 } else { 128 };
             let bk = (line_bytes / gemm.dtype.bytes() * warps_k.div_ceil(2)).min(gemm.k.next_power_of_two());
-            let bk = bk.max(warps_k * unit.depth()).max(8);
+            let pads_less = 5 * gemm.k.next_multiple_of(bk.div_ceil(2)) < 4 * gemm.k.next_multiple_of(bk);
+            let bk = if pads_less { bk / 2 } else { bk }.max(warps_k * unit.depth()).max(8);
             let (tiles, steps) = ([gemm.m.div_ceil(bm), gemm.n.div_ceil(bn)], gemm.k.div_ceil(bk));
             let stages = if steps <= 2 || spec.capability < 80 {
                 2
@@ -299,10 +300,14 @@ impl Applied for TiledKernel {
         let per_sm = self.schedule.blocks.div_ceil(self.spec.multiprocessors).clamp(1, self.resident()) as f64;
         // Four schedulers need a few warps each to hide their stalls.
         let occupancy = (warps * per_sm / 4.0).min(1.0) * (1.0 - 0.25 / (warps * per_sm / 4.0).max(1.0));
+        let lines = [self.bm.min(self.gemm.m), self.bn.min(self.gemm.n)];
+        // Wider types keep the arithmetic units too busy for this to matter.
+        let straddling = lines.into_iter().zip(straddles(&self.gemm)).filter(|(_, does)| *does && bytes == 2.0);
         let tile = TileWork {
             shape: [self.bm, self.bn, self.bk],
             step_cycles: (arithmetic.max(moving) + 0.2 * arithmetic.min(moving) + 65.0) / occupancy,
-            step_bytes: ((self.bm.min(self.gemm.m) + self.bn.min(self.gemm.n)) * self.bk) as f64 * bytes,
+            step_bytes: ((lines[0] + lines[1]) * self.bk) as f64 * bytes,
+            straddling_bytes: straddling.map(|(lines, _)| (lines * self.bk) as f64 * bytes).sum(),
             line_bytes: panels.map(|panel| panel.align as f64),
             steps_in_flight: if is_waited_for { 0.7 } else { self.stages as f64 - 0.7 },
             turnaround_cycles: 1700.0 + (self.bm * self.bn * self.warps_k) as f64 / 6.0,
