@@ -1,11 +1,12 @@
 """The zoo, compiled as `optimize` would but for one kind of fused product, as CUDA graphs with no other change.
 
-    WITHOUT=epilogues python clock.py without.py gpt2_train
+    WITHOUT=epilogues python clock.py without.py gpt2_train --warm 1
 
 The kinds are `loss`, `epilogues`, `joined_products` and `thin_products`. Any other word leaves all of them in.
 """
 
 import functools
+import itertools
 import os
 import sys
 import tempfile
@@ -41,26 +42,26 @@ def compiled(program: Callable[[], Step]) -> Callable[[], Step]:
             regions.add(Region(scope, learner), capacity=length and static_cache.capacity_for(length))
         return regions.handle(module, args, kwargs)
 
-    def prepared(step: Step) -> Step:
-        """Processes take turns to prepare, since the plain program's first step needs much memory."""
-        turns.open_locks(os.path.join(tempfile.gettempdir(), "without-"), torch.device("cuda"))
+    def prepare(step: Step) -> torch.Tensor:
+        """In turns with other processes, since the plain program's step needs much memory."""
+        turns.open_locks(os.path.join(tempfile.gettempdir(), "kernsmith-"), torch.device("cuda"))
         intercept.handle_calls(handle)
         static_cache.watch_generate()
         step()
         turns.give()
         learner.compile(channels_last=learner.is_convolutional())
         learner.uses_cuda_graphs = True
-        for _ in range(4):
-            step()
+        value = step()
         turns.give()
         turns.close_locks()
         print(f"{program.__name__} has {', '.join(learner.notes)}", file=sys.stderr)
-        return step
+        return value
 
     @functools.wraps(program)
     def build() -> Step:
-        step = functools.cache(functools.partial(prepared, program()))
-        return lambda: step()()
+        step = program()
+        steps = itertools.chain([functools.partial(prepare, step)], itertools.repeat(step))
+        return lambda: next(steps)()
 
     return build
 

@@ -51,6 +51,15 @@ def test_a_race_needs_a_lead_that_chance_does_not_explain(seconds, is_won):
     assert race(lambda: 1.0, lambda: next(times)).is_won == is_won
 
 
+@pytest.mark.parametrize(("longest_cache", "is_tried"), [(None, False), (300, True)])
+def test_a_short_call_is_tried_if_the_rest_is_decoding_which_will_shrink(longest_cache, is_tried):
+    from kernsmith_torch.optimize.trials import worth_trying
+
+    short = {"calls": 9, "is_loss": False, "seconds": 0.01, "longest_cache": None}
+    groups = {"short": short, "rest": {**short, "seconds": 0.99, "longest_cache": longest_cache}}
+    assert set(worth_trying(groups)) == ({"short", "rest"} if is_tried else {"rest"})
+
+
 def test_a_replay_keeps_the_objects_of_its_call_as_they_were():
     from kernsmith_torch.optimize.replay import Replay
 

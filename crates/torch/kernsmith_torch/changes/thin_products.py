@@ -41,6 +41,9 @@ _STRIDE, _MOST_STRIDES = 2 * THIN_THREADS, 4
 _SHARED_BYTES, _ROW_BYTES = 44 << 10, 1216
 # Each result starts at a multiple of this many elements.
 _ALIGNMENT = 64
+# One block on each multiprocessor leaves room for the next kernel to start, but only two keep the memory busy. That
+# matters more from this many bytes of weights on.
+_LARGE_BYTES = 24 << 20
 
 
 def fuse(graph: Graph, folder: Path) -> None:
@@ -320,7 +323,8 @@ class _Launch:
             "void epilogue(const Pointers& p, int tile, int line, int m, float own, float other)": epilogues,
         }
         source = "".join("\n".join([f"__device__ {head} {{", *body, "}\n"]) for head, body in functions.items())
-        blocks = min(tiles, torch.cuda.get_device_properties(self.like.device).multi_processor_count)
+        resident = 2 if tiles * 2 * _PAIRS * depth * self.like.itemsize >= _LARGE_BYTES else 1
+        blocks = min(tiles, resident * torch.cuda.get_device_properties(self.like.device).multi_processor_count)
         chunks = math.ceil(depth / _STRIDE / _MOST_STRIDES)
         constants = {
             "ROWS": rows,

@@ -120,7 +120,7 @@ __device__ __forceinline__ void stage(const Pointers& p, Half* staged) {
     __syncthreads();
 }
 
-// Two blocks fit on a multiprocessor, so that the next kernel finds room.
+// Two blocks fit on a multiprocessor: this kernel's, or one of them the next kernel's.
 extern "C" __global__ void __launch_bounds__(THREADS, 2) thin_products(const Pointers p) {
     __shared__ __align__(16) Half staged[IS_STAGED ? ROWS * PITCH : 8];
     // Tiles take turns with two of these, so one barrier for each tile is enough.

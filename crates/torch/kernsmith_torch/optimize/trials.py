@@ -26,6 +26,8 @@ from .step_trial import try_fused_step
 Sizes = tuple[int, ...]
 
 _LEAST_SHARE = 0.02
+# About what is left of decoding once it is served, beside which a prompt's share is larger.
+_LEFT_OF_DECODING = 1 / 3
 _MOST_SAMPLES = 8
 # Sizes that take this share of a group's calls are compiled as fixed, and the rest, such as a last batch, run eagerly.
 _DOMINANT = 0.8
@@ -54,6 +56,15 @@ def _general(all_sizes: list[Sizes]) -> list[Sizes]:
     return [sizes for sizes in all_sizes if all(size > 1 for size in itertools.compress(sizes, varies))]
 
 
+def worth_trying(groups: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    total_s = sum(group["seconds"] * (_LEFT_OF_DECODING if group["longest_cache"] else 1) for group in groups.values())
+    return {
+        key: group
+        for key, group in groups.items()
+        if group["calls"] >= 3 and (group["is_loss"] or group["seconds"] >= _LEAST_SHARE * total_s)
+    }
+
+
 def _targets(group: dict[str, Any]) -> list[_Target]:
     counts = {tuple(map(int, filter(None, text.split(",")))): calls for text, calls in group["sizes"].items()}
     ordered = sorted(counts, key=counts.__getitem__, reverse=True)
@@ -69,12 +80,7 @@ class Trials:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.leader = settings, Leader(settings)
         survey = json.loads(Path(settings.work_folder, "survey.json").read_bytes())
-        total_s = sum(group["seconds"] for group in survey["groups"].values())
-        self.targets = {
-            key: _targets(group)
-            for key, group in survey["groups"].items()
-            if group["calls"] >= 3 and (group["is_loss"] or group["seconds"] >= _LEAST_SHARE * total_s)
-        }
+        self.targets = {key: _targets(group) for key, group in worth_trying(survey["groups"]).items()}
         self.steps, self.step_count = set(survey["optimizer_steps"]), survey["steps"]
         self.keys: list[str] = []
         self.calls = 0
