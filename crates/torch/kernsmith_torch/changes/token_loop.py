@@ -41,6 +41,7 @@ def end() -> None:
 def install(generation: Any) -> None:
     """`generation` is Transformers' module. Its older versions have no late check."""
     generation.LogitsProcessorList.__call__ = _processing_directly(generation)
+    generation.StoppingCriteriaList.__call__ = _stopping_directly(generation)
     if hasattr(generation, "DeferredStopCheck"):
         generation.DeferredStopCheck = _stopping_late(generation.DeferredStopCheck)
 
@@ -57,19 +58,38 @@ def _processing_directly(generation: Any) -> Any:
     def process(processors: Any, input_ids: torch.Tensor, scores: torch.Tensor, **kwargs: Any) -> Any:
         if kwargs or not thread.is_served:
             return plain(processors, input_ids, scores, **kwargs)
+        given = scores
         for processor in processors:
             least_length = least_lengths.get(type(processor))
             if least_length is None:
                 scores = processor(input_ids, scores)
             elif input_ids.shape[-1] >= least_length(processor):
-                scores = scores.clone()
+                scores = scores.clone() if scores is given else scores
             else:
                 if not hasattr(processor, "forbidden"):
                     processor.forbidden = processor(input_ids, torch.zeros_like(scores[:1])).isinf()
-                scores = scores.masked_fill(processor.forbidden, -math.inf)
+                    processor.lowest = scores.new_full((), -math.inf)
+                scores = torch.where(processor.forbidden, processor.lowest, scores)
         return scores
 
     return process
+
+
+def _stopping_directly(generation: Any) -> Any:
+    """Before the greatest length, the usual criteria come to one comparison, for which Transformers launches nine kernels."""
+    plain = generation.StoppingCriteriaList.__call__
+    usual = [generation.MaxLengthCriteria, generation.EosTokenCriteria]
+
+    @functools.wraps(plain)
+    def has_ended(criteria: Any, input_ids: torch.Tensor, scores: Any, **kwargs: Any) -> Any:
+        if thread.is_served and not kwargs and list(map(type, criteria)) == usual and input_ids.dim() == 2:
+            limit, ends = criteria[0], criteria[1].eos_token_id
+            is_short = input_ids.shape[1] < min(limit.max_length, limit.max_position_embeddings or math.inf)
+            if is_short and ends.dim() == 1 and ends.device == input_ids.device:
+                return input_ids[:, -1] == ends if len(ends) == 1 else (input_ids[:, -1:] == ends).any(1)
+        return plain(criteria, input_ids, scores, **kwargs)
+
+    return has_ended
 
 
 def _stopping_late(late: Any) -> type:
