@@ -166,6 +166,23 @@ def test_a_survey_that_the_budget_cuts_short_says_so(tmp_path):
     assert "no time to see it" in done.stdout
 
 
+def test_a_change_that_the_last_race_never_reaches_is_said_to_be_unused(tmp_path):
+    program = """if True:
+        import os, time, torch
+        class Slow(torch.nn.Linear):
+            def forward(self, x):
+                if not torch.compiler.is_compiling():
+                    time.sleep(0.02)
+                return super().forward(x).relu()
+        with open("runs", "a") as runs:
+            runs.write(".")
+        model = Slow(64, 64).train(os.path.getsize("runs") < 3)
+        for _ in range(9):
+            model(torch.ones(64, 64))"""
+    (change,) = User(tmp_path).optimize("-c", program)["changes"]
+    assert change["reason"] == "the program did not use it"
+
+
 def test_planted_faults_are_rejected_by_a_run_that_is_interrupted_and_resumed(tmp_path):
     user, words = User(tmp_path), ["optimize", "--json", "--vendor", "none", "--", PYTHON, PROGRAMS / "planted.py"]
     with subprocess.Popen(

@@ -48,6 +48,8 @@ class Scope:
     high: list[int]
     # Whether instances may need graphs of their own, as a model's blocks do if they know their position.
     per_instance: bool = False
+    # Whether its parts have Transformers' hooks. Its first call adds them, which Dynamo cannot trace.
+    gets_hooks: bool = False
 
     @staticmethod
     def of(call: Call) -> "Scope":
@@ -99,7 +101,7 @@ class Region:
         self._traced: weakref.WeakSet[Any] = weakref.WeakSet()
         self._traces_left = 2
         self._has_hit = False
-        self._misses = self._pause = 0
+        self._misses, self._pause = 0, int(scope.gets_hooks and not graphs.is_strict)
 
     def skips(self, module: Module) -> bool:
         """Whether this call is left to eager without a look at the guards."""

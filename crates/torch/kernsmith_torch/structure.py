@@ -13,6 +13,7 @@ from torch.nn import Module
 from .calls import digest
 
 _CONTAINERS = (torch.nn.ModuleList, torch.nn.ModuleDict, torch.nn.Sequential)
+_COLLECTING = "transformers.utils.output_capturing"
 
 
 def class_name(kind: type) -> str:
@@ -32,13 +33,20 @@ def layout(module: Module) -> str:
 def state(module: Module) -> str:
     """What can differ between calls of one layout: types, devices, frozen weights, modes and hooks."""
     weights = [(weight.dtype, weight.device.type, weight.requires_grad) for weight in module.parameters()]
-    return digest((weights, [(part.training, has_hooks(part)) for part in module.modules()]))
+    return digest((weights, [(part.training, has_programs_hooks(part)) for part in module.modules()]))
 
 
 def has_hooks(module: Module) -> bool:
     return bool(
         module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
     )
+
+
+def has_programs_hooks(module: Module) -> bool:
+    """Transformers collects hidden states and attention weights with hooks of its own, which it made to be traced."""
+    if module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks:
+        return True
+    return any(getattr(hook, "__module__", None) != _COLLECTING for hook in module._forward_hooks.values())
 
 
 def is_compiled(module: Module) -> bool:

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use kernsmith_dropin::tally::Fate;
 use kernsmith_torch::{CUDA_GRAPHS, Record, Settings, Task};
+use kernsmith_tune::store::Store;
 
 use super::program::{Ending, Libraries, Program, Run};
 use super::timeline::{Comparison, Timeline};
@@ -155,7 +156,11 @@ fn race(
     entrant: Entrant,
 ) -> Result<(Outcome, Option<Measured>), TuningError> {
     let timed = |name, libraries, settings| run_as_surveyed(program, survey, name, libraries, settings);
-    let store = if entrant.kernels { program.store() } else { program.work.join("no-store.db") };
+    let store = if entrant.kernels { program.store() } else { program.work.join("empty.db") };
+    if !entrant.kernels {
+        // The libraries warn of a missing plan file, and a warning is taken for the reason that nothing was used.
+        Store::open(&store)?.publish()?;
+    }
     let targets = tried.targets.iter().filter(|target| entrant.changes && target.record.applies(false));
     let settings = Settings {
         records: targets.map(|target| target.folder.clone()).collect(),

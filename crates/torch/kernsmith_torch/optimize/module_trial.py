@@ -70,9 +70,9 @@ class ModuleTrial:
                 self.journal.count_calls(lambda: self._time(regions), self.calls / len(self.samples))
 
     def _whole(self) -> list[Scope]:
-        if any(map(structure.has_hooks, self.module.modules())):
+        if structure.has_hooks(self.module) or any(map(structure.has_programs_hooks, self.module.modules())):
             raise Rejected("it has hooks, which must see PyTorch's own tensors")
-        return [self.scope]
+        return [dataclasses.replace(self.scope, gets_hooks=any(map(structure.has_hooks, self.module.modules())))]
 
     def _blocks(self) -> list[Scope]:
         blocks = [b for b in structure.repeated_blocks(self.module) if not any(map(structure.has_hooks, b.modules()))]
