@@ -13,7 +13,7 @@ from torch.fx import GraphModule
 
 from . import gradients, hidden_code, shortcut, side_effects, turns, warm_up
 from .calls import Modes, digest
-from .changes import attention, inductor, loss
+from .changes import attention, checkpoints, inductor, loss
 from .changes.cuda_graphs import Replayer
 from .settings import first_line, note_applied, warn_once
 from .storages import shares_memory
@@ -42,6 +42,11 @@ class Traits:
     views: list[list[int]] = field(default_factory=list)
     # Such pairs, of which the second is computed from the first.
     descents: list[list[int]] = field(default_factory=list)
+
+
+def _as_captured(module: GraphModule) -> Function:
+    function: Function = checkpoints.for_eager(module).forward
+    return function
 
 
 class Graph:
@@ -77,10 +82,13 @@ class Graph:
         self.replayer = Replayer(self) if self.traits.can_capture else None
 
     @functools.cached_property
+    def as_captured(self) -> Function:
+        return _as_captured(self.module)
+
+    @functools.cached_property
     def eager(self) -> Function:
         """The graph with the kernels that the plain program runs, so that dropout draws the same numbers."""
-        function: Function = attention.without_masks(self.module, self.traits.masks).forward
-        return function
+        return _as_captured(attention.without_masks(self.module, self.traits.masks))
 
     def __call__(self, *inputs: Any) -> Sequence[Any]:
         turns.take()
@@ -103,12 +111,12 @@ class Graph:
                     raise
                 # If the input is at fault, PyTorch now raises its own error.
                 owner.release_memory()
-                outputs = self.module.forward(*inputs)
+                outputs = self.as_captured(*inputs)
                 warn_once(f"a compiled region failed, and runs eagerly from now on: {first_line(error)}")
                 owner.is_off = True
         else:
             owner.release_memory()
-            outputs = self.module.forward(*inputs)
+            outputs = self.as_captured(*inputs)
         return outputs
 
     def _writes_shared_memory(self, inputs: Sequence[Any], is_new: bool) -> bool:
@@ -166,7 +174,7 @@ class Graphs:
             if self.is_strict:
                 raise
             warn_once(f"compiled code could not be loaded, so the program runs without it: {first_line(error)}")
-            self.is_off, function = True, _refuse if self.has_other_arguments else module.forward
+            self.is_off, function = True, _refuse if self.has_other_arguments else _as_captured(module)
         return _passing_on_varying_sizes(module, function)
 
     def note_obstacle(self, obstacle: str) -> None:
@@ -180,8 +188,7 @@ class Graphs:
         traits = self.verified.get(key)
         if traits is None or self.is_off:
             turns.take()
-            eager: Function = module.forward
-            return eager
+            return _as_captured(module)
         if key not in self.loaded:
             graph = Graph(self, key, module, traits)
             graph.load(self.folder)

@@ -48,7 +48,7 @@ class Scope:
     high: list[int]
     # Whether instances may need graphs of their own, as a model's blocks do if they know their position.
     per_instance: bool = False
-    # Whether its parts have Transformers' hooks. Its first call adds them, which Dynamo cannot trace.
+    # Whether its first call adds the hooks that collect Transformers' outputs, which Dynamo cannot trace.
     gets_hooks: bool = False
 
     @staticmethod

@@ -13,7 +13,10 @@ from torch.nn import Module
 from .calls import digest
 
 _CONTAINERS = (torch.nn.ModuleList, torch.nn.ModuleDict, torch.nn.Sequential)
-_COLLECTING = "transformers.utils.output_capturing"
+# Transformers' own hooks, which may be traced. With one it collects hidden states and attention weights, from the first
+# call that asks for them on. Gradient checkpointing adds the other.
+COLLECTING = "transformers.utils.output_capturing.output_capturing_hook"
+CHECKPOINTING = "transformers.modeling_utils.make_inputs_require_grads"
 
 
 def class_name(kind: type) -> str:
@@ -33,7 +36,7 @@ def layout(module: Module) -> str:
 def state(module: Module) -> str:
     """What can differ between calls of one layout: types, devices, frozen weights, modes and hooks."""
     weights = [(weight.dtype, weight.device.type, weight.requires_grad) for weight in module.parameters()]
-    return digest((weights, [(part.training, has_programs_hooks(part)) for part in module.modules()]))
+    return digest((weights, [(part.training, has_hooks_besides(part, COLLECTING)) for part in module.modules()]))
 
 
 def has_hooks(module: Module) -> bool:
@@ -42,11 +45,12 @@ def has_hooks(module: Module) -> bool:
     )
 
 
-def has_programs_hooks(module: Module) -> bool:
-    """Transformers collects hidden states and attention weights with hooks of its own, which it made to be traced."""
+def has_hooks_besides(module: Module, *names: str) -> bool:
+    """The names are those of forward hooks, with their modules."""
     if module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks:
         return True
-    return any(getattr(hook, "__module__", None) != _COLLECTING for hook in module._forward_hooks.values())
+    hooks = module._forward_hooks.values()
+    return any(f"{getattr(hook, '__module__', '')}.{getattr(hook, '__name__', '')}" not in names for hook in hooks)
 
 
 def is_compiled(module: Module) -> bool:

@@ -4,27 +4,33 @@ Eager code looks at a mask, and passes none if it hides nothing or only the futu
 cannot look, and always passes the mask, which rules out the fastest kernels. This change looks again.
 """
 
-import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node
 
-from .nodes import allow_other_strides, example, is_unedited
+from . import checkpoints
+from .nodes import allow_other_strides, copy_of, example, is_unedited, with_subgraphs
 
 FULL, CAUSAL = "full", "causal"
 _ARGUMENTS = ("query", "key", "value", "attn_mask", "dropout_p", "is_causal")
 
 
-def copy_of(module: GraphModule) -> GraphModule:
-    return GraphModule(module, copy.deepcopy(module.graph))
-
-
 def _calls(module: GraphModule) -> list[tuple[Node, dict[str, Any]]]:
     nodes = (node for node in module.graph.nodes if node.target is torch._C._nn.scaled_dot_product_attention)
     return [(node, {**dict(zip(_ARGUMENTS, node.args, strict=False)), **node.kwargs}) for node in nodes]
+
+
+def _masked_calls(module: GraphModule) -> Iterator[tuple[Node, dict[str, Any], Node]]:
+    """Also those in checkpoints, each with the node of this graph that is its mask."""
+    for node, arguments in _calls(module):
+        if arguments.get("attn_mask") and not arguments.get("is_causal"):
+            yield node, arguments, arguments["attn_mask"]
+    for call, body in checkpoints.calls_in(module):
+        given = dict(zip(body.graph.find_nodes(op="placeholder"), call.args[1:], strict=True))
+        yield from ((node, arguments, given[mask]) for node, arguments, mask in _masked_calls(body) if mask in given)
 
 
 def _ancestors(nodes: Sequence[Node]) -> set[Node]:
@@ -49,7 +55,7 @@ def _can_be_computed_first(node: Node) -> bool:
 
 def candidates(module: GraphModule) -> list[str]:
     """The positions of the masks that can be looked at before the graph runs."""
-    masks = {arguments.get("attn_mask") for _, arguments in _calls(module) if not arguments.get("is_causal")}
+    masks = {mask for _, _, mask in _masked_calls(module)}
     return [
         str(position)
         for position, node in enumerate(module.graph.nodes)
@@ -101,9 +107,9 @@ def without_masks(module: GraphModule, kinds: dict[str, str]) -> GraphModule:
     module = copy_of(module)
     nodes = list(module.graph.nodes)
     kind_by_node = {nodes[int(position)]: kind for position, kind in kinds.items()}
-    for node, arguments in _calls(module):
-        kind = kind_by_node.get(arguments.get("attn_mask"))
-        if kind is None or arguments.get("is_causal"):
+    for node, arguments, mask in _masked_calls(module):
+        kind = kind_by_node.get(mask)
+        if kind is None:
             continue
         arguments.update(attn_mask=None, is_causal=kind == CAUSAL)
         key, value = _before_repeating_heads(arguments["key"]), _before_repeating_heads(arguments["value"])
@@ -111,7 +117,8 @@ def without_masks(module: GraphModule, kinds: dict[str, str]) -> GraphModule:
             arguments.update(key=key, value=value, enable_gqa=True)
         node.args = tuple(arguments.pop(name) for name in _ARGUMENTS[:3])
         node.kwargs = arguments
-    module.recompile()
+    for part in with_subgraphs(module):
+        part.recompile()
     return module
 
 

@@ -1,5 +1,6 @@
 """What Dynamo knows about the nodes of its graph."""
 
+import copy
 import operator
 from collections.abc import Iterator
 from typing import Any
@@ -16,6 +17,16 @@ def with_subgraphs(module: GraphModule) -> Iterator[GraphModule]:
     return (part for part in module.modules() if isinstance(part, GraphModule))
 
 
+def copy_of(module: GraphModule) -> GraphModule:
+    """With copies of its subgraphs."""
+    copied = GraphModule(module, copy.deepcopy(module.graph))
+    for name, part in list(copied.named_children()):
+        if isinstance(part, GraphModule):
+            setattr(copied, name, copy_of(part))
+            getattr(copied, name).meta.update(part.meta)
+    return copied
+
+
 def example(node: Any) -> Any:
     """A fake of its value, or `None` for an argument that is a constant."""
     return node.meta.get("example_value") if isinstance(node, Node) else None
@@ -28,7 +39,10 @@ def traced_size(size: Any) -> int:
 
 def is_unedited(node: Node) -> bool:
     value = example(node)
-    uncounted = (use for target in _UNCOUNTED for use in node.graph.find_nodes(op="call_function", target=target))
+    graphs = [part.graph for part in with_subgraphs(node.graph.owning_module)]
+    uncounted = (
+        use for it in graphs for target in _UNCOUNTED for use in it.find_nodes(op="call_function", target=target)
+    )
     edited = (example(use.args[0]) for use in uncounted)
     if any(isinstance(other, Tensor) and other.untyped_storage() is value.untyped_storage() for other in edited):
         return False

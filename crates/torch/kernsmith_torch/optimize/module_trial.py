@@ -70,9 +70,11 @@ class ModuleTrial:
                 self.journal.count_calls(lambda: self._time(regions), self.calls / len(self.samples))
 
     def _whole(self) -> list[Scope]:
-        if structure.has_hooks(self.module) or any(map(structure.has_programs_hooks, self.module.modules())):
+        parts, traceable = list(self.module.modules()), (structure.COLLECTING, structure.CHECKPOINTING)
+        if structure.has_hooks(self.module) or any(structure.has_hooks_besides(part, *traceable) for part in parts):
             raise Rejected("it has hooks, which must see PyTorch's own tensors")
-        return [dataclasses.replace(self.scope, gets_hooks=any(map(structure.has_hooks, self.module.modules())))]
+        collects = any(structure.has_hooks_besides(part, structure.CHECKPOINTING) for part in parts)
+        return [dataclasses.replace(self.scope, gets_hooks=collects)]
 
     def _blocks(self) -> list[Scope]:
         blocks = [b for b in structure.repeated_blocks(self.module) if not any(map(structure.has_hooks, b.modules()))]

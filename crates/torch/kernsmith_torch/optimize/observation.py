@@ -13,7 +13,7 @@ from ..changes import attention, static_cache
 from ..changes.nodes import example
 from ..eager_pass import RandomState
 from ..gradients import with_views
-from ..graph import Graph
+from ..graph import Function, Graph
 from ..storages import is_dense, on_storage, overlap, shares_memory
 from .verify import distance
 
@@ -38,8 +38,7 @@ class Observed:
         turns.take()
         owner.calls += 1
         if self.graph.key in owner.verified:
-            eager: Sequence[Any] = self.graph.module.forward(*inputs)
-            return eager
+            return self.graph.as_captured(*inputs)
         kinds = dict(zip(self._masks, self._check.kinds(inputs), strict=True))
         earlier = self.traits.masks if self.modes else kinds
         self.traits.masks = {mask: kind for mask, kind in kinds.items() if kind and earlier.get(mask) == kind}
@@ -50,7 +49,7 @@ class Observed:
         before = {i: t.detach().clone() for i, t in tensors.items() if not isinstance(t, torch.nn.Parameter)}
         random = RandomState(max(devices, key=lambda device: device.type, default=torch.device("cpu")))
 
-        outputs, mutated = _run_counting_writes(self.graph.module, inputs)
+        outputs, mutated = _run_counting_writes(self.graph.as_captured, inputs)
 
         mutated |= {
             i for i, value in before.items() if not torch.equal(value, tensors[i]) and distance(value, tensors[i])
@@ -99,13 +98,13 @@ def _views_any(outputs: Sequence[Any], inputs: Sequence[Any]) -> bool:
     return any(value.untyped_storage().data_ptr() in viewed for value in inputs if isinstance(value, Tensor))
 
 
-def _run_counting_writes(module: GraphModule, inputs: Sequence[Any]) -> tuple[list[Any], set[int]]:
+def _run_counting_writes(function: Function, inputs: Sequence[Any]) -> tuple[list[Any], set[int]]:
     """The outputs, and the inputs that were written to. An inference tensor has no version, so a twin counts for it."""
     with torch.inference_mode(False):
         twins = {i: _twin(v) for i, v in enumerate(inputs) if isinstance(v, Tensor) and v.is_inference()}
     inputs = [twins.get(index, value) for index, value in enumerate(inputs)]
     versions = {index: value._version for index, value in enumerate(inputs) if isinstance(value, Tensor)}
-    outputs = list(module.forward(*inputs))
+    outputs = list(function(*inputs))
     # The next graph's guards must meet inference tensors again.
     storages = {twin.untyped_storage().data_ptr() for twin in twins.values()}
     for index, value in enumerate(outputs):

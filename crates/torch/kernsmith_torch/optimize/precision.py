@@ -4,6 +4,7 @@ import contextlib
 import copy
 from collections.abc import Callable, Iterator
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor
@@ -38,6 +39,13 @@ class _WithoutDropout(TorchFunctionMode):
             else:
                 kwargs = {**kwargs, name: 0.0}
         return function(*args, **kwargs)
+
+
+@contextlib.contextmanager
+def _without_dropout() -> Iterator[None]:
+    """If `autograd.grad` went through the mode, that would be off while a checkpoint is computed again."""
+    with _WithoutDropout(), mock.patch.object(torch.autograd, "has_torch_function", lambda _: False):
+        yield
 
 
 class _Precision(TorchDispatchMode):
@@ -102,7 +110,7 @@ def narrowest_type(replay: Replay) -> torch.dtype:
 
 def eager_and_precise(replay: Replay) -> tuple[Outcome, Outcome]:
     """The same call as the program makes it and in the next wider type, both with the same random numbers."""
-    with _WithoutDropout(), _Precision(None):
+    with _without_dropout(), _Precision(None):
         eager = replay.outcome(None)
     dtype = torch.float32 if torch.finfo(narrowest_type(replay)).bits == 16 else torch.float64
 
@@ -124,7 +132,7 @@ def eager_and_precise(replay: Replay) -> tuple[Outcome, Outcome]:
         replay.modes.without_autocast().restored(),
         intercept.inside(),
         _exact_products(),
-        _WithoutDropout(),
+        _without_dropout(),
         _Precision(dtype),
     ):
         output = module(*args, **kwargs)
