@@ -10,7 +10,7 @@ import itertools
 import os
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +60,7 @@ def compiled(program: Callable[[], Step]) -> Callable[[], Step]:
     @functools.wraps(program)
     def build() -> Step:
         step = program()
-        steps = itertools.chain([functools.partial(prepare, step)], itertools.repeat(step))
+        steps: Iterator[Step] = itertools.chain([functools.partial(prepare, step)], itertools.repeat(step))
         return lambda: next(steps)()
 
     return build
