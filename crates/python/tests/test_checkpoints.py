@@ -38,6 +38,55 @@ def test_a_graph_that_runs_eagerly_keeps_no_more_activations_than_the_program(tm
         assert_same((result, drawn, torch.autograd.grad(result, x)), expected)
 
 
+MODES = {
+    "autocast": lambda: torch.autocast("cpu", torch.bfloat16),
+    "attention": lambda: torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH),
+}
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_checkpoint_that_runs_eagerly_leaves_its_modes_and_writes_its_buffers_as_the_program_does(tmp_path, mode):
+    def train(is_captured):
+        torch.manual_seed(0)
+        linear, norm, tail, enter = torch.nn.Linear(4, 4), torch.nn.BatchNorm1d(4), torch.zeros(()), MODES[mode]
+        with torch.inference_mode():
+            table = torch.randn(4)
+
+        def block(x):
+            with enter():
+                x = linear(norm(x + table)).sin()
+            tail.add_(1)
+            return x
+
+        def forward(x):
+            return checkpoint(block, x, use_reentrant=False).sum()
+
+        x, losses = torch.randn(5, 4), []
+        if is_captured:
+            region, call = learn(forward, x, folder=tmp_path)
+        else:
+            forward(x)
+        for _ in range(3):
+            losses.append(region(call(x)) if is_captured else forward(x))
+            losses[-1].backward()
+            linear.weight.data -= linear.weight.grad
+        assert not is_captured or any("checkpoint" in it.graph.module.code for it in region.graphs.observed.values())
+        return losses, tail, list(norm.buffers()), torch.backends.cuda.flash_sdp_enabled()
+
+    expected = train(False)
+    assert_same(train(True), expected)
+
+
+@pytest.mark.filterwarnings("ignore:None of the inputs")
+def test_a_reentrant_checkpoint_of_a_constant_gives_its_weights_no_gradient(tmp_path):
+    inner, outer = torch.nn.Linear(4, 4), torch.nn.Linear(4, 4)
+    region, call = learn(
+        lambda x: outer(checkpoint(inner, x, use_reentrant=True)).sum(), torch.ones(4), folder=tmp_path
+    )
+    region(call(torch.ones(4))).backward()
+    assert inner.weight.grad is None and outer.weight.grad is not None
+
+
 @pytest.mark.parametrize("edit", [None, "data"])
 def test_a_mask_is_dropped_in_a_checkpoint_unless_it_is_edited(tmp_path, edit):
     from kernsmith_torch.changes import attention

@@ -164,6 +164,8 @@ class Graphs:
         self.is_strict = self.recomputes = False
 
     def backend(self, module: GraphModule, _: Sequence[Any]) -> Function:
+        if torch.is_grad_enabled() and checkpoints.has_reentrant(module):
+            raise torch._dynamo.exc.SkipFrame("only the program's own code has a reentrant checkpoint's gradients")
         try:
             if self.has_other_arguments and side_effects.changes_python_objects():
                 self.note_obstacle("its step changes Python objects, through which the program would see that cache")
