@@ -36,21 +36,15 @@ def layout(module: Module) -> str:
 def state(module: Module) -> str:
     """What can differ between calls of one layout: types, devices, frozen weights, modes and hooks."""
     weights = [(weight.dtype, weight.device.type, weight.requires_grad) for weight in module.parameters()]
-    return digest((weights, [(part.training, has_hooks_besides(part, COLLECTING)) for part in module.modules()]))
+    return digest((weights, [(part.training, has_hooks(part, besides=(COLLECTING,))) for part in module.modules()]))
 
 
-def has_hooks(module: Module) -> bool:
-    return bool(
-        module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
-    )
-
-
-def has_hooks_besides(module: Module, *names: str) -> bool:
-    """The names are those of forward hooks, with their modules."""
+def has_hooks(module: Module, besides: tuple[str, ...] = ()) -> bool:
+    """`besides` names forward hooks that do not count, with their modules."""
     if module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks:
         return True
     hooks = module._forward_hooks.values()
-    return any(f"{getattr(hook, '__module__', '')}.{getattr(hook, '__name__', '')}" not in names for hook in hooks)
+    return any(f"{getattr(hook, '__module__', '')}.{getattr(hook, '__name__', '')}" not in besides for hook in hooks)
 
 
 def is_compiled(module: Module) -> bool:

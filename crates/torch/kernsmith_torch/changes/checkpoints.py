@@ -21,22 +21,26 @@ def calls_in(module: GraphModule) -> Iterator[tuple[Node, GraphModule]]:
             yield node, getattr(module, node.args[0].target)
 
 
+def _all_calls(module: GraphModule) -> list[Node]:
+    """Nested ones too."""
+    return [node for part in with_subgraphs(module) for node, _ in calls_in(part)]
+
+
 def for_eager(module: GraphModule) -> GraphModule:
     """Dynamo's checkpoint is only a tag for the compiler. Run as it is, it would keep every activation."""
-    if not any(any(calls_in(part)) for part in with_subgraphs(module)):
+    if not _all_calls(module):
         return module
     module = copy_of(module)
+    for node in _all_calls(module):
+        node.target = _recomputed
     for part in with_subgraphs(module):
-        for node, _ in calls_in(part):
-            node.target = _recomputed
         part.recompile()
     return module
 
 
 def has_reentrant(module: GraphModule) -> bool:
     """Its gradients depend on which inputs were its arguments, and the graph does not tell."""
-    calls = (node for part in with_subgraphs(module) for node, _ in calls_in(part))
-    return any(node.kwargs.get("use_reentrant") is not False for node in calls)
+    return any(node.kwargs.get("use_reentrant") is not False for node in _all_calls(module))
 
 
 def _recomputed(body: GraphModule, *inputs: Any, preserve_rng_state: bool = True, **_: Any) -> Any:

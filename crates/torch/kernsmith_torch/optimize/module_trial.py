@@ -71,9 +71,9 @@ class ModuleTrial:
 
     def _whole(self) -> list[Scope]:
         parts, traceable = list(self.module.modules()), (structure.COLLECTING, structure.CHECKPOINTING)
-        if structure.has_hooks(self.module) or any(structure.has_hooks_besides(part, *traceable) for part in parts):
+        if structure.has_hooks(self.module) or any(structure.has_hooks(part, besides=traceable) for part in parts):
             raise Rejected("it has hooks, which must see PyTorch's own tensors")
-        collects = any(structure.has_hooks_besides(part, structure.CHECKPOINTING) for part in parts)
+        collects = any(structure.has_hooks(part, besides=(structure.CHECKPOINTING,)) for part in parts)
         return [dataclasses.replace(self.scope, gets_hooks=collects)]
 
     def _blocks(self) -> list[Scope]:
