@@ -8,6 +8,7 @@ use kernsmith_dispatch::{Host, Table};
 use kernsmith_dropin::system::{Function, Object};
 use once_cell::race::OnceBox;
 
+use crate::pools::Pool;
 use crate::screen::Screen;
 use crate::site::Symbol;
 use crate::threads::{Runtime, ThreadCount};
@@ -21,6 +22,8 @@ pub struct Library {
     pub is_wide: Option<bool>,
     pub threads: ThreadCount,
     pub runtime: Runtime,
+    /// Its threads, if they are a pool that can be watched.
+    pub pool: Option<&'static Pool>,
     /// Whether the program has asked it for results that repeat bit for bit, which only it can give.
     pub has_fixed_bits: bool,
     pub screen: OnceBox<Screen>,
@@ -55,7 +58,8 @@ impl Library {
             name,
         };
         let (threads, runtime) = (ThreadCount::of(object, function), Runtime::of(object, function));
-        Self { host, is_wide, threads, runtime, has_fixed_bits, screen: OnceBox::new() }
+        let pool = if let Runtime::Pool(team) = runtime { Pool::of(team, object, function) } else { None };
+        Self { host, is_wide, threads, runtime, pool, has_fixed_bits, screen: OnceBox::new() }
     }
 }
 

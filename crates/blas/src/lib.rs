@@ -8,6 +8,7 @@
 //! - `gemm`, `batch`, `level3`, `complex`, `lapack`, `triangular` and `vector` check a call that `reader` reads,
 //!   `xerbla` reports a bad one, and `serve` decides.
 //! - `flags` and `threads` keep a served call to the floating-point state and the threads that the host's would have.
+//!   `pools` moves it to another library's threads while those are the busy ones.
 //! - `stopwatch` times the calls of a recording.
 
 #![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
@@ -20,6 +21,7 @@ mod gemm;
 mod host;
 mod lapack;
 mod level3;
+mod pools;
 mod reader;
 mod repeats;
 mod screen;

@@ -13,6 +13,7 @@ use kernsmith_dropin::{Mode, plans_beside};
 use once_cell::race::OnceBox;
 
 use crate::flags::{self, Effect};
+use crate::pools;
 use crate::site::Site;
 
 /// A call of fewer operations and bytes than this would notice an atomic addition, which waits for all its stores.
@@ -38,6 +39,8 @@ pub struct Decision<P> {
     counter: Counter,
     /// Whether its calls are counted only up to a limit.
     is_short: bool,
+    /// Whether its kernel may run on [another library's threads](crate::pools).
+    may_borrow: bool,
     /// Whether it was tuned, and its kernel lost or leads by too little.
     pub has_lost: bool,
     /// For the calls that have a plan and are forwarded all the same: for their traps, and for their values.
@@ -93,8 +96,9 @@ pub fn serve<S: CallKey>(
             decision.count(site);
             return site.target;
         };
-        let kernel = || match site.team().filter(|_| limit > 1) {
-            // SAFETY: the limit is what the host's library is set to.
+        let team = || decision.may_borrow.then(|| site.lender(limit)).flatten().or_else(|| site.team());
+        let kernel = || match team().filter(|_| limit > 1) {
+            // SAFETY: the team's library is set to at least the limit.
             Some(team) => unsafe { team.lend(limit as usize, || run(plan)) },
             None => run(plan),
         };
@@ -121,7 +125,7 @@ fn decide<S: CallKey>(site: &Site, shape: &S, limit: u32) -> Decision<S::Plan> {
     // The race was run with no look-up, and on our own threads, which take up a call sooner.
     let loses_lead = |plan: &S::Plan| {
         let overhead_us = match site.team().filter(|_| S::THREADS(plan) > 1) {
-            Some(team) => team.handover_us(limit as usize),
+            Some(team) => team.handover_us(S::THREADS(plan), limit as usize),
             None if S::IS_DIRECT(plan) => Entry::DIRECT_OVERHEAD_US,
             None => Entry::OVERHEAD_US,
         };
@@ -138,7 +142,10 @@ fn decide<S: CallKey>(site: &Site, shape: &S, limit: u32) -> Decision<S::Plan> {
     assert!(plan.is_some() || site.target.is_some(), "no kernel can compute {problem}, and there is no other BLAS");
     let is_short = rival.is_some() && Mode::current() == Mode::Serve && problem.flops() + problem.bytes() < SHORT_FLOPS;
     let has_lost = fate == Fate::Forwarded(Reason::VendorFaster);
-    Decision { plan, is_short, has_lost, counter: counter(site, &problem, limit, fate), diverted: Default::default() }
+    let used = plan.as_deref().map_or(1, S::THREADS);
+    let may_borrow = used > 1 && problem.flops() < pools::MOST_FLOPS * used as f64;
+    let counter = counter(site, &problem, limit, fate);
+    Decision { plan, is_short, may_borrow, has_lost, counter, diverted: Default::default() }
 }
 
 /// A log names the host's threads, which are those that `tune` must race.

@@ -14,6 +14,7 @@ use kernsmith_dropin::tally::{Caller, Counter};
 use once_cell::race::{OnceBox, OnceRef};
 
 use crate::host::Library;
+use crate::pools::Pool;
 use crate::reader::{Position, Reader};
 use crate::repeats::Repeats;
 use crate::threads::Region;
@@ -72,6 +73,7 @@ pub struct Site {
     pub is_in_this_library: bool,
     region: Region,
     team: Option<Team>,
+    pool: Option<&'static Pool>,
     unsupported: OnceRef<'static, Counter>,
     pub repeats: OnceBox<Repeats>,
 }
@@ -104,7 +106,9 @@ impl Site {
     #[inline]
     pub fn of(symbol: &'static Symbol, caller: usize) -> &'static Self {
         static SITES: Sites<Site> = Sites::new();
-        SITES.get(ptr::from_ref(symbol).addr(), caller, move || Self::find(symbol, caller))
+        let site = SITES.get(ptr::from_ref(symbol).addr(), caller, move || Self::find(symbol, caller));
+        site.pool.inspect(|pool| pool.note_caller());
+        site
     }
 
     fn find(symbol: &'static Symbol, caller: usize) -> Self {
@@ -127,6 +131,7 @@ impl Site {
             is_in_this_library: is_timed && scope.is_ours(),
             region: Region::around(caller),
             team: library.zip(target).and_then(|(library, target)| library.runtime.team(&scope, target)),
+            pool: library.and_then(|library| library.pool).inspect(|pool| pool.offer()),
             unsupported: OnceRef::new(),
             repeats: OnceBox::new(),
         }
@@ -150,6 +155,13 @@ impl Site {
     #[inline]
     pub fn team(&self) -> Option<Team> {
         self.team.filter(|team| team.survives_fork() || !has_forked())
+    }
+
+    /// Another library's threads, if a kernel under this [limit](Self::thread_limit) would have to wait for them.
+    #[inline]
+    pub fn lender(&self, limit: u32) -> Option<Team> {
+        // SAFETY: the limit is what the host's library is set to.
+        self.pool.filter(|_| limit > 1).and_then(|pool| unsafe { pool.lender(limit) })
     }
 
     /// Counts a call.

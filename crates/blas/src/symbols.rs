@@ -15,12 +15,16 @@ use crate::reader::Reader;
 use crate::screen::{Screen, Screened, Size};
 use crate::shortcut::{self, Shortcuts};
 use crate::site::{Interface, Site, Symbol};
-use crate::{batch, complex, gemm, lapack, level3, stopwatch, triangular, vector};
+use crate::{batch, complex, gemm, lapack, level3, pools, stopwatch, triangular, vector};
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
+    let forget = || {
+        shortcut::close_all();
+        pools::withdraw_all();
+    };
     // SAFETY: the program's contract with the loader.
-    unsafe { close(handle, shortcut::close_all) }
+    unsafe { close(handle, forget) }
 }
 
 macro_rules! symbol {

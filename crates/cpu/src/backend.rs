@@ -14,6 +14,7 @@ use crate::device::Processor;
 use crate::op::{self, Arguments, Kernels, Prepared};
 use crate::pytorch::PyTorch;
 use crate::vendor::Blas;
+use crate::walk::Walker;
 use crate::{limits, system};
 
 /// The back end for this machine's processor, with a vendor's library loaded if one is given.
@@ -45,6 +46,8 @@ struct Open {
     operands: Operands,
     /// The candidate, and its scratch.
     loaded: Option<(Box<dyn Prepared>, Buffer)>,
+    /// Made at the first timing that needs it.
+    walker: Option<Walker>,
 }
 
 fn opened(open: &mut Option<Open>) -> Result<&mut Open, Failure> {
@@ -61,6 +64,28 @@ impl Open {
         let (prepared, scratch) = self.loaded.as_mut().ok_or_else(|| unsupported("no candidate is loaded"))?;
         let (arrays, scalars) = (self.operands.pointers(), trial.scalars(self.operands.problem()));
         Ok(call(&**prepared, &Arguments { arrays: &arrays, scalars: &scalars }, scratch.as_mut_ptr()))
+    }
+
+    fn time(&mut self, calls: usize) -> Result<f64, Failure> {
+        let random = Trial::standard(Data::Random, self.operands.problem());
+        if self.op.spoils_inputs() {
+            return self.time_afresh(random, calls);
+        }
+        if let Some((walk, (prepared, _))) = self.op.walk().zip(self.loaded.as_ref()) {
+            let problem = self.operands.problem();
+            let walker = self.walker.get_or_insert_with(|| Walker::new(problem, walk));
+            // SAFETY: the candidate that is loaded is this problem's.
+            return Ok(unsafe { walker.time(&**prepared, &Trial::timing(problem).scalars(problem), calls) });
+        }
+        if self.operands.trial() != Some(random) {
+            self.operands.fill(&random);
+        }
+        self.with(self.op.timed(Trial::timing(self.operands.problem())), |prepared, arguments, _| {
+            let start = Instant::now();
+            // SAFETY: the operands were allocated for the problem that is loaded.
+            unsafe { prepared.repeat(arguments, calls) };
+            start.elapsed().as_secs_f64() * 1e6 / calls as f64
+        })
     }
 
     /// Times each call by itself, and puts back what it wrote while the clock is stopped.
@@ -113,7 +138,7 @@ impl Backend for Cpu {
         if self.pytorch.is_none() {
             system::keep_freed_memory(needed < memory / 16.0);
         }
-        self.open = Some(Open { op, operands: Operands::new(problem)?, loaded: None });
+        self.open = Some(Open { op, operands: Operands::new(problem)?, loaded: None, walker: None });
         Ok(())
     }
 
@@ -166,20 +191,17 @@ impl Backend for Cpu {
     }
 
     fn time(&mut self, calls: usize) -> Result<f64, Failure> {
-        let (open, calls) = (opened(&mut self.open)?, calls.max(1));
-        let random = Trial::standard(Data::Random, open.operands.problem());
-        if open.op.spoils_inputs() {
-            return open.time_afresh(random, calls);
-        }
-        if open.operands.trial() != Some(random) {
-            open.operands.fill(&random);
-        }
-        open.with(open.op.timed(Trial::timing(open.operands.problem())), |prepared, arguments, _| {
+        let open = opened(&mut self.open)?;
+        #[cfg(target_os = "linux")]
+        if self.processor.threads > 1 {
             let start = Instant::now();
-            // SAFETY: the operands were allocated for the problem that is loaded.
-            unsafe { prepared.repeat(arguments, calls) };
-            start.elapsed().as_secs_f64() * 1e6 / calls as f64
-        })
+            crate::placement::spread_busy_threads();
+            // With very many threads that takes so long that ours fall asleep.
+            if start.elapsed() > crate::pool::SPIN_TIME / 2 && self.blas.is_none() && self.pytorch.is_none() {
+                open.time(1)?;
+            }
+        }
+        open.time(calls.max(1))
     }
 
     fn artefact(&mut self) -> Result<Artefact, Failure> {

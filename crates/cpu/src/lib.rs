@@ -2,7 +2,8 @@
 //!
 //! - `op` has a folder for each operation: its space and cost, its driver, and its calls of a vendor's library.
 //! - `matrix` has the products and substitutions that level 3 and LAPACK are made of.
-//! - `backend` verifies and times any of them for the tuner.
+//! - `backend` verifies and times any of them for the tuner, with the busy threads apart, as `placement` puts them.
+//!   `walk` times the calls that go from column to column.
 //! - `vendor` finds and loads BLAS libraries, and `fortran` calls those that have no CBLAS.
 //! - `pool` has our threads, and `team` borrows those of a program's library.
 //!
@@ -16,6 +17,8 @@ mod fortran;
 mod limits;
 mod matrix;
 mod op;
+#[cfg(target_os = "linux")]
+mod placement;
 mod pool;
 mod pytorch;
 mod scratch;
@@ -23,6 +26,7 @@ mod servable;
 mod system;
 mod team;
 mod vendor;
+mod walk;
 
 pub use backend::backend;
 pub use device::{Threads, devices, instruction_sets};

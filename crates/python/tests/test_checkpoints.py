@@ -2,7 +2,7 @@
 
 import pytest
 from regions import learn
-from user import PROGRAMS, PYTHON, User, assert_same, torch
+from user import DEVICES, PROGRAMS, PYTHON, User, assert_same, torch
 
 checkpoint = pytest.importorskip("torch.utils.checkpoint").checkpoint
 
@@ -114,9 +114,10 @@ def test_a_mask_is_dropped_in_a_checkpoint_unless_it_is_edited(tmp_path, edit):
         assert_same(graph.eager(inputs[0])[0], forward(*inputs))
 
 
-def test_transformers_checkpointed_training_is_compiled_and_gives_the_plain_gradients(tmp_path):
+@pytest.mark.parametrize("device", DEVICES)
+def test_transformers_checkpointed_training_is_compiled_and_gives_the_plain_gradients(tmp_path, device):
     pytest.importorskip("transformers")
-    user, program = User(tmp_path), PROGRAMS / "checkpointing.py"
+    user, program = User(tmp_path, device), PROGRAMS / "checkpointing.py"
     user.optimize(program)
     user.call(PYTHON, program, "plain.pt")
     said = user.run(program, "changed.pt").stderr

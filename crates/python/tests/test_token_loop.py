@@ -40,6 +40,8 @@ def test_a_served_loop_gives_the_same_text_and_scores_with_fewer_operators(monke
     torch.manual_seed(0)
     config = transformers.GPT2Config(n_layer=1, n_embd=8, n_head=1, vocab_size=16)
     model, prompts = transformers.GPT2LMHeadModel(config).to(device).eval(), torch.randint(16, (6, 3), device=device)
+    # Token 5 is made likelier, so that some text ends early whatever the device draws.
+    model.lm_head.bias = torch.nn.Parameter(1.5 * (torch.arange(16, device=device) == 5))
 
     def generate(is_served):
         monkeypatch.setattr(token_loop.thread, "is_served", is_served)

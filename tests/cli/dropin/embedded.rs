@@ -44,6 +44,27 @@ fn each_entry_point_is_logged_raced_and_served() {
 }
 
 #[test]
+fn of_two_builds_a_problem_races_those_that_took_its_calls_or_raced_it_before() {
+    let user = user("libopenblas_one.so", "");
+    user.shell(
+        "cp libopenblas_one.so libopenblas_two.so && cc -fopenmp -o other $PROGRAMS/embedded_calls.c libopenblas_two.so -lm &&
+         kernsmith record -o first.csv -- sh -c './program small dot; ./other dot bf16' &&
+         kernsmith record -o second.csv -- sh -c './other small; ./program dot'",
+    )
+    .expect(0);
+    let rivals = |words: &str| {
+        user.json(&format!("tune {words} --evaluations 1 --budget 10m --threads 1"));
+        ["gemm:8x9x7", "gemm:6x4x9", "dot"].map(|start| {
+            let row = user.winners("").into_iter().find(|row| row["problem"].as_str().unwrap().starts_with(start));
+            list(&row.unwrap(), "vendors").len()
+        })
+    };
+    assert_eq!(rivals("first.csv"), [1, 1, 2]);
+    assert_eq!(rivals("second.csv --retune"), [2, 1, 2]);
+    assert_eq!(rivals("first.csv --vendor libopenblas_one.so --vendor libopenblas_two.so"), [2, 2, 2]);
+}
+
+#[test]
 fn a_batch_that_is_not_evenly_spaced_is_forwarded() {
     let user = user("libtorch_cpu.so", "");
     let ran = user.shell("kernsmith run --always -- ./program uneven").expect(0).says("unsupported: 1");
@@ -77,4 +98,24 @@ fn kernels_run_on_the_threads_of_the_hosts_library() {
 
     let with_pool = user("libopenblas.so", "-DWITH_POOL");
     assert_eq!(always(&with_pool, "large threads overflow"), "pool of 2, 0 1 threads, pool of 2, overflow 1");
+}
+
+#[test]
+fn kernels_move_to_another_librarys_pool_when_it_spins_and_stay_until_their_own_runs() {
+    if std::thread::available_parallelism().unwrap().get() < 2 {
+        return skip("there is only one core");
+    }
+    let user = User::new();
+    user.shell(
+        "for name in first second; do
+             cc -O1 -shared -fPIC -pthread -Wl,-Bsymbolic-functions -o libopenblas_$name.so $PROGRAMS/spinning_pool.c -lm &&
+             cc -shared -fPIC -o $name.so -DCALLER $PROGRAMS/spinning_pool.c libopenblas_$name.so || exit
+         done && cc -o program $PROGRAMS/two_pools.c -ldl",
+    )
+    .expect(0);
+    let ran = user.shell("kernsmith run --always -- ./program").expect(0).says(" 0 forwarded");
+    let expected = "both rest: first\nsecond spins: second\nit rests: second\nfirst has run: first\n\
+                    second spins with one thread: first\nsecond spins after a fork: second\n\
+                    another thread has called: first\n";
+    assert_eq!(ran.stdout, expected);
 }

@@ -209,7 +209,7 @@ fn a_place_whose_calls_take_the_shortcut_is_still_served_at_a_tuned_size() {
 
 #[test]
 fn a_product_that_leads_by_too_little_takes_the_shortcut_unless_another_has_its_volume() {
-    let close = ("gemm:5x2x2", 1.01);
+    let close = ("gemm:5x2x2", 1.04);
     let Some([served, counted]) = with_shortcuts(&[close]) else { return };
     assert!(served == 0 && counted.is_multiple_of(8192), "{served} {counted}");
     assert_eq!(with_shortcuts(&[close, ("gemm:2x5x2", 3.0)]).unwrap()[0], 1);

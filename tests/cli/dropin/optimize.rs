@@ -141,6 +141,7 @@ fn the_budget_and_ctrl_c_end_the_program_with_all_that_it_started() {
     let is_gone = "while grep -qs 'State:.[^Z]' /proc/$(cat child)/status; do sleep 0.05; done";
     let json = user.shell(&format!("kernsmith optimize --json --budget 4s -- ./endless && {is_gone}")).expect(0).json();
     assert!(json["plain_s"].is_null() && json["speedup"].is_null());
+    assert_eq!(json["changes"][0]["reason"], "no time to see it; raise --budget");
 
     let interrupt =
         "rm child; kernsmith optimize -- ./endless & until [ -s child ]; do sleep 0.05; done; kill $!; wait $!";

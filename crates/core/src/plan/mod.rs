@@ -102,8 +102,9 @@ pub struct Entry {
 impl Entry {
     /// What a race leaves out of a call on the CPU, and so the least lead for which it is served.
     pub const OVERHEAD_US: f64 = 0.08;
-    /// The same for a small product whose arguments are recognised when they come again.
-    pub const DIRECT_OVERHEAD_US: f64 = 0.02;
+    /// The same for a small product whose arguments are recognised when they come again. Serving one costs a Xeon
+    /// nearly this much.
+    pub const DIRECT_OVERHEAD_US: f64 = 0.05;
 
     /// How the race against the library of this name went, if it took part.
     pub fn rival(&self, vendor: &str) -> Option<&Rival> {

@@ -1,17 +1,19 @@
 //! Products and substitutions on parts of matrices, from which level 3 and the factorisations are put together.
 //!
 //! They use the outer tiles of GEMM, but not its plans: their blocks have another size at every step, and some end at a
-//! diagonal. Each function here runs on one thread, in that thread's [`Worker`].
+//! diagonal. A function runs on one thread, in that thread's [`Worker`], unless it says otherwise.
 //!
 //! - `view` has the matrices, and `tiling` the part of a configuration that says how they are cut up. `family`
 //!   makes a space of that.
 //! - `product` multiplies, and `triangle` solves with a triangle or multiplies by one. `complex` does the same with
 //!   complex numbers.
+//! - `together` solves on all threads, for right-hand sides that are too few to share out.
 
 mod complex;
 mod family;
 mod product;
 mod tiling;
+mod together;
 mod triangle;
 mod view;
 
@@ -24,6 +26,7 @@ pub(crate) use complex::Factor;
 pub(crate) use family::Family;
 pub(crate) use product::Diagonal;
 pub(crate) use tiling::{Scratch, Tiling, Worker};
+pub(crate) use together::is_solved_together;
 pub(crate) use triangle::{Action, Triangle, is_normal};
 pub(crate) use view::{Panels, View};
 

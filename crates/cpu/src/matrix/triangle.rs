@@ -42,7 +42,7 @@ impl<T: Real> Triangle<T> {
 
     /// The rows that substitution reaches in these steps: from the top of a lower triangle, and the bottom of an upper.
     #[inline(always)]
-    fn rows(&self, Range { start, end }: Range<usize>) -> Range<usize> {
+    pub(super) fn rows(&self, Range { start, end }: Range<usize>) -> Range<usize> {
         if self.uplo == Uplo::Lower { start..end } else { self.view.rows - end..self.view.rows - start }
     }
 

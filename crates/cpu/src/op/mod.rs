@@ -74,6 +74,19 @@ pub(crate) trait Kernels {
     fn spoils_inputs(&self) -> bool {
         false
     }
+
+    /// How programs move on from call to call, if that decides its time.
+    fn walk(&self) -> Option<Walk> {
+        None
+    }
+}
+
+/// Calls that each start a little further on in their operands.
+pub(crate) struct Walk {
+    /// How many there are before the first comes again.
+    pub calls: usize,
+    /// The bytes by which each operand moves.
+    pub steps: Vec<usize>,
 }
 
 /// A kernel or a vendor's routine that is ready to run. Both ways of running it need the operands of its problem.

@@ -76,9 +76,29 @@ impl Team {
         matches!(self.0, Runtime::OpenBlas(_))
     }
 
-    /// A bound on what one call loses by starting and collecting this many of its threads in place of ours.
-    pub fn handover_us(self, threads: usize) -> f64 {
-        1.0 + 0.25 * threads as f64
+    /// A bound on what one call loses by starting and collecting its threads in place of ours, if the kernel uses
+    /// `threads` of a team of this size. OpenMP starts them all.
+    pub fn handover_us(self, threads: usize, size: usize) -> f64 {
+        1.0 + 0.25 * if matches!(self.0, Runtime::OpenBlas(_)) { threads } else { size } as f64
+    }
+
+    /// The clock of the processor time that its second thread uses.
+    ///
+    /// # Safety
+    /// The team's library must be set to use several threads.
+    #[cfg(target_os = "linux")]
+    pub unsafe fn second_clock(self) -> Option<libc::clockid_t> {
+        let found = std::sync::OnceLock::new();
+        let note = |share| {
+            let mut clock = 0;
+            // SAFETY: the call only writes the clock.
+            if share == 1 && unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &mut clock) } == 0 {
+                _ = found.set(clock);
+            }
+        };
+        // SAFETY: the caller's contract.
+        unsafe { self.lend(2, || share_out(2, FloatState::current(), &note)) };
+        found.into_inner()
     }
 
     /// Has the kernels that `work` runs use this team.

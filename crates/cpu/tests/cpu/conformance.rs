@@ -78,6 +78,23 @@ fn level_3_and_the_factorisations_conform() {
     }
 }
 
+/// The suite's triangles are too small for that.
+#[test]
+fn solvers_whose_threads_share_the_triangle_conform() {
+    let problems = ["getrs:397x1,dtype=f64", "getrs:390x19,trans=T", "gesv:385x3", "potrs:401x9,dtype=f64,uplo=U"];
+    for (index, device) in kernsmith_cpu::instruction_sets(5).iter().enumerate() {
+        let case = |(seed, text): (u64, &str)| {
+            let (problem, mut rng) = (text.parse().unwrap(), Rng::with_seed(seed));
+            let family = kernsmith_cpu::space(&problem, device).families.remove(0);
+            let drawn = std::iter::repeat_with(|| family.sample(&mut rng).unwrap());
+            Case { seed, problem, configs: drawn.filter(|config| config.size("threads") > Some(2)).take(2).collect() }
+        };
+        let cases: Vec<_> = (10 * index as u64..).zip(problems).map(case).collect();
+        let report = Suite::run_cases(&cases, &mut *kernsmith_cpu::backend(device, None).unwrap());
+        assert!(report.violations.is_empty() && report.passed["blocked"] == 8, "on {}: {report:#?}", device.model);
+    }
+}
+
 #[test]
 fn limits_put_a_floor_under_a_product() {
     let limits = kernsmith_cpu::backend(&crate::device(1), None).unwrap().limits().unwrap();

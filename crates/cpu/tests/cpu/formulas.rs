@@ -46,6 +46,24 @@ fn long_reductions_and_every_vendor_routine_verify() {
     }
 }
 
+/// Timing walks across the columns of operands of its own, and must leave the checked ones as they were.
+#[test]
+fn columns_are_copied_by_any_number_of_threads_and_timed() {
+    let device = crate::device(16);
+    let mut backend = kernsmith_cpu::backend(&device, None).unwrap();
+    for text in ["copy:301,incx=16", "copy:1000,dtype=f64,incy=9,align=8", "copy:5,dtype=f64,incx=600"] {
+        let problem = text.parse::<Problem>().unwrap().canonical(DeviceKind::Cpu);
+        let start = kernsmith_cpu::space(&problem, &device).default_config().unwrap().clone();
+        assert_eq!(start.family(), "direct");
+        backend.open(&problem).unwrap();
+        for threads in [1, 3, 16] {
+            let candidate = Candidate::Generated(start.clone().with("threads", threads));
+            let outcome = measure::evaluate(&mut *backend, &problem, &candidate, &Default::default());
+            assert!(outcome.is_ok(), "{text} with {candidate}: {outcome:?}");
+        }
+    }
+}
+
 #[test]
 fn long_vectors_are_read_in_streams_and_norms_stay_in_range() {
     for mut device in kernsmith_cpu::instruction_sets(2) {

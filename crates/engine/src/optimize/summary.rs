@@ -124,7 +124,7 @@ impl Optimized {
         changes.extend(kernels.clone());
         let unraceable = calls::unraceable(survey).into_iter();
         changes.extend(unraceable.map(|library| Change::untried(KERNELS, library, "this library cannot be raced")));
-        if timeline.is_some_and(|timeline| timeline.is_cut_short) {
+        if survey.ending == Ending::OutOfTime || timeline.is_some_and(|timeline| timeline.is_cut_short) {
             let target = format!("what comes after {:.0} s", survey.wall.as_secs_f64());
             changes.push(Change::untried("any change", target, "no time to see it; raise --budget"));
         }

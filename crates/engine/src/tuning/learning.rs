@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use kernsmith_core::plan::DeviceKey;
-use kernsmith_core::{Device, DeviceKind, Problem};
+use kernsmith_core::{Device, DeviceKind, Problem, Vendor};
 use kernsmith_tune::learn::representatives;
 use kernsmith_tune::session::{Assignment, Finding, Session, Shortfall, Testbed};
 use kernsmith_tune::store::Store;
@@ -38,6 +38,8 @@ pub(super) struct Tuner<'a> {
     pub store: &'a Store,
     /// The time of all of a problem's calls in the program, where that is known.
     pub recorded_us: &'a HashMap<Problem, f64>,
+    /// The libraries that each problem need not race.
+    pub spared: &'a HashMap<Problem, Vec<Vendor>>,
     pub target: &'a Target,
     pub effort: &'a Effort,
     pub observer: &'a Observer<'a>,
@@ -79,7 +81,7 @@ fn head_and_tail(times: &[f64]) -> Option<(Vec<usize>, Vec<usize>)> {
 /// Takes the most arithmetic first. Of a very large workload, the problems that lie next to tuned ones are left to the
 /// predictor.
 fn tune_in_sessions(tuner: Tuner, problems: &[(Problem, f64)], budget: Duration) -> Result<Vec<Finding>, TuningError> {
-    let Tuner { testbed, recorded_us, target, observer, .. } = tuner;
+    let Tuner { testbed, recorded_us, spared, target, observer, .. } = tuner;
     let watch = Stopwatch::start();
     let left = || watch.left_of(budget);
     let mut findings: Vec<Option<Finding>> = vec![None; problems.len()];
@@ -108,6 +110,7 @@ fn tune_in_sessions(tuner: Tuner, problems: &[(Problem, f64)], budget: Duration)
         picked.sort_unstable();
         let assign = |called: &(Problem, f64)| Assignment {
             recorded_us: recorded_us.get(&called.0).copied(),
+            spared: spared.get(&called.0).cloned().unwrap_or_default(),
             ..assignment(called, &testbed.device, &target.fixes)
         };
         let assignments = picked.iter().map(|&index| assign(&problems[index])).collect();

@@ -22,6 +22,8 @@ pub(super) struct Group {
     pub problems: Vec<(Problem, f64)>,
     /// The time of all those calls, for the problems that were timed in the program.
     pub recorded_us: HashMap<Problem, f64>,
+    /// For each problem, the vendors that it need not race.
+    pub spared: HashMap<Problem, Vec<Vendor>>,
     /// Each row's place in the input, in rising order, and that of its problem.
     pub rows: Vec<(usize, usize)>,
 }
@@ -53,6 +55,9 @@ pub(super) fn place(rows: &[Row], target: &Target, observer: &Observer) -> Resul
             |row: &Row| row.problem.is_operator() && logged(row).is_none_or(|it| it.name == kernsmith_aten::NAME);
         if group.rows.iter().any(|&(index, _)| is_pytorchs(&rows[index])) {
             add_pytorch(&mut group.vendors, group.devices[0].id.kind(), &target.vendors, observer);
+        }
+        if target.vendors.is_empty() {
+            group.spare_other_builds(rows);
         }
         group.check_fixes(&target.fixes, observer)?;
     }
@@ -98,6 +103,24 @@ impl Group {
             if let Some(time_us) = rows[*index].time_us {
                 *self.recorded_us.entry(self.problems[*position].0.clone()).or_default() += time_us;
             }
+        }
+    }
+
+    /// A program can have two builds of one library, as NumPy and SciPy each bring an OpenBLAS. A problem then races only
+    /// those that took its calls.
+    fn spare_other_builds(&mut self, rows: &[Row]) {
+        let (kind, mut found) = (self.devices[0].id.kind(), HashMap::new());
+        let file = |vendor: &Vendor| vendor.path.canonicalize().ok();
+        for &(index, position) in &self.rows {
+            let library = rows[index].library.as_deref();
+            let others = found.entry(library).or_insert_with(|| {
+                let own = library.and_then(|library| backends::vendor(kind, library));
+                let is_other =
+                    |it: &&Vendor| own.as_ref().is_some_and(|own| own.name == it.name && file(own) != file(it));
+                self.vendors.iter().filter(is_other).cloned().collect::<Vec<_>>()
+            });
+            let spared = self.spared.entry(self.problems[position].0.clone()).or_insert_with(|| others.clone());
+            spared.retain(|vendor| others.contains(vendor));
         }
     }
 

@@ -46,8 +46,9 @@ pub fn tune(rows: &[Row], target: &Target, effort: &Effort, observer: &Observer)
         let budget = left.mul_f64(claim(group) / claims_left.max(claim(group)));
         claims_left -= claim(group);
         on_each_device(group, target, Some(budget), observer, &|testbed, problems| {
-            let (store, recorded_us) = (&stored::open_for_tuning(target)?, &group.recorded_us);
-            let findings = Tuner { testbed, store, recorded_us, target, effort, observer }.tune(problems, budget)?;
+            let (store, Group { recorded_us, spared, .. }) = (&stored::open_for_tuning(target)?, group);
+            let tuner = Tuner { testbed, store, recorded_us, spared, target, effort, observer };
+            let findings = tuner.tune(problems, budget)?;
             Ok(findings.into_iter().map(|finding| (finding, Origin::Tuned)).collect())
         })
     });

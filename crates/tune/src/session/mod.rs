@@ -78,6 +78,8 @@ pub struct Assignment {
     pub calls: f64,
     /// How long all those calls took in the program, if they were timed.
     pub recorded_us: Option<f64>,
+    /// The testbed's libraries that it needs no verdict against. They race only if its stored winner has raced them.
+    pub spared: Vec<Vendor>,
     /// Configurations to try before the space's own starts, best first. [`Session::bench`] times the first.
     pub suggestions: Vec<Config>,
 }
@@ -85,7 +87,15 @@ pub struct Assignment {
 impl Assignment {
     /// A problem that is called once, with its whole space.
     pub fn new(problem: Problem, space: Space) -> Self {
-        Self { problem, space, restricted: false, calls: 1.0, recorded_us: None, suggestions: Vec::new() }
+        Self {
+            problem,
+            space,
+            restricted: false,
+            calls: 1.0,
+            recorded_us: None,
+            spared: Vec::new(),
+            suggestions: Vec::new(),
+        }
     }
 }
 

@@ -66,7 +66,7 @@ pub(super) struct Costs {
 impl Task {
     /// A task that knows nothing of earlier runs.
     pub fn new(assignment: Assignment, seed: u64) -> Self {
-        let Assignment { problem, space, restricted, calls, recorded_us, mut suggestions } = assignment;
+        let Assignment { problem, space, restricted, calls, recorded_us, mut suggestions, .. } = assignment;
         suggestions.retain(|config| space.contains(config));
         let mut search = Search::new(space.clone(), seed);
         suggestions.iter().for_each(|config| search.suggest(config.clone()));
@@ -200,7 +200,8 @@ impl Session<'_> {
         let baselines: Vec<_> =
             self.testbed.job.iter().flat_map(|job| &job.baselines).map(|it| it.config.clone()).collect();
         let first = assignment.suggestions.first().filter(|first| baselines.contains(first)).cloned();
-        let vendors = (0..self.testbed.required_vendors().len()).collect();
+        let required = self.testbed.required_vendors();
+        let vendors = (0..required.len()).filter(|&index| !assignment.spared.contains(&required[index])).collect();
         let mut task = Task { vendors, baselines, ..Task::new(assignment, self.effort.seed) };
         task.initial.splice(..0, first.filter(|first| !task.space.contains(first)));
         task
@@ -213,7 +214,8 @@ impl Session<'_> {
         task.stored = self.store.winner(&self.key, &task.problem)?;
         let earlier = task.stored.iter().flat_map(|winner| &winner.vendors);
         let has_raced = |index: &usize| earlier.clone().any(|raced| raced.is_library(&self.testbed.vendors[*index]));
-        task.vendors.extend((self.testbed.required_vendors().len()..self.testbed.vendors.len()).filter(has_raced));
+        task.vendors =
+            (0..self.testbed.vendors.len()).filter(|it| task.vendors.contains(it) || has_raced(it)).collect();
         Ok(task)
     }
 

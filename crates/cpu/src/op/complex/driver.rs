@@ -9,11 +9,14 @@ use crate::cut::Cut;
 use crate::matrix::{Diagonal, Factor, Real, Scratch, Tiling, View, Worker, band_of_triangle, share};
 use crate::op::level3::plan::{Compute, Driver, Level3Call};
 
-/// What the threads share out of the result, the likelier first.
+/// The split into both rows and columns, with which no thread reads the whole of a factor.
+pub(super) const GRID: &str = "mn";
+
+/// What the threads share out of the result. One thread has only the first.
 pub(super) fn splits(call: &Complex) -> &'static [&'static str] {
     match call.routine {
-        Routine::Gemm if call.m > call.n => &["m", "n"],
-        Routine::Gemm => &["n", "m"],
+        Routine::Gemm if call.m > call.n => &["m", "n", GRID],
+        Routine::Gemm => &["n", "m", GRID],
         Routine::Trsm if call.side == Side::Left => &["n"],
         Routine::Herk | Routine::Trsm => &["m"],
     }
@@ -22,9 +25,8 @@ pub(super) fn splits(call: &Complex) -> &'static [&'static str] {
 pub(super) struct ComplexDriver {
     call: Complex,
     tiling: Tiling,
-    splits_rows: bool,
-    /// The rows or columns of each thread.
-    parts: Cut,
+    /// The rows and the columns of each thread.
+    parts: [Cut; 2],
     scratch: Scratch,
 }
 
@@ -36,17 +38,26 @@ impl ComplexDriver {
         let split =
             config.text("split").filter(|split| config.family() == super::FAMILY && splits(call).contains(split));
         let split = split.ok_or_else(|| illegal("it has no such split"))?;
-        let splits_rows = split == "m";
-        let whole =
-            if splits_rows { Cut::whole(call.m, tiling.height) } else { Cut::whole(call.n, tiling.kernels.lanes / 2) };
-        let parts = whole.into_parts(tiling.threads);
+        let threads = tiling.threads;
+        // A column of B is packed at twice its size.
+        let reads = |down: &usize| call.m / down + 2 * (call.n / (threads / down));
+        let down = match split {
+            "m" => Some(threads),
+            GRID => (2..threads).filter(|down| threads.is_multiple_of(*down)).min_by_key(reads),
+            _ => Some(1),
+        };
+        let down = down.ok_or_else(|| illegal("its threads make no grid"))?;
+        let parts = [
+            Cut::whole(call.m, tiling.height).into_parts(down),
+            Cut::whole(call.n, tiling.kernels.lanes / 2).into_parts(threads / down),
+        ];
         // One thread has one spelling, so that a search does not time the same kernel under two names.
-        if parts.parts < tiling.threads || (tiling.threads == 1 && split != splits(call)[0]) {
+        if parts[0].parts * parts[1].parts < threads || (threads == 1 && split != splits(call)[0]) {
             return Err(illegal("it leaves a thread without work, or splits the work of one"));
         }
         let terms = if call.routine == Routine::Trsm { call.order() } else { call.k };
         let scratch = tiling.scratch([tiling.kc.min(2 * terms), 0, 2 * call.m.max(call.n)], 0, 0);
-        Ok(Self { call: *call, tiling, splits_rows, parts, scratch })
+        Ok(Self { call: *call, tiling, parts, scratch })
     }
 
     fn view<T: Real>(&self, call: &Level3Call, index: usize) -> View<[T; 2]> {
@@ -85,8 +96,8 @@ impl<T: Real> Compute<T> for ComplexDriver {
         let (threads, has_product) = (self.tiling.threads, alpha != [0.0; 2] && k > 0);
         // SAFETY: the caller's contract, and the threads' parts are disjoint.
         share(threads, if m == 0 || n == 0 { 0 } else { threads }, |thread, part| unsafe {
-            let (worker, own) = (worker.on(thread), self.parts.range(part));
-            let (rows, columns) = if self.splits_rows { (own, 0..n) } else { (0..m, own) };
+            let (worker, [down, across]) = (worker.on(thread), self.parts);
+            let (rows, columns) = (down.range(part / across.parts), across.range(part % across.parts));
             match routine {
                 Routine::Gemm => {
                     let c = c.part(rows.clone(), columns.clone());

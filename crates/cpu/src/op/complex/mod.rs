@@ -25,7 +25,11 @@ impl Kernels for Complex {
         let (call, splits) = (*self, driver::splits(self));
         let own = Param::choices("split", splits);
         let family = Family { name: FAMILY, version: VERSION, dtype: self.dtype, flops: self.flops(), own };
-        let with_splits = |start: &Config| splits.iter().map(|&split| start.clone().with("split", split)).collect();
+        let mut likely = splits.to_vec();
+        if self.m.max(self.n) / 4 <= self.m.min(self.n) {
+            likely.sort_by_key(|&split| split != driver::GRID);
+        }
+        let with_splits = |start: &Config| likely.iter().map(|&split| start.clone().with("split", split)).collect();
         family.space(device, with_splits, move |config, tiling| ComplexDriver::new(&call, config, tiling).is_ok())
     }
 

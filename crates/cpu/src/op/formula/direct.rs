@@ -1,15 +1,15 @@
-//! The common routines of BLAS 1, and ger, on contiguous f32 or f64, each as one loop.
+//! The common routines of BLAS 1, and ger, on contiguous f32 or f64, each as one loop. A copy may also be of a [`column`].
 
 use std::ptr;
 
 use kernsmith_core::problem::fused::Reducer;
 use kernsmith_core::problem::{Blas, Routine};
 
-use super::Arguments;
 use super::folds::{Fold, safe_root};
 use super::loops::{CHUNK, Loops, STREAMS};
 use super::real::Real;
 use super::state::State;
+use super::{Arguments, column};
 use crate::pool::fork_join;
 
 /// Terms that are summed in their own type before the sum is carried on in f64.
@@ -20,7 +20,7 @@ const SHARE_UNIT: usize = 64;
 pub(super) fn can_compute(blas: &Blas) -> bool {
     use Routine::{Asum, Axpy, Copy, Dot, Ger, Nrm2, Scal};
     matches!(blas.routine, Axpy | Scal | Copy | Dot | Asum | Nrm2 | Ger)
-        && (blas.incx, blas.incy) == (1, 1)
+        && ((blas.incx, blas.incy) == (1, 1) || column::is_copy(blas))
         && blas.dtype.bytes() > 2
 }
 
@@ -77,6 +77,10 @@ impl<T: Real> Direct<T> {
         // The last array is the one written; for a routine of one vector it stands in for y.
         let [x, y, result] =
             [0, 1.min(arrays.len() - 1), arrays.len() - 1].map(|index| Shared(arrays[index].cast::<T>()));
+        if (self.blas.incx, self.blas.incy) != (1, 1) {
+            // SAFETY: the caller's contract.
+            return unsafe { column::copy(&self.blas, self.threads, [x, y]) };
+        }
         let value = if self.threads == 1 {
             // SAFETY: the caller's contract.
             unsafe { self.share(alpha, x.0, y.0, self.blas.n) }

@@ -6,8 +6,8 @@ use kernsmith_core::problem::{Blas, Routine};
 use kernsmith_core::{Config, Device, Estimate, Family, Gemm, Param, Problem, Rules, Space, Trans};
 use kernsmith_tiles::Isa;
 
-use super::direct;
 use super::loops::STREAMS;
+use super::{column, direct};
 use crate::device::Processor;
 use crate::op::Kernels;
 
@@ -31,6 +31,7 @@ pub fn space(problem: &Problem, device: &Device) -> Space {
         bytes: fused.bytes(),
         can_stream: matches!(problem, Problem::Blas(blas) if direct::can_stream(blas.routine)),
         points: fused.points() as f64,
+        is_column: matches!(problem, Problem::Blas(blas) if column::walk(blas).is_some()),
         steps: fused.formula.nodes.len() as f64,
     });
     let mut space = product(problem).map(|gemm| gemm.space(device)).unwrap_or_default();
@@ -96,6 +97,7 @@ struct Model {
     bytes: f64,
     can_stream: bool,
     points: f64,
+    is_column: bool,
     steps: f64,
 }
 
@@ -107,7 +109,8 @@ impl Model {
         let stepping = config
             .size("block")
             .map_or(0.0, |block| 0.1 + self.points * self.steps * STEP_US * (1.0 + 100.0 / block as f64) / threads);
-        self.bytes / rate / threads + stepping + FORK_US * threads.log2()
+        let memory_us = if self.is_column { self.points * column::ELEMENT_US } else { self.bytes / rate };
+        memory_us / threads + stepping + FORK_US * threads.log2()
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod block;
 mod cblas;
+mod column;
 mod direct;
 mod family;
 mod folds;
@@ -24,7 +25,7 @@ pub use self::family::{FORMULA_VERSION, family_version};
 use self::loops::{Loops, STREAMS};
 use self::real::Real;
 use self::sweep::Sweep;
-use super::{Arguments, Kernels, Prepared};
+use super::{Arguments, Kernels, Prepared, Walk};
 use crate::device::Processor;
 use crate::vendor::Blas;
 use crate::{Call, Plan, Servable};
@@ -52,6 +53,10 @@ impl Kernels for Formula {
     fn timed(&self, trial: Trial) -> Trial {
         let is_gemv = matches!(&self.0, Problem::Blas(blas) if blas.routine == Routine::Gemv);
         if is_gemv { trial.with_usual_scalars() } else { trial }
+    }
+
+    fn walk(&self) -> Option<Walk> {
+        if let Problem::Blas(blas) = &self.0 { column::walk(blas) } else { None }
     }
 }
 

@@ -21,7 +21,7 @@ use crate::matrix::{Family, Tiling};
 use crate::vendor::Blas;
 
 const FAMILY: &str = "blocked";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 /// The columns that are factored at once, before rounding up to whole panels.
 const BLOCKS: [usize; 7] = [16, 32, 48, 64, 96, 128, 192];
 

@@ -9,7 +9,7 @@ use kernsmith_core::{Config, ConfigError, DType, Device, Trans};
 
 use super::{BLOCKS, FAMILY, Pivots, cholesky, lu};
 use crate::cut::Cut;
-use crate::matrix::{Action, Real, Scratch, Tiling, Triangle, View, Worker, share};
+use crate::matrix::{Action, Real, Scratch, Tiling, Triangle, View, Worker, is_solved_together, share};
 use crate::scratch::Memory;
 
 /// A matrix with no more rows and columns than this is factored element by element, with no scratch.
@@ -58,7 +58,8 @@ impl LapackPlan {
         let block = block.ok_or_else(|| illegal("it has no such block"))?.next_multiple_of(tiling.width);
         let Lapack { routine, m, n, nrhs, .. } = *call;
         let updated = if routine.factors() { n.saturating_sub(block) } else { 0 };
-        if tiling.threads > 1 && updated.max(nrhs) / tiling.kernels.lanes < tiling.threads {
+        let shared_out = if nrhs > 0 && is_solved_together(n, nrhs, tiling.threads) { n } else { updated.max(nrhs) };
+        if tiling.threads > 1 && shared_out / tiling.kernels.lanes < tiling.threads {
             return Err(illegal("it leaves a thread without work"));
         }
         let (elements, mut copy_at) = (if routine.factors() { m.saturating_mul(n) } else { 0 }, None);
@@ -169,7 +170,7 @@ impl LapackPlan {
         let (lines, pivots) = (self.lines::<T>(call), call.pivots);
         let l =
             Triangle::lower(lines.transposed_if(!routine.is_cholesky() || uplo == Uplo::Lower), !routine.is_cholesky());
-        // SAFETY: the caller's contract, and each thread solves for its own columns of B.
+        // SAFETY: the caller's contract, and no two threads have the same part of B.
         unsafe {
             let (mut stacked, mut own) = (MaybeUninit::<[T; STACKED_ELEMENTS]>::uninit(), None);
             let copy = (may_decline && routine.factors()).then(|| {
@@ -202,16 +203,25 @@ impl LapackPlan {
             };
             let (b, exchanges) = (View::<T>::by_rows(call.b, nrhs, n, ldb), 0..self.call.pivots());
             let parts = Cut::whole(nrhs, self.tiling.kernels.lanes).into_parts(self.threads());
-            share(parts.parts, parts.parts, |thread, part| {
-                let (worker, b) = (worker.on(thread), b.with_rows(parts.range(part)));
+            let triangles = if trans == Trans::N { [l, u] } else { [u.transposed(), l.transposed()] };
+            let solve = |b: View<T>, substitute: &dyn Fn(View<T>)| {
                 if trans == Trans::N {
                     pivots.exchange(b, exchanges.clone());
-                    worker.apply(Action::Solve, &[l, u], b.transposed(), 1.0);
+                    substitute(b.transposed());
                 } else {
-                    worker.apply(Action::Solve, &[u.transposed(), l.transposed()], b.transposed(), 1.0);
+                    substitute(b.transposed());
                     pivots.exchange(b, exchanges.clone().rev());
                 }
-            });
+            };
+            if is_solved_together(n, nrhs, self.threads()) {
+                solve(b, &|b| worker.solve_together(&triangles, b, 1.0));
+            } else {
+                share(parts.parts, parts.parts, |thread, part| {
+                    solve(b.with_rows(parts.range(part)), &|b| {
+                        worker.on(thread).apply(Action::Solve, &triangles, b, 1.0)
+                    });
+                });
+            }
         }
         Some(0)
     }

@@ -8,7 +8,10 @@ use kernsmith_core::{Config, ConfigError, Trans};
 
 use super::plan::{Compute, Driver, Level3Call};
 use crate::cut::Cut;
-use crate::matrix::{Action, Diagonal, Real, Scratch, Tiling, Triangle, View, Worker, band_of_triangle, blocks, share};
+use crate::matrix::{
+    Action, Diagonal, Real, Scratch, Tiling, Triangle, View, Worker, band_of_triangle, blocks, is_solved_together,
+    share,
+};
 
 /// The most scratch for the parts of split sums.
 const MAX_PARTS_BYTES: usize = 64 << 20;
@@ -27,10 +30,14 @@ impl Split {
         if self == Self::Square { "square" } else { "other" }
     }
 
-    /// Those that a call may have, the likelier first. Substitution cannot be split along its triangle.
-    pub fn offered(call: &Level3) -> &'static [Self] {
+    /// Those that a call may have, the likelier first on this many threads. With one, only the first is legal.
+    pub fn offered(call: &Level3, threads: usize) -> &'static [Self] {
         match call.routine {
-            Routine::Trmm | Routine::Trsm => &[Self::Other],
+            Routine::Trmm => &[Self::Other],
+            Routine::Trsm if is_solved_together(call.order(), other_size(call), threads) => {
+                &[Self::Square, Self::Other]
+            }
+            Routine::Trsm => &[Self::Other, Self::Square],
             _ if other_size(call) >= 2 * call.order() => &[Self::Other, Self::Square],
             _ => &[Self::Square, Self::Other],
         }
@@ -53,7 +60,7 @@ impl RealDriver {
     pub fn new(call: &Level3, config: &Config, tiling: Tiling) -> Result<Self, ConfigError> {
         call.validate().map_err(|error| ConfigError(error.to_string()))?;
         let illegal = |why: &str| ConfigError(format!("{config} cannot compute {call}: {why}"));
-        let (offered, side, other) = (Split::offered(call), call.order(), other_size(call));
+        let (offered, side, other) = (Split::offered(call, tiling.threads), call.order(), other_size(call));
         let named =
             offered.iter().find(|split| config.family() == super::FAMILY && config.text("split") == Some(split.name()));
         let split = *named.ok_or_else(|| illegal("it has no such split"))?;
@@ -167,6 +174,9 @@ impl<T: Real> Compute<T> for RealDriver {
                 Routine::Trmm | Routine::Trsm => {
                     let action = if routine == Routine::Trsm { Action::Solve } else { Action::Multiply };
                     let (triangle, b) = (self.triangle(a), b.transposed_if(is_right));
+                    if self.split == Split::Square {
+                        return worker.solve_together(&[triangle], b, alpha);
+                    }
                     share(threads, threads, |thread, part| {
                         worker.on(thread).apply(action, &[triangle], b.with_columns(others.range(part)), alpha);
                     });

@@ -23,7 +23,7 @@ pub fn family_version(name: &str) -> Option<u32> {
 
 impl Kernels for Level3 {
     fn space(&self, device: &Device) -> Space {
-        let (call, splits) = (*self, Vec::from_iter(Split::offered(self).iter().map(|split| split.name())));
+        let (call, splits) = (*self, Vec::from_iter(Split::offered(self, 1).iter().map(|split| split.name())));
         let own = Param::choices("split", &splits);
         let family = Family { name: FAMILY, version: VERSION, dtype: self.dtype, flops: self.flops(), own };
         // A long A whose next block is prefetched needs room in the cache for two.
@@ -31,7 +31,8 @@ impl Kernels for Level3 {
         let with_splits = |start: &Config| {
             let is_halved = is_streamed && start.size("nc").is_some_and(|nc| (nc / 2 + 1..=nc).contains(&call.rows));
             let start = if is_halved { start.clone().with("kc", 128) } else { start.clone() };
-            splits.iter().map(|&split| start.clone().with("split", split)).collect()
+            let splits = Split::offered(&call, start.size("threads").unwrap_or(1));
+            splits.iter().map(|split| start.clone().with("split", split.name())).collect()
         };
         family.space(device, with_splits, move |config, tiling| RealDriver::new(&call, config, tiling).is_ok())
     }
