@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
 use kernsmith_cpu::Team;
-use kernsmith_dispatch::unnoticed;
+use kernsmith_dispatch::{make_first, unnoticed};
 use kernsmith_dropin::system::{Function, Object, Scope};
 
 /// The count is the low half of whatever integer it returns.
@@ -94,13 +94,14 @@ impl Region {
     #[cold]
     #[inline(never)]
     fn find(&self, known: &AtomicPtr<()>, name: &str) -> *mut () {
-        let function = unnoticed(|| {
+        let look = || {
             let scope = Scope::of(self.caller);
-            scope.in_reach(name).or_else(|| scope.in_files_named("omp", name))
-        });
-        let address = function.map_or(ABSENT, |function| function.address().as_ptr().cast());
-        known.store(address, Relaxed);
-        address
+            let function = scope.in_reach(name).or_else(|| scope.in_files_named("omp", name));
+            let address = function.map_or(ABSENT, |function| function.address().as_ptr().cast());
+            known.store(address, Relaxed);
+            address
+        };
+        unnoticed(|| make_first(known, || Some(known.load(Relaxed)).filter(|it| !it.is_null()), look))
     }
 }
 

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use kernsmith_core::predict::Memo;
 use once_cell::race::OnceBox;
 
-use crate::unnoticed;
+use crate::{make_first, unnoticed};
 
 const BUCKET_BITS: u32 = 13;
 /// The decisions that are kept for good, and those that are kept while they recur.
@@ -71,6 +71,10 @@ impl<K: Hash + Eq + Clone, V> Table<K, V> {
     #[cold]
     #[inline(never)]
     fn insert(&self, key: &K, make: impl FnOnce() -> V) -> &V {
+        make_first(self.bucket(key), || self.get(key), || self.add(key, make))
+    }
+
+    fn add(&self, key: &K, make: impl FnOnce() -> V) -> &V {
         let node = unnoticed(|| Box::into_raw(Box::new(Node { key: key.clone(), next: null_mut(), value: make() })));
         let bucket = self.bucket(key);
         loop {

@@ -4,6 +4,7 @@
 //! - `plans` opens the plan file, and `choice` decides from it.
 //! - `cpu` and `cuda` prepare the chosen kernel on their devices.
 //! - `cache` remembers a decision, and `unnoticed` keeps the making of one from showing in the caller's thread.
+//!   `first_maker` keeps threads from all making the same one.
 //!
 //! Nothing on a CPU call's path waits for a lock, since the host may fork while another thread holds one.
 
@@ -13,6 +14,7 @@ mod choice;
 pub mod cpu;
 #[cfg(feature = "cuda")]
 pub mod cuda;
+mod first_maker;
 pub mod own_bits;
 mod plans;
 mod reason;
@@ -22,6 +24,7 @@ mod warning;
 
 pub use cache::{Cache, Table};
 pub use choice::{Host, Question, is_current};
+pub use first_maker::make_first;
 pub use plans::{Plans, Unusable, is_for};
 pub use reason::{Origin, Reason};
 pub use repayment::repays_prediction;
