@@ -36,6 +36,8 @@ struct Entrant {
 enum Outcome {
     Won,
     NotFaster(f64),
+    /// Its fastest round was ahead, but it won only so many rounds of so many.
+    TooFewWins(usize, usize),
     Failed(ExitStatus),
     TooLarge(u64),
     /// Nothing of ours ran, so any difference is noise. It holds our warning, if there was one.
@@ -119,6 +121,9 @@ impl Contest {
     pub fn why_not(&self) -> String {
         match &self.loss {
             Some(Outcome::NotFaster(gain)) => format!("the whole program was not faster ({gain:.2}x)"),
+            Some(Outcome::TooFewWins(won, rounds)) => {
+                format!("the whole program was faster in only {won} of {rounds} rounds")
+            }
             Some(Outcome::Unused(why)) => why.clone().unwrap_or_else(|| "the program did not use it".to_owned()),
             Some(Outcome::Failed(status)) => format!("the program failed with it ({status})"),
             Some(Outcome::TooLarge(bytes)) => {
@@ -214,19 +219,16 @@ fn race(
         });
     }
     let Some(times) = fastest(&rounds) else { return Ok((Outcome::NoTime, None)) };
-    let gain = times.plain_s / times.changed_s;
-    Ok((
-        if is_won(&rounds, gain) { Outcome::Won } else { Outcome::NotFaster(gain) },
-        Some(Measured { times, peak_bytes }),
-    ))
+    Ok((outcome(&rounds, times.plain_s / times.changed_s), Some(Measured { times, peak_bytes })))
 }
 
 /// `gain` is by the fastest rounds. If it is clear, it decides a race that the budget ended in a tie.
-fn is_won(rounds: &[Comparison], gain: f64) -> bool {
+fn outcome(rounds: &[Comparison], gain: f64) -> Outcome {
     match (2 * wins(rounds)).cmp(&rounds.len()) {
-        Ordering::Greater => gain > LEAST_GAIN,
-        Ordering::Equal => gain > CLEAR_GAIN,
-        Ordering::Less => false,
+        _ if gain <= LEAST_GAIN => Outcome::NotFaster(gain),
+        Ordering::Greater => Outcome::Won,
+        Ordering::Equal if gain > CLEAR_GAIN => Outcome::Won,
+        Ordering::Equal | Ordering::Less => Outcome::TooFewWins(wins(rounds), rounds.len()),
     }
 }
 
@@ -277,7 +279,8 @@ mod tests {
     #[test]
     fn one_disturbed_round_of_two_does_not_lose_a_clear_gain() {
         let rounds = |best_s| [best_s, 3.0].map(|changed_s| Comparison { plain_s: 2.4, changed_s, startup_s: 0.0 });
-        assert_eq!([1.5, 2.2].map(|best_s| is_won(&rounds(best_s), 2.4 / best_s)), [true, false]);
+        let outcomes = [1.5, 2.2, 2.4].map(|best_s| outcome(&rounds(best_s), 2.4 / best_s));
+        assert_eq!(outcomes, [Outcome::Won, Outcome::TooFewWins(1, 2), Outcome::NotFaster(1.0)]);
     }
 
     #[test]
