@@ -6,7 +6,8 @@
 //! - `cache` remembers a decision, and `unnoticed` keeps the making of one from showing in the caller's thread.
 //!   `first_maker` keeps threads from all making the same one.
 //!
-//! Nothing on a CPU call's path waits for a lock, since the host may fork while another thread holds one.
+//! Nothing on a CPU call's path takes a lock, since the host may fork while another thread holds one. The only wait,
+//! in `first_maker`, has a time limit.
 
 mod cache;
 mod choice;

@@ -34,16 +34,15 @@ impl<T: Real> Worker<'_, T> {
                     worker.pack(b, panels);
                 });
                 for (triangle, steps) in triangles.iter().flat_map(|it| blocks(0..side, step).map(move |s| (it, s))) {
-                    let (done, solved) = (steps.end, triangle.rows(steps));
+                    let (done, solved) = (steps.end, triangle.rows(steps.clone()));
                     let diagonal = Triangle { view: triangle.view.part(solved.clone(), solved.clone()), ..*triangle };
                     in_parts(b.columns, tiling.width, &|worker, columns| {
                         let panels = panels.from(solved.start, columns.start);
                         worker.apply_to_panels(Action::Solve, &diagonal, panels, columns.len());
                     });
                     in_parts(side - done, tiling.height, &|worker, later| {
-                        let rows = triangle.rows(done + later.start..done + later.end);
-                        let (from, to) = (panels.from(solved.start, 0), panels.from(rows.start, 0));
-                        worker.sweep_panels(triangle.view.part(rows, solved.clone()), from, to, b.columns, [-1.0, 1.0]);
+                        let later = done + later.start..done + later.end;
+                        worker.take_in(Action::Solve, triangle, panels, b.columns, [later, steps.clone()]);
                     });
                 }
                 in_parts(b.columns, tiling.width, &|worker, columns| {

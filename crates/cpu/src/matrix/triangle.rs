@@ -117,14 +117,8 @@ impl<T: Real> Worker<'_, T> {
     /// The same for a B that is packed. Multiplying takes the steps of solving in reverse.
     pub unsafe fn apply_to_panels(self, action: Action, triangle: &Triangle<T>, b: Panels<T>, columns: usize) {
         let (side, height) = (triangle.view.rows, self.tiling.height);
-        let sign = if action == Action::Solve { -1.0 } else { 1.0 };
-        // Takes what the rows of some steps contribute into the rows of later ones.
-        let take_in = |later: Range<usize>, earlier: Range<usize>| {
-            let (rows, terms) = (triangle.rows(later), triangle.rows(earlier));
-            let (from, to) = (b.from(terms.start, 0), b.from(rows.start, 0));
-            // SAFETY: the caller's contract, and the rows that are read are not those that are written.
-            unsafe { self.sweep_panels(triangle.view.part(rows, terms), from, to, columns, [sign, 1.0]) };
-        };
+        // SAFETY: the caller's contract.
+        let take_in = |later, earlier| unsafe { self.take_in(action, triangle, b, columns, [later, earlier]) };
         // SAFETY: as above.
         let finish =
             |step, strip: &Range<usize>| unsafe { self.finish_row(action, triangle, b, columns, strip.start..step) };
@@ -145,6 +139,23 @@ impl<T: Real> Worker<'_, T> {
                 }
             }
         }
+    }
+
+    /// Takes what the rows of some steps contribute into the rows of later ones.
+    #[inline]
+    pub(super) unsafe fn take_in(
+        self,
+        action: Action,
+        triangle: &Triangle<T>,
+        b: Panels<T>,
+        columns: usize,
+        [later, earlier]: [Range<usize>; 2],
+    ) {
+        let sign = if action == Action::Solve { -1.0 } else { 1.0 };
+        let (rows, terms) = (triangle.rows(later), triangle.rows(earlier));
+        let (from, to) = (b.from(terms.start, 0), b.from(rows.start, 0));
+        // SAFETY: the caller's contract, and the rows that are read are not those that are written.
+        unsafe { self.sweep_panels(triangle.view.part(rows, terms), from, to, columns, [sign, 1.0]) };
     }
 
     /// Gives the row that follows these steps what they contribute, and its element of the diagonal.

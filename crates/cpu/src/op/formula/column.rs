@@ -7,6 +7,8 @@ use kernsmith_core::problem::{Blas, Routine};
 use kernsmith_tiles::prefetch_far;
 
 use super::direct::Shared;
+use crate::cut::Cut;
+use crate::matrix::blocks;
 use crate::op::Walk;
 use crate::pool::fork_join;
 use crate::scratch::CACHE_LINE;
@@ -31,15 +33,15 @@ pub(super) fn walk(blas: &Blas) -> Option<Walk> {
 /// The arrays must be those of the call.
 pub(super) unsafe fn copy<T: Copy>(&Blas { n, incx, incy, .. }: &Blas, threads: usize, [x, y]: [Shared<T>; 2]) {
     let (line, incx, incy) = (CACHE_LINE / size_of::<T>(), incx as usize, incy as usize);
-    let each = n.div_ceil(threads).next_multiple_of(line);
-    fork_join(threads, move |share| {
+    let cut = Cut::whole(n, line).into_parts(threads);
+    fork_join(cut.parts, move |share| {
         let (column, stride) = if incx > 1 { (x, incx) } else { (y, incy) };
         // The calls for one line's columns take turns to prefetch the next line of each row.
-        let (turn, end) = (column.0.addr() / size_of::<T>() % line, n.min((share + 1) * each));
-        for first in (share * each..end).step_by(line) {
-            prefetch_far(column.at((first + turn) * stride + line));
+        let turn = column.0.addr() / size_of::<T>() % line;
+        for rows in blocks(cut.range(share), line) {
+            prefetch_far(column.at((rows.start + turn) * stride + line));
             // SAFETY: the caller's contract, and the shares do not overlap.
-            (first..end.min(first + line)).for_each(|at| unsafe { *y.at(at * incy) = *x.at(at * incx) });
+            rows.for_each(|at| unsafe { *y.at(at * incy) = *x.at(at * incx) });
         }
     });
 }

@@ -202,7 +202,6 @@ impl LapackPlan {
                 Triangle { uplo: Uplo::Upper, is_unit: false, ..l }
             };
             let (b, exchanges) = (View::<T>::by_rows(call.b, nrhs, n, ldb), 0..self.call.pivots());
-            let parts = Cut::whole(nrhs, self.tiling.kernels.lanes).into_parts(self.threads());
             let triangles = if trans == Trans::N { [l, u] } else { [u.transposed(), l.transposed()] };
             let solve = |b: View<T>, substitute: &dyn Fn(View<T>)| {
                 if trans == Trans::N {
@@ -216,6 +215,7 @@ impl LapackPlan {
             if is_solved_together(n, nrhs, self.threads()) {
                 solve(b, &|b| worker.solve_together(&triangles, b, 1.0));
             } else {
+                let parts = Cut::whole(nrhs, self.tiling.kernels.lanes).into_parts(self.threads());
                 share(parts.parts, parts.parts, |thread, part| {
                     solve(b.with_rows(parts.range(part)), &|b| {
                         worker.on(thread).apply(Action::Solve, &triangles, b, 1.0)
