@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import sqlite3
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -77,18 +76,12 @@ def test_no_line_of_the_programs_source_is_stored(habits):
 @CPU_ONLY
 def test_run_compiles_nothing_even_from_a_plan_file_on_a_new_machine(trained, tmp_path):
     trained.kernsmith("store", "pack", "-o", tmp_path / "shipped.plan")
-    (tmp_path / "bin").mkdir()
-    for compiler in {"g++", Path(os.environ.get("CXX", "g++")).name}:
-        spy = tmp_path / "bin" / compiler
-        spy.write_text(f'#!/bin/sh\necho "$@" >>{tmp_path}/compiled\nexec {shutil.which(compiler)} "$@"\n')
-        spy.chmod(0o755)
-    environment = {"KERNSMITH_PLAN": "shipped.plan", "PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "STEPS": "3"}
     watch = "import runpy, sys; sys.addaudithook(lambda event, args: event == 'subprocess.Popen' and print(args[1]))"
     program = f"{watch}; runpy.run_path({str(PROGRAMS / 'network.py')!r}, run_name='__main__')"
-    done = User(tmp_path).run("-c", program, **environment)
+    done = User(tmp_path).run("-c", program, KERNSMITH_PLAN="shipped.plan", STEPS="3")
     assert "Network, training" in done.stderr and "warning: " not in done.stderr
     # Inductor still asks the compiler for its version, but starts no Python to try an instruction set.
-    assert list(tmp_path.rglob("*.main.so")) and ".cpp" not in (tmp_path / "compiled").read_text()
+    assert list(tmp_path.rglob("*.main.so")) and ".cpp" not in done.stdout
     assert "--version" in done.stdout and "import torch" not in done.stdout
 
 
@@ -133,7 +126,8 @@ def test_changes_are_listed_merged_and_removed_and_never_loaded_from_a_shared_fi
 def test_enable_applies_what_run_would_in_a_running_process(trained):
     program = "import network, kernsmith; m, o = network.start(); network.step(m, o); kernsmith.enable(); print(network.step(m, o)['loss'].grad_fn)"
     is_kept = any(change["kept"] and change["name"].startswith("compile") for change in trained.optimized["changes"])
-    assert ("CompiledRegion" in trained.call(PYTHON, "-c", program, PYTHONPATH=str(PROGRAMS)).stdout) == is_kept
+    found = f"import sys; sys.path.append({str(PROGRAMS)!r})"
+    assert ("CompiledRegion" in trained.call(PYTHON, "-c", f"{found}; {program}").stdout) == is_kept
 
 
 @CPU_ONLY
@@ -228,6 +222,14 @@ def test_requests_in_threads_of_their_own_are_compiled_and_served(tmp_path):
     assert sum(it["name"] == "compile" and bool(it["after_s"]) for it in optimized["changes"]) == 2, optimized
     said = user.run(PROGRAMS / "threads.py", "overlap").stderr
     assert "64x16" in said and "64x24" in said and "warning: " not in said, said
+
+
+def test_code_for_the_cpu_does_not_start_cuda(tmp_path):
+    user, program = User(tmp_path), PROGRAMS / "starts_cuda_late.py"
+    optimized = user.optimize(program)
+    assert sum(it["name"] == "compile" and bool(it["after_s"]) for it in optimized["changes"]) == 2, optimized
+    said = user.run(program, "cuda" if torch.cuda.is_available() else "cpu").stderr
+    assert "Sequential" in said and "Asking" in said and "kernsmith: warning" not in said, said
 
 
 @NO_GPU

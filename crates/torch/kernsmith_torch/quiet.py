@@ -9,6 +9,8 @@ from unittest import mock
 
 import torch
 
+from . import unused_gpu
+
 
 @contextlib.contextmanager
 def compiler() -> Iterator[None]:
@@ -20,6 +22,7 @@ def compiler() -> Iterator[None]:
         # With no GPU, this would pretend that there is one. Autograd then starts a thread, and forks fail.
         # In PyTorch 2.11 the pretended GPU is also freed with its thread, and its next use crashes.
         stack.enter_context(mock.patch.object(torch._C, "_ensureCUDADeviceGuardSet", lambda: None, create=True))
+        stack.enter_context(unused_gpu.hidden())
         for logger, level in zip(loggers, levels, strict=True):
             logger.setLevel(logging.CRITICAL)
             stack.callback(logger.setLevel, level)

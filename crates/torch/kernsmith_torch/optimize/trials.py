@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.nn import Module
 
-from .. import intercept, records, structure
+from .. import intercept, records, structure, unused_gpu
 from ..calls import Call, digest, is_watched
 from ..changes import fused_step, loss, static_cache
 from ..records import Record, write_json
@@ -155,7 +155,8 @@ class Trials:
                 epilogues=scope.gpu is not None,
                 defers_logits=not target.group.get("reads_logits"),
             )
-            ModuleTrial(journal, samples, scope, capacity, target.calls, fusions).run()
+            with unused_gpu.hidden():
+                ModuleTrial(journal, samples, scope, capacity, target.calls, fusions).run()
             journal.save(is_final=True)
         target.samples.clear()
 

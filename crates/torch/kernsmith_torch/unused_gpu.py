@@ -1,0 +1,57 @@
+"""Keeps PyTorch's compiler from starting CUDA in a program that has not started it.
+
+Even for CPU code, the compiler asks whether there is a GPU, and then reads its random state and its stream. After the
+question alone, a child of `fork` can use neither the GPU nor Adam, and `CUDA_VISIBLE_DEVICES` is not read again.
+"""
+
+import contextlib
+import sys
+import traceback
+from collections.abc import Iterator
+from types import FrameType
+from unittest import mock
+
+import torch
+from torch.utils import _triton
+
+from .intercept import never_trace
+
+_COMPILER = ("torch._dynamo", "torch._inductor", "torch._functorch", "torch._subclasses", _triton.__name__)
+# This evaluates the questions in the program's own code, which get the true answer.
+_FOR_THE_PROGRAM = "torch._dynamo.variables.torch"
+
+
+@contextlib.contextmanager
+def hidden() -> Iterator[None]:
+    """Until CUDA is started, the compiler is told that there is no GPU."""
+    is_built_for_cuda = torch.cuda._is_compiled
+    was_hidden = False
+
+    def answer() -> bool:
+        nonlocal was_hidden
+        if not torch.cuda.is_initialized() and _is_compilers_question(sys._getframe(1)):
+            was_hidden = True
+            return False
+        return bool(is_built_for_cuda())
+
+    never_trace(answer, nor_its_calls=True)
+    try:
+        # `is_available` itself cannot be replaced, since Dynamo knows it by its identity. It asks this first.
+        with mock.patch.object(torch.cuda, "_is_compiled", answer):
+            yield
+    finally:
+        if was_hidden:
+            _forget_triton_support()
+
+
+def _is_compilers_question(caller: FrameType) -> bool:
+    modules = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_stack(caller))
+    asker = next((module for module in modules if module not in ("torch.cuda", "torch.accelerator")), "")
+    return caller.f_code.co_name == "is_available" and asker.startswith(_COMPILER) and asker != _FOR_THE_PROGRAM
+
+
+def _forget_triton_support() -> None:
+    """Otherwise nothing could be compiled for a GPU that the program turns to later."""
+    for question in vars(_triton).values():
+        if hasattr(question, "cache_clear"):
+            question.cache_clear()
