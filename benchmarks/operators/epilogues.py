@@ -37,7 +37,7 @@ class Block(nn.Module):
         return result
 
 
-def timer(block: Block, x: Tensor, folder: Path | None) -> Callable[[], float]:
+def compiled_step(block: Block, x: Tensor, folder: Path | None) -> Callable[[], None]:
     """With a folder for their kernels, it gets epilogues."""
     options: dict[str, LastPass] = {}
     if folder:
@@ -45,28 +45,41 @@ def timer(block: Block, x: Tensor, folder: Path | None) -> Callable[[], float]:
         options["post_grad_custom_post_pass"] = LastPass(folder, [functools.partial(epilogues.fuse, choose=choose)])
     compiled = torch.compile(block, dynamic=False, options=options)
 
-    def seconds() -> float:
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        for _ in range(STEPS):
-            with torch.set_grad_enabled(x.requires_grad):
-                result = compiled(x)
-            if x.requires_grad:
-                torch.autograd.grad(result, [x, *block.parameters()], x)
-        torch.cuda.synchronize()
-        return (time.perf_counter() - start) / STEPS
+    def step() -> None:
+        with torch.set_grad_enabled(x.requires_grad):
+            result = compiled(x)
+        if x.requires_grad:
+            torch.autograd.grad(result, [x, *block.parameters()], x)
 
-    seconds()
-    return seconds
+    step()
+    return step
+
+
+def replayed(step: Callable[[], None]) -> Callable[[], None]:
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        step()
+    return graph.replay
+
+
+def seconds(step: Callable[[], None]) -> float:
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for _ in range(STEPS):
+        step()
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) / STEPS
 
 
 torch._functorch.config.force_non_lazy_backward_lowering = True
 for name, (rows, width, inner, is_gated) in BLOCKS.items():
-    for is_training in (False, True):
+    for mode, is_training in (("inference", False), ("training", True)):
         torch._dynamo.reset()
         block = Block(width, inner, is_gated).to("cuda", torch.bfloat16)
         x = torch.randn(rows, width, dtype=torch.bfloat16, device="cuda", requires_grad=is_training)
         with tempfile.TemporaryDirectory() as folder:
-            result = race(timer(block, x, None), timer(block, x, Path(folder)))
-        times = f"{1e6 * result.before_s:.0f} us to {1e6 * result.after_s:.0f} us"
-        print(f"{name}, {'training' if is_training else 'inference'}: {times}, {result.describe()}", flush=True)
+            steps = [compiled_step(block, x, None), compiled_step(block, x, Path(folder))]
+            for way, sides in (("called", steps), ("as a CUDA graph", [replayed(step) for step in steps])):
+                result = race(*(functools.partial(seconds, side) for side in sides))
+                times = f"{1e6 * result.before_s:.0f} us to {1e6 * result.after_s:.0f} us"
+                print(f"{name}, {mode}, {way}: {times}, {result.describe()}", flush=True)

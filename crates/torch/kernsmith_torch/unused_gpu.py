@@ -16,6 +16,8 @@ from torch.utils import _triton
 
 from .intercept import never_trace
 
+# PyTorch counts GPUs through NVML, which can start CUDA too.
+_QUESTIONS = ("is_available", "device_count")
 _COMPILER = ("torch._dynamo", "torch._inductor", "torch._functorch", "torch._subclasses", _triton.__name__)
 # This evaluates the questions in the program's own code, which get the true answer.
 _FOR_THE_PROGRAM = "torch._dynamo.variables.torch"
@@ -36,22 +38,34 @@ def hidden() -> Iterator[None]:
 
     never_trace(answer, nor_its_calls=True)
     try:
-        # `is_available` itself cannot be replaced, since Dynamo knows it by its identity. It asks this first.
+        # The questions themselves cannot be replaced, since Dynamo knows them by their identity. Both ask this first.
         with mock.patch.object(torch.cuda, "_is_compiled", answer):
             yield
     finally:
         if was_hidden:
-            _forget_triton_support()
+            _forget_answers()
 
 
-def _is_compilers_question(caller: FrameType) -> bool:
-    modules = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_stack(caller))
-    asker = next((module for module in modules if module not in ("torch.cuda", "torch.accelerator")), "")
-    return caller.f_code.co_name == "is_available" and asker.startswith(_COMPILER) and asker != _FOR_THE_PROGRAM
+def out_of_cache_keys() -> contextlib.AbstractContextManager[object]:
+    """Inductor starts CUDA without asking first, to put the GPU's name into each key."""
+    from torch._inductor.codecache import CacheBase
+
+    if torch.cuda.is_initialized():
+        return contextlib.nullcontext()
+    return mock.patch.object(CacheBase, "get_system", staticmethod(lambda: {"hash": "cpu"}))
 
 
-def _forget_triton_support() -> None:
+def _is_compilers_question(question: FrameType) -> bool:
+    modules = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_stack(question.f_back))
+    asker = next((module for module in modules if module != "torch.accelerator"), "")
+    return question.f_code.co_name in _QUESTIONS and asker.startswith(_COMPILER) and asker != _FOR_THE_PROGRAM
+
+
+def _forget_answers() -> None:
     """Otherwise nothing could be compiled for a GPU that the program turns to later."""
+    from torch._dynamo import device_interface
+
+    device_interface._device_initialized = False
     for question in vars(_triton).values():
         if hasattr(question, "cache_clear"):
             question.cache_clear()

@@ -7,16 +7,19 @@ import traceback
 import torch
 from torch import nn
 
-is_compiled = torch.cuda._is_compiled
-questions = []
+starts = []
 
 
-def noting_questions():
-    """`is_available` starts CUDA if it gets past this, which shows without a GPU too."""
-    stack = traceback.extract_stack(limit=8)
-    if any(frame.name == "is_available" for frame in stack[-3:]):
-        questions.append("".join(stack.format()))
-    return is_compiled()
+def noted(function):
+    """Each of these starts CUDA if it gets as far as the function, which shows without a GPU too."""
+
+    def noting():
+        stack = traceback.extract_stack(limit=8)
+        if any(frame.name in ("is_available", "device_count", "current_device") for frame in stack[-3:]):
+            starts.append("".join(stack.format()))
+        return function()
+
+    return noting
 
 
 class Asking(nn.Linear):
@@ -33,15 +36,15 @@ def call_often(model):
         return [model(torch.ones(64, 64)).max().item() for _ in range(40)]
 
 
-torch.cuda._is_compiled = noting_questions
+torch.cuda._is_compiled, torch.cuda._lazy_init = noted(torch.cuda._is_compiled), noted(torch.cuda._lazy_init)
 call_often(nn.Sequential(nn.Linear(64, 64), nn.ReLU()))
-assert not questions, questions[0]
+assert not starts, starts[0]
 child = multiprocessing.get_context("fork").Process(target=use_any_device)
 child.start()
 child.join()
 assert child.exitcode == 0
 
 answers = call_often(Asking(64, 64))
-assert questions and set(answers) == {torch.cuda.is_available()}
+assert starts and set(answers) == {torch.cuda.is_available()}
 if sys.argv[1:] == ["cuda"]:
     assert torch.compile(lambda x: x.exp() + 1)(torch.zeros(1, device="cuda")).item() == 2

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule
 
-from .. import kernels, quiet
+from .. import kernels, quiet, unused_gpu
 from ..kernels import large_product, operators  # noqa: F401
 from . import instruction_sets
 from .nodes import with_subgraphs
@@ -78,6 +78,7 @@ def build(module: GraphModule, folder: Path, key: str, channels_last: bool, last
         _working_in(folder),
         torch._functorch.config.patch(_AUTOGRAD),
         _saving_any_graph(),
+        unused_gpu.out_of_cache_keys(),
         torch._guards.tracing(torch._guards.TracingContext(fake_mode)),
         _without_atomic_sums() if is_training else contextlib.nullcontext(),
     ):
