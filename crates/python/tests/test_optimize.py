@@ -177,6 +177,23 @@ def test_a_change_that_the_last_race_never_reaches_is_said_to_be_unused(tmp_path
     assert change["reason"] == "the program did not use it"
 
 
+def test_a_first_call_that_fills_a_table_does_not_keep_later_ones_from_their_code(tmp_path):
+    program = """if True:
+        import torch
+        from torch.distributions import Normal, kl_divergence
+        torch.distributions.Distribution.set_default_validate_args(False)
+        class Encoder(torch.nn.Linear):
+            def forward(self, x):
+                return kl_divergence(Normal(super().forward(x), 1.0), Normal(x, 2.0))
+        model = Encoder(64, 64).requires_grad_(False)
+        for _ in range(40):
+            model(torch.ones(64, 64))"""
+    user = User(tmp_path)
+    assert "compile" in timed(user.optimize("-c", program))
+    said = user.run("-c", program).stderr
+    assert "changed Encoder" in said and "warning: " not in said, said
+
+
 def test_planted_faults_are_rejected_by_a_run_that_is_interrupted_and_resumed(tmp_path):
     user, words = User(tmp_path), ["optimize", "--json", "--vendor", "none", "--", PYTHON, PROGRAMS / "planted.py"]
     with subprocess.Popen(

@@ -29,6 +29,11 @@ def compiler() -> Iterator[None]:
         yield
 
 
+def unpatched() -> Any:
+    """Dynamo's first use patches PyTorch for good. Distributions, for one, would no longer reject a NaN."""
+    return mock.patch.object(torch._dynamo.eval_frame.TorchPatcher, "patch", lambda: None)
+
+
 def logging_once() -> Any:
     """Logging breaks a graph. A message that Transformers logs only once can as well be logged while it is traced."""
     variables = torch._dynamo.variables

@@ -1,6 +1,7 @@
 """A module whose calls of one form run as graphs that Dynamo captures."""
 
 import contextlib
+import functools
 import importlib
 import itertools
 import threading
@@ -97,6 +98,7 @@ class Region:
         # Dynamo keeps its guards on the code object.
         forward = _forward_if_traced if graphs.has_other_arguments else _forward
         self._entry = types.FunctionType(forward.__code__.replace(), globals())
+        self._backend: Callable[..., Any] = graphs.backend
         self._guarded: Callable[..., Any] | None = None
         self._traced: weakref.WeakSet[Any] = weakref.WeakSet()
         self._traces_left = 2
@@ -155,13 +157,12 @@ class Region:
                 # Before its loggers are silenced, since it sets their levels.
                 importlib.import_module("torch._dynamo")
                 stack.enter_context(quiet.compiler())
+                stack.enter_context(quiet.unpatched())
                 stack.enter_context(quiet.logging_once())
                 stack.enter_context(quiet.unmarked([*call.tensors, *call.module.parameters(), *call.module.buffers()]))
                 stack.enter_context(torch._dynamo.config.patch(_DYNAMO))
                 self._mark_sizes(call)
-                traced = torch.compile(
-                    self._entry, backend=self.graphs.backend, fullgraph=self.graphs.has_other_arguments
-                )
+                traced = torch.compile(self._entry, backend=self._backend, fullgraph=self.graphs.has_other_arguments)
             except Exception as error:
                 warn_once(f"{self.scope.cls} runs without its changes: {first_line(error)}")
                 self.graphs.is_off, traced = True, self._entry
@@ -170,6 +171,8 @@ class Region:
             # A first call often builds a table or a cache, which no later call does.
             self._traces_left -= 1
             if self._traces_left > 0:
+                # The guards of this trace may hold for later calls too. Dynamo passes it over for another back end.
+                self._backend = functools.partial(self.graphs.backend)
                 return result
             warn_once(f"{self.scope.cls} has changed since `kernsmith optimize`, so it runs without its changes")
             self.graphs.is_off = True

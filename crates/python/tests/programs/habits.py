@@ -233,6 +233,14 @@ def traces(model, optimizer):
     return [node.op for node in torch.fx.symbolic_trace(model).graph.nodes], step(model, optimizer)
 
 
+@habit
+def relies_on_a_distribution_to_reject_nans(model, optimizer):
+    try:
+        torch.distributions.Categorical(logits=model(*batch())["logits"] * torch.nan)
+    except ValueError:
+        return "rejected"
+
+
 def frames():
     """How many frames Dynamo has traced."""
     return sys.modules["torch._dynamo"].utils.counters["frames"]["total"]
