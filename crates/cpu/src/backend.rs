@@ -128,7 +128,9 @@ impl Backend for Cpu {
         // The last problem's memory may be needed for this one.
         self.open = None;
         let op = op::of(problem).ok_or_else(|| unsupported(format!("the CPU has no kernel for {}", problem.op())))?;
-        let (needed, memory) = (Operands::bytes_needed(problem) / 1e9, self.device.memory_bytes as f64 / 1e9);
+        let walked: f64 = op.walk().map_or(0.0, |walk| Walker::sizes(problem, &walk).map(|bytes| bytes as f64).sum());
+        let (needed, memory) =
+            ((Operands::bytes_needed(problem) + walked) / 1e9, self.device.memory_bytes as f64 / 1e9);
         if needed > memory {
             let detail = format!("verifying it takes {needed:.1} GB, and there are {memory:.1}");
             return Err(FailureKind::TooBig.because(detail));
@@ -194,12 +196,7 @@ impl Backend for Cpu {
         let open = opened(&mut self.open)?;
         #[cfg(target_os = "linux")]
         if self.processor.threads > 1 {
-            let start = Instant::now();
             crate::placement::spread_busy_threads();
-            // With very many threads that takes so long that ours fall asleep.
-            if start.elapsed() > crate::pool::SPIN_TIME / 2 && self.blas.is_none() && self.pytorch.is_none() {
-                open.time(1)?;
-            }
         }
         open.time(calls.max(1))
     }

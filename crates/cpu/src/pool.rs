@@ -25,7 +25,7 @@ use kernsmith_core::FloatState;
 use crate::{system, team};
 
 /// Long enough to bridge the other work between two products of a program.
-pub(crate) const SPIN_TIME: Duration = Duration::from_millis(2);
+const SPIN_TIME: Duration = Duration::from_millis(2);
 /// A spinning thread offers its core this often, in case the thread that it waits for needs it.
 const SPINS_PER_YIELD: u32 = 1024;
 /// How long the caller waits for a share before it looks whether the share was begun.

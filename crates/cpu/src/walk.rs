@@ -23,8 +23,13 @@ impl Walker {
             unsafe { memory.as_mut_ptr().write_bytes(0, bytes) };
             memory
         };
-        let sizes = problem.operands().into_iter().zip(&walk.steps).map(|(it, step)| it.bytes() + walk.calls * step);
-        Self { arrays: sizes.map(zeros).collect(), walk, next: 0 }
+        Self { arrays: Self::sizes(problem, &walk).map(zeros).collect(), walk, next: 0 }
+    }
+
+    /// The bytes of each array.
+    pub fn sizes(problem: &Problem, walk: &Walk) -> impl Iterator<Item = usize> {
+        let operands = problem.operands().into_iter().zip(&walk.steps);
+        operands.map(|(operand, &step)| walk.calls.saturating_mul(step).saturating_add(operand.bytes()))
     }
 
     /// The microseconds of one call, over the next so many. It must have been prepared for the problem.

@@ -4,7 +4,7 @@ use kernsmith_core::device::CudaSpec;
 use kernsmith_core::{Config, Estimate, Gemm, Param};
 
 use super::cost::{self, TileWork};
-use super::schedule::{Schedule, as_seen, input_alignments, line_alignment, straddles};
+use super::schedule::{Schedule, as_seen, input_alignments, line_alignment, straddles, straddling_lines};
 use super::settings::{Settings, usual_early, usual_group};
 use super::{Applied, Design, config_of, source_for};
 use crate::runtime::Source;
@@ -378,12 +378,11 @@ impl Applied for HopperKernel {
         };
         let seen = as_seen(&self.gemm, self.schedule.swapped).0;
         let lines = [self.bm.min(seen.m) / self.pair[1], self.bn.min(seen.n) / self.pair[0]];
-        let straddling = lines.into_iter().zip(straddles(&seen)).map(|(lines, does)| lines * usize::from(does));
         let tile = TileWork {
             shape: [self.bm, self.bn, BK],
             step_cycles: (self.bm / 16) as f64 * instruction * gaps,
             step_bytes: (a_bytes + b_bytes) * intake,
-            straddling_bytes: (2 * BK * straddling.sum::<usize>()) as f64,
+            straddling_bytes: (2 * BK * straddling_lines(&seen, lines)) as f64,
             line_bytes: [if self.shifted { 16.0 } else { 128.0 }, 2.0 * self.b_box() as f64],
             steps_in_flight: (self.stages - 1) as f64,
             turnaround_cycles: turnaround_cycles * self.teams as f64,

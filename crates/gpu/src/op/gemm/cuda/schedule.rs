@@ -120,3 +120,8 @@ pub fn straddles(gemm: &Gemm) -> [bool; 2] {
         line_alignment(&layout, gemm.dtype, gemm.align) == 16 && layout.ld.wrapping_mul(gemm.dtype.bytes()) % 32 == 16
     })
 }
+
+/// How many of a tile's lines of A and of B belong to an operand that [`straddles`].
+pub fn straddling_lines(gemm: &Gemm, lines: [usize; 2]) -> usize {
+    lines.into_iter().zip(straddles(gemm)).map(|(lines, does)| lines * usize::from(does)).sum()
+}

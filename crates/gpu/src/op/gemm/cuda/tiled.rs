@@ -5,7 +5,7 @@ use kernsmith_core::device::CudaSpec;
 use kernsmith_core::{Config, DType, Estimate, Gemm, Math, Param, Trans};
 
 use super::cost::{self, TileWork};
-use super::schedule::{Schedule, input_alignments, straddles};
+use super::schedule::{Schedule, input_alignments, straddling_lines};
 use super::settings::Settings;
 use super::{Applied, Design, config_of, source_for};
 use crate::runtime::Source;
@@ -302,12 +302,12 @@ impl Applied for TiledKernel {
         let occupancy = (warps * per_sm / 4.0).min(1.0) * (1.0 - 0.25 / (warps * per_sm / 4.0).max(1.0));
         let lines = [self.bm.min(self.gemm.m), self.bn.min(self.gemm.n)];
         // Wider types keep the arithmetic units too busy for this to matter.
-        let straddling = lines.into_iter().zip(straddles(&self.gemm)).filter(|(_, does)| *does && bytes == 2.0);
+        let straddling = if bytes == 2.0 { straddling_lines(&self.gemm, lines) } else { 0 };
         let tile = TileWork {
             shape: [self.bm, self.bn, self.bk],
             step_cycles: (arithmetic.max(moving) + 0.2 * arithmetic.min(moving) + 65.0) / occupancy,
             step_bytes: ((lines[0] + lines[1]) * self.bk) as f64 * bytes,
-            straddling_bytes: straddling.map(|(lines, _)| (lines * self.bk) as f64 * bytes).sum(),
+            straddling_bytes: (straddling * self.bk) as f64 * bytes,
             line_bytes: panels.map(|panel| panel.align as f64),
             steps_in_flight: if is_waited_for { 0.7 } else { self.stages as f64 - 0.7 },
             turnaround_cycles: 1700.0 + (self.bm * self.bn * self.warps_k) as f64 / 6.0,
