@@ -63,6 +63,20 @@ def test_the_program_sees_no_difference_when_it(habits, name):
     assert_same(changed["seen"], plain["seen"])
 
 
+@pytest.mark.parametrize("which", [0, 1], ids=["token", "label"])
+def test_an_index_of_minus_one_is_an_error(trained, which):
+    program = f"""if True:
+        import runpy
+        network = runpy.run_path({str(PROGRAMS / "network.py")!r})
+        model, optimizer = network["start"]()
+        print([network["step"](model, optimizer) for _ in range(4)][-1]["loss"].grad_fn, flush=True)
+        batch = network["batch"]()
+        batch[{which}][0] = -1
+        model(*batch)["loss"].item()"""
+    done = trained.run("-c", program, status=1)
+    assert "CompiledRegion" in done.stdout and re.search("IndexError|device-side assert", done.stderr), done.stderr
+
+
 def test_run_names_what_it_changed_and_warns_of_nothing(habits):
     assert "Network, training, 24" in habits.said and "AdamW" in habits.said
     assert "warning: " not in habits.said and "no loss was chosen" in habits.said
@@ -185,13 +199,22 @@ def test_a_first_call_that_fills_a_table_does_not_keep_later_ones_from_their_cod
         class Encoder(torch.nn.Linear):
             def forward(self, x):
                 return kl_divergence(Normal(super().forward(x), 1.0), Normal(x, 2.0))
+        class Block(torch.nn.Sequential):
+            table = None
+            def forward(self, x):
+                if self.table is None:
+                    self.table = torch.arange(64.0).cos()
+                return (self[0](x) * self.table).relu()
         model = Encoder(64, 64).requires_grad_(False)
+        blocks = torch.nn.Sequential(*[Block(torch.nn.Linear(64, 64)) for _ in range(3)], torch.nn.ReLU())
+        blocks.requires_grad_(False)[-1].register_forward_hook(lambda *_: None)
         for _ in range(40):
-            model(torch.ones(64, 64))"""
+            model(torch.ones(64, 64)), blocks(torch.ones(64, 64))
+        torch.compile(model, backend="eager", fullgraph=True)(torch.ones(3, 64))"""
     user = User(tmp_path)
-    assert "compile" in timed(user.optimize("-c", program))
+    assert {"compile", "compile blocks"} <= timed(user.optimize("-c", program))
     said = user.run("-c", program).stderr
-    assert "changed Encoder" in said and "warning: " not in said, said
+    assert "Encoder" in said and "Sequential" in said and "warning: " not in said, said
 
 
 def test_planted_faults_are_rejected_by_a_run_that_is_interrupted_and_resumed(tmp_path):

@@ -15,10 +15,14 @@ from . import gradients, hidden_code, shortcut, side_effects, turns, warm_up
 from .calls import Modes, digest
 from .changes import attention, checkpoints, inductor, loss
 from .changes.cuda_graphs import Replayer
+from .changes.nodes import traced_size
 from .settings import first_line, note_applied, warn_once
 from .storages import shares_memory
 
 Function = Callable[..., Sequence[Any]]
+
+# Statistics and counters are smaller. A larger tensor is mostly a cache, which a second run fills with the same values.
+_MOST_RESTORED = 1 << 14
 
 
 @dataclass
@@ -78,6 +82,13 @@ class Graph:
             self.computed_from.setdefault(earlier, []).append(later)
         self._may_share = not self.arguments.isdisjoint(self.traits.mutated)
         self._written: set[int] = set()
+        examples = [node.meta["example_value"] for node in self.module.graph.find_nodes(op="placeholder")]
+        self._is_on_cpu = all(value.is_cpu for value in examples if isinstance(value, Tensor))
+        self._restorable = [
+            index
+            for index in self.traits.mutated
+            if self._is_on_cpu and traced_size(examples[index].numel()) <= _MOST_RESTORED
+        ]
         self.compiled = inductor.load(folder, self.key)
         self.replayer = Replayer(self) if self.traits.can_capture else None
 
@@ -101,6 +112,7 @@ class Graph:
             self._verdicts[sizes] = inductor.guard_holds(self.traits.guard, sizes)
         fits = self._verdicts[sizes] and not (self.traits.mutated and self._writes_shared_memory(inputs, is_new))
         if fits and not owner.is_off and self.masks.holds(inputs, sizes):
+            rewind = self._rewinder(inputs)
             try:
                 outputs = gradients.differentiable(self, inputs) if self.traits.differentiable else self._infer(inputs)
                 self.has_run = True
@@ -111,6 +123,7 @@ class Graph:
                     raise
                 # If the input is at fault, PyTorch now raises its own error.
                 owner.release_memory()
+                rewind()
                 outputs = self.as_captured(*inputs)
                 warn_once(f"a compiled region failed, and runs eagerly from now on: {first_line(error)}")
                 owner.is_off = True
@@ -118,6 +131,19 @@ class Graph:
             owner.release_memory()
             outputs = self.as_captured(*inputs)
         return outputs
+
+    def _rewinder(self, inputs: Sequence[Any]) -> Callable[[], None]:
+        """On the CPU a program can catch an error and go on, so the eager run after it must not update anything twice."""
+        copies = [(inputs[index], inputs[index].detach().clone()) for index in self._restorable]
+        state = torch.get_rng_state() if self.traits.is_random and self._is_on_cpu else None
+
+        def rewind() -> None:
+            for tensor, copy in copies:
+                tensor.data.copy_(copy)
+            if state is not None:
+                torch.set_rng_state(state)
+
+        return rewind
 
     def _writes_shared_memory(self, inputs: Sequence[Any], is_new: bool) -> bool:
         """Compiled code takes it that a write to one input changes no other, and Dynamo's guards do not check that.

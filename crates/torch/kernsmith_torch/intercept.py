@@ -37,6 +37,9 @@ def handle_calls(handler: Handler, classes: Collection[str] | None = None) -> No
         if thread.is_inside:
             inner = thread.inner
             return inner(module, args, kwargs) if inner else module._call_impl(*args, **kwargs)
+        # Under the program's own `torch.compile`, Dynamo would trace the handler.
+        if torch._C._dynamo.eval_frame.get_eval_frame_callback() is not None:
+            return module._call_impl(*args, **kwargs)
         return handler(module, args, kwargs)
 
     never_trace(call)

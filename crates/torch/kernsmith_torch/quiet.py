@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import re
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -11,14 +12,15 @@ import torch
 
 from . import unused_gpu
 
+_IGNORED = ("ignore", None, Warning, re.compile(r"torch\.(_dynamo|_inductor|_functorch|_subclasses|fx|jit)"), 0)
+
 
 @contextlib.contextmanager
 def compiler() -> Iterator[None]:
     loggers = [logging.getLogger(f"torch.{name}") for name in ("_dynamo", "_inductor", "_functorch", "fx")]
     levels = [logger.level for logger in loggers]
     with contextlib.ExitStack() as stack:
-        stack.enter_context(warnings.catch_warnings())
-        warnings.filterwarnings("ignore", module=r"torch\.(_dynamo|_inductor|_functorch|_subclasses|fx|jit)")
+        stack.enter_context(_ignoring_its_warnings())
         # With no GPU, this would pretend that there is one. Autograd then starts a thread, and forks fail.
         # In PyTorch 2.11 the pretended GPU is also freed with its thread, and its next use crashes.
         stack.enter_context(mock.patch.object(torch._C, "_ensureCUDADeviceGuardSet", lambda: None, create=True))
@@ -27,6 +29,18 @@ def compiler() -> Iterator[None]:
             logger.setLevel(logging.CRITICAL)
             stack.callback(logger.setLevel, level)
         yield
+
+
+@contextlib.contextmanager
+def _ignoring_its_warnings() -> Iterator[None]:
+    """`catch_warnings` would also take back the filters that the program adds in the traced call."""
+    filters: Any = warnings.filters
+    filters.insert(0, _IGNORED)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(ValueError):
+            filters.remove(_IGNORED)
 
 
 def unpatched() -> Any:

@@ -25,6 +25,8 @@ _DYNAMO = {
     # A hook that the program adds later must be noticed.
     "skip_nnmodule_hook_guards": False,
     "optimize_ddp": False,
+    # An `assert` on a tensor would raise another error, and on a GPU ruin the context.
+    "rewrite_assert_with_torch_assert": False,
     "recompile_limit": 64,
     # A frame that Dynamo cannot trace runs as it is.
     "suppress_errors": True,
@@ -101,6 +103,7 @@ class Region:
         self._backend: Callable[..., Any] = graphs.backend
         self._guarded: Callable[..., Any] | None = None
         self._traced: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._had_first_call: weakref.WeakSet[Any] = weakref.WeakSet()
         self._traces_left = 2
         self._has_hit = False
         self._misses, self._pause = 0, int(scope.gets_hooks and not graphs.is_strict)
@@ -145,6 +148,10 @@ class Region:
         if any(size < 2 and varies for size, varies in zip(call.sizes, self.scope.varying(), strict=False)):
             return self._plain(call)
         warm_up.note()
+        if call.module in self._had_first_call:
+            # The guards of that call's trace may still hold. Dynamo passes it over for another back end.
+            self._had_first_call.clear()
+            self._backend = functools.partial(self.graphs.backend)
         unknown = self.graphs.unknown
         # Without waiting, since the program's code in the traced call may wait for this thread.
         if not _tracing.acquire(blocking=False):
@@ -171,8 +178,7 @@ class Region:
             # A first call often builds a table or a cache, which no later call does.
             self._traces_left -= 1
             if self._traces_left > 0:
-                # The guards of this trace may hold for later calls too. Dynamo passes it over for another back end.
-                self._backend = functools.partial(self.graphs.backend)
+                self._had_first_call.add(call.module)
                 return result
             warn_once(f"{self.scope.cls} has changed since `kernsmith optimize`, so it runs without its changes")
             self.graphs.is_off = True

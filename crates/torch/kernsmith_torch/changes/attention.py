@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.fx import GraphModule, Node
 
 from . import checkpoints
-from .nodes import allow_other_strides, copy_of, example, is_unedited, with_subgraphs
+from .nodes import allow_other_strides, copy_of, example, is_unedited, name_of, with_subgraphs
 
 FULL, CAUSAL = "full", "causal"
 _ARGUMENTS = ("query", "key", "value", "attn_mask", "dropout_p", "is_causal")
@@ -174,7 +174,7 @@ def _before_repeating_heads(node: Node) -> Node | None:
     chain = [node]
     while len(chain) < 4 and chain[-1].args and isinstance(chain[-1].args[0], Node):
         chain.append(chain[-1].args[0])
-    names = [getattr(link.target, "__name__", link.target) for link in chain[:3]]
+    names = [name_of(link) for link in chain[:3]]
     if len(chain) < 4 or names[:2] != ["reshape", "expand"] or names[2] not in ("getitem", "unsqueeze"):
         return None
     repeated, _, spread, source = (link.meta["example_value"] for link in chain)

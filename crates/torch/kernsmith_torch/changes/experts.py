@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node
 
-from .nodes import example, traced_size
+from .nodes import example, name_of, traced_size
 
 _PRODUCTS = (torch.bmm, torch.matmul, operator.matmul)
 # What PyTorch's grouped kernel asks for. On other GPUs it loops over the groups on the host.
@@ -74,7 +74,7 @@ def _between(first: Node, last: Node) -> list[Node]:
 
 
 def _may_write(node: Node) -> bool:
-    name = getattr(node.target, "__name__", str(node.target)).removesuffix(".default")
+    name = name_of(node).removesuffix(".default")
     is_augmented = name.startswith("i") and node.target is getattr(operator, name, None) and hasattr(operator, name[1:])
     return name.endswith("_") or name == "setitem" or is_augmented or "out" in node.kwargs
 

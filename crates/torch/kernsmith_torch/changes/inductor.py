@@ -17,7 +17,7 @@ from torch.fx import GraphModule
 
 from .. import kernels, quiet, unused_gpu
 from ..kernels import large_product, operators  # noqa: F401
-from . import instruction_sets
+from . import input_checks, instruction_sets  # noqa: F401
 from .nodes import with_subgraphs
 
 _INDUCTOR = {

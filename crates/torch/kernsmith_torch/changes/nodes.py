@@ -32,6 +32,11 @@ def example(node: Any) -> Any:
     return node.meta.get("example_value") if isinstance(node, Node) else None
 
 
+def name_of(node: Node) -> str:
+    """The same for a function and for the method of its name."""
+    return str(getattr(node.target, "__name__", node.target))
+
+
 def traced_size(size: Any) -> int:
     """A size that varies, as it was in the traced call, or 0. Comparing the size itself would add to Dynamo's guards."""
     return size if isinstance(size, int) else size.node.hint or 0

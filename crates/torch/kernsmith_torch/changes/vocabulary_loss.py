@@ -14,7 +14,7 @@ from torch.fx import GraphModule, Node
 from .. import kernels
 from ..kernels.operators import LONGEST_ROW_BYTES, loss_team
 from .loss import calls_in
-from .nodes import example, is_unedited, traced_size
+from .nodes import example, is_unedited, name_of, traced_size
 
 # With fewer classes, the logits are small beside a model's other activations.
 FEWEST_CLASSES = 8192
@@ -118,7 +118,7 @@ def fuse(module: GraphModule, folder: Path, flowing: list[int], may_defer: bool)
         with graph.inserting_before(node):
             chosen = rows
             for link in chain:
-                if _name(link) == "getitem":
+                if name_of(link) == "getitem":
                     chosen = graph.call_function(link.target, (chosen, link.args[1]))
             fused = graph.call_function(
                 vocabulary_loss, (chosen, weight, bias, arguments["target"], tuple(vars(loss).values()))
@@ -145,10 +145,6 @@ def fuse(module: GraphModule, folder: Path, flowing: list[int], may_defer: bool)
     return count, deferred
 
 
-def _name(node: Node) -> str:
-    return str(getattr(node.target, "__name__", node.target))
-
-
 def _sizes(node: Any) -> list[str]:
     """As text, since comparing sizes that vary would add to Dynamo's guards."""
     return [str(size) for size in example(node).shape]
@@ -164,7 +160,7 @@ def _from_layer(arguments: dict[str, Any]) -> list[Node] | None:
         return None
     chain = [logits]
     if example(logits).dim() != 2:
-        moves_classes = (_name(logits), logits.args[1:]) in (("transpose", (1, 2)), ("permute", (0, 2, 1)))
+        moves_classes = (name_of(logits), logits.args[1:]) in (("transpose", (1, 2)), ("permute", (0, 2, 1)))
         if not moves_classes or example(logits).dim() != 3:
             return None
         chain.insert(0, logits.args[0])
@@ -189,7 +185,7 @@ def _from_layer(arguments: dict[str, Any]) -> list[Node] | None:
 
 def _keeps_rows(node: Node) -> bool:
     """Whether it has the same rows in the same order, in the same type or in f32."""
-    if _name(node) not in _RESHAPES or not node.args or not isinstance(example(node.args[0]), Tensor):
+    if name_of(node) not in _RESHAPES or not node.args or not isinstance(example(node.args[0]), Tensor):
         return False
     before, after = example(node.args[0]), example(node)
     is_same_kind = after.device == before.device and after.dtype in (before.dtype, torch.float32)
@@ -199,7 +195,7 @@ def _keeps_rows(node: Node) -> bool:
 
 def _chooses_rows(node: Node) -> bool:
     """As in `logits[:, :-1]` and `logits[..., :-1, :]`."""
-    if _name(node) != "getitem" or not isinstance(example(node.args[0]), Tensor):
+    if name_of(node) != "getitem" or not isinstance(example(node.args[0]), Tensor):
         return False
     index = node.args[1] if isinstance(node.args[1], tuple) else (node.args[1],)
     if not all(part is Ellipsis or isinstance(part, slice) for part in index):

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule
 
-from ..changes import attention, experts, inductor, joined_products, padding, vocabulary_loss
+from ..changes import attention, experts, inductor, input_checks, joined_products, padding, vocabulary_loss
 from ..graph import Function, Graph, Graphs, Traits
 from .epilogue_races import EpilogueRaces
 from .observation import Observed
@@ -119,6 +119,7 @@ class Learner(Graphs):
             self.has_fused |= attention.share_heads(module) > 0
         self._note("a padded layer", padding.pad_wide_layers(module))
         self._note("its experts read in place", experts.read_in_place(module))
+        input_checks.add(module)
         output = module.graph.output_node()
         results = list(output.args[0])
         with module.graph.inserting_before(output):
