@@ -31,8 +31,13 @@ USES = {
 }
 
 
-def forward(x, calls, indices):
-    calls.add_(1)
+def forward(x, state, indices):
+    state["calls"].add_(1)
+    state["average"].lerp_(x.detach(), 0.1)
+    state["queue"][1:] = state["queue"][:-1].clone()
+    state["cache"][:2] = state["calls"]
+    state["ring"][0] = state["calls"]
+    state["ring"].copy_(state["ring"].roll(1, 0))
     x = F.dropout(x, 0.1)
     return sum(use(x, indices[name]).float().mean() for name, use in USES.items())
 
@@ -41,7 +46,9 @@ def arguments(name=None, value=None):
     indices = {name: torch.arange(ROWS) % CLASSES for name in USES}
     if name:
         indices[name][-1] = value
-    return torch.linspace(-1, 1, ROWS * CLASSES).view(ROWS, CLASSES).clone().requires_grad_(), torch.zeros(()), indices
+    x = torch.linspace(-1, 1, ROWS * CLASSES).view(ROWS, CLASSES)
+    state = {"calls": torch.zeros(()), "average": -x, "queue": x.clone(), "cache": x.clone(), "ring": x.clone()}
+    return x.clone().requires_grad_(), state, indices
 
 
 @pytest.fixture(scope="module")
@@ -56,13 +63,13 @@ def compiled(tmp_path_factory):
     torch.set_num_threads(threads)
 
 
-def outcome(function, x, calls, indices):
+def outcome(function, x, state, indices):
     torch.manual_seed(0)
     try:
-        result = torch.autograd.grad(loss := function(x, calls, indices), x), loss
+        result = torch.autograd.grad(loss := function(x, state, indices), x), loss
     except (IndexError, RuntimeError) as error:
         result = type(error), str(error)
-    return result, calls, torch.rand(1)
+    return result, state, torch.rand(1)
 
 
 @pytest.mark.parametrize("value", [-100, -1, CLASSES])
@@ -70,6 +77,14 @@ def outcome(function, x, calls, indices):
 def test_a_value_out_of_range_does_what_it_does_in_pytorch(compiled, name, value):
     assert_same(outcome(compiled, *arguments(name, value)), outcome(forward, *arguments(name, value)))
     assert type(compiled(*arguments()).grad_fn).__name__ == "CompiledRegionBackward"
+
+
+def test_only_a_cache_is_spared_the_copy_that_a_rewind_needs():
+    from kernsmith_torch.rewind import is_cache
+
+    (observed,) = learn(forward, *arguments())[0].graphs.observed.values()
+    (spared,) = filter(is_cache, observed.graph.module.graph.find_nodes(op="placeholder"))
+    assert "cache" in spared.name
 
 
 def test_an_assertion_on_a_tensor_raises_its_own_error():

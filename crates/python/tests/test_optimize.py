@@ -95,8 +95,9 @@ def test_run_compiles_nothing_even_from_a_plan_file_on_a_new_machine(trained, tm
     done = User(tmp_path).run("-c", program, KERNSMITH_PLAN="shipped.plan", STEPS="3")
     assert "Network, training" in done.stderr and "warning: " not in done.stderr
     # Inductor still asks the compiler for its version, but starts no Python to try an instruction set.
-    assert list(tmp_path.rglob("*.main.so")) and ".cpp" not in done.stdout
-    assert "--version" in done.stdout and "import torch" not in done.stdout
+    started = done.stdout.splitlines()
+    assert list(tmp_path.rglob("*.main.so")) and started
+    assert all(re.search(r"'(--version|-dumpversion|-v)'\]$", words) for words in started), started
 
 
 @CPU_ONLY

@@ -107,11 +107,10 @@ class Modes(tuple[Any, ...]):
 
 
 def is_watched() -> bool:
-    """Whether something traces, transforms or observes this thread's operators, and so must meet PyTorch's own."""
+    """Whether something but Dynamo traces, transforms or observes this thread's operators, and so must meet PyTorch's own."""
     c, hooks = torch._C, torch.nn.modules.module
     return bool(
-        c._dynamo.eval_frame.get_eval_frame_callback() is not None
-        or c._get_tracing_state()
+        c._get_tracing_state()
         or c._len_torch_dispatch_stack()
         or c._functorch.peek_interpreter_stack()
         or c._autograd._top_saved_tensors_default_hooks(False)

@@ -15,14 +15,11 @@ from . import gradients, hidden_code, shortcut, side_effects, turns, warm_up
 from .calls import Modes, digest
 from .changes import attention, checkpoints, inductor, loss
 from .changes.cuda_graphs import Replayer
-from .changes.nodes import traced_size
+from .rewind import Rewind, is_cache
 from .settings import first_line, note_applied, warn_once
 from .storages import shares_memory
 
 Function = Callable[..., Sequence[Any]]
-
-# Statistics and counters are smaller. A larger tensor is mostly a cache, which a second run fills with the same values.
-_MOST_RESTORED = 1 << 14
 
 
 @dataclass
@@ -56,7 +53,7 @@ def _as_captured(module: GraphModule) -> Function:
 class Graph:
     def __init__(self, owner: "Graphs", key: str, module: GraphModule, traits: Traits) -> None:
         self.owner, self.key, self.module, self.traits = owner, key, module, traits
-        inputs = module.graph.find_nodes(op="placeholder")
+        inputs = self._placeholders = module.graph.find_nodes(op="placeholder")
         examples = [node.meta["example_value"] for node in inputs]
         self.sizes = [index for index, value in enumerate(examples) if not isinstance(value, Tensor)]
         self.wanting = [index for index, value in enumerate(examples) if getattr(value, "requires_grad", False)]
@@ -68,6 +65,7 @@ class Graph:
             or node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type")
         ]
         self.arguments = set(range(len(inputs))).difference(self.resident, self.sizes)
+        self._is_on_cpu = all(value.is_cpu for value in examples if isinstance(value, Tensor))
         self.compiled: Function | None = None
         self.replayer: Replayer | None = None
         self.has_run = False
@@ -82,13 +80,7 @@ class Graph:
             self.computed_from.setdefault(earlier, []).append(later)
         self._may_share = not self.arguments.isdisjoint(self.traits.mutated)
         self._written: set[int] = set()
-        examples = [node.meta["example_value"] for node in self.module.graph.find_nodes(op="placeholder")]
-        self._is_on_cpu = all(value.is_cpu for value in examples if isinstance(value, Tensor))
-        self._restorable = [
-            index
-            for index in self.traits.mutated
-            if self._is_on_cpu and traced_size(examples[index].numel()) <= _MOST_RESTORED
-        ]
+        self._updated = [index for index in self.traits.mutated if not is_cache(self._placeholders[index])]
         self.compiled = inductor.load(folder, self.key)
         self.replayer = Replayer(self) if self.traits.can_capture else None
 
@@ -112,7 +104,7 @@ class Graph:
             self._verdicts[sizes] = inductor.guard_holds(self.traits.guard, sizes)
         fits = self._verdicts[sizes] and not (self.traits.mutated and self._writes_shared_memory(inputs, is_new))
         if fits and not owner.is_off and self.masks.holds(inputs, sizes):
-            rewind = self._rewinder(inputs)
+            rewind = Rewind(inputs, self._updated, self.traits.is_random) if self._is_on_cpu else None
             try:
                 outputs = gradients.differentiable(self, inputs) if self.traits.differentiable else self._infer(inputs)
                 self.has_run = True
@@ -123,7 +115,8 @@ class Graph:
                     raise
                 # If the input is at fault, PyTorch now raises its own error.
                 owner.release_memory()
-                rewind()
+                if rewind:
+                    rewind()
                 outputs = self.as_captured(*inputs)
                 warn_once(f"a compiled region failed, and runs eagerly from now on: {first_line(error)}")
                 owner.is_off = True
@@ -131,19 +124,6 @@ class Graph:
             owner.release_memory()
             outputs = self.as_captured(*inputs)
         return outputs
-
-    def _rewinder(self, inputs: Sequence[Any]) -> Callable[[], None]:
-        """On the CPU a program can catch an error and go on, so the eager run after it must not update anything twice."""
-        copies = [(inputs[index], inputs[index].detach().clone()) for index in self._restorable]
-        state = torch.get_rng_state() if self.traits.is_random and self._is_on_cpu else None
-
-        def rewind() -> None:
-            for tensor, copy in copies:
-                tensor.data.copy_(copy)
-            if state is not None:
-                torch.set_rng_state(state)
-
-        return rewind
 
     def _writes_shared_memory(self, inputs: Sequence[Any], is_new: bool) -> bool:
         """Compiled code takes it that a write to one input changes no other, and Dynamo's guards do not check that.

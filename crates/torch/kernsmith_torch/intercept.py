@@ -34,13 +34,11 @@ def handle_calls(handler: Handler, classes: Collection[str] | None = None) -> No
     def call(module: Module, /, *args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_compiling():
             return module._call_impl(*args, **kwargs)
-        if thread.is_inside:
-            inner = thread.inner
-            return inner(module, args, kwargs) if inner else module._call_impl(*args, **kwargs)
+        taker = thread.inner if thread.is_inside else handler
         # Under the program's own `torch.compile`, Dynamo would trace the handler.
-        if torch._C._dynamo.eval_frame.get_eval_frame_callback() is not None:
+        if taker is None or torch._C._dynamo.eval_frame.get_eval_frame_callback() is not None:
             return module._call_impl(*args, **kwargs)
-        return handler(module, args, kwargs)
+        return taker(module, args, kwargs)
 
     never_trace(call)
     if classes is None:

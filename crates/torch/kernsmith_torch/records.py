@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 # Raise this when a recipe, a key or a rewrite of graphs changes its meaning. Older records are then tried afresh.
-VERSION = 4
+VERSION = 5
 
 COMPILE, COMPILE_BLOCKS, CUDA_GRAPHS = "compile", "compile blocks", "CUDA graphs"
 FUSED_STEP, STATIC_CACHE = "fused step", "static cache"

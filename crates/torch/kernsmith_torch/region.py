@@ -103,7 +103,7 @@ class Region:
         self._backend: Callable[..., Any] = graphs.backend
         self._guarded: Callable[..., Any] | None = None
         self._traced: weakref.WeakSet[Any] = weakref.WeakSet()
-        self._had_first_call: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._first_called: weakref.ref[Module] | None = None
         self._traces_left = 2
         self._has_hit = False
         self._misses, self._pause = 0, int(scope.gets_hooks and not graphs.is_strict)
@@ -148,10 +148,9 @@ class Region:
         if any(size < 2 and varies for size, varies in zip(call.sizes, self.scope.varying(), strict=False)):
             return self._plain(call)
         warm_up.note()
-        if call.module in self._had_first_call:
+        if self._first_called and self._first_called() is call.module:
             # The guards of that call's trace may still hold. Dynamo passes it over for another back end.
-            self._had_first_call.clear()
-            self._backend = functools.partial(self.graphs.backend)
+            self._first_called, self._backend = None, functools.partial(self.graphs.backend)
         unknown = self.graphs.unknown
         # Without waiting, since the program's code in the traced call may wait for this thread.
         if not _tracing.acquire(blocking=False):
@@ -178,7 +177,7 @@ class Region:
             # A first call often builds a table or a cache, which no later call does.
             self._traces_left -= 1
             if self._traces_left > 0:
-                self._had_first_call.add(call.module)
+                self._first_called = weakref.ref(call.module)
                 return result
             warn_once(f"{self.scope.cls} has changed since `kernsmith optimize`, so it runs without its changes")
             self.graphs.is_off = True

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C._dynamo.eval_frame import get_eval_frame_callback
 
 from ..calls import digest, is_watched
 from ..storages import is_dense
@@ -100,7 +101,7 @@ def handle_steps(handler: Callable[[Step], None]) -> None:
     def replacement(kind: str, function: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(function)
         def step(*lists: list[Any], **options: Any) -> None:
-            if torch.compiler.is_compiling() or is_watched():
+            if torch.compiler.is_compiling() or get_eval_frame_callback() is not None or is_watched():
                 return function(*lists, **options)
             call = Step(kind, function, lists, options)
             return handler(call) if call.can_fuse() else call.plain()
