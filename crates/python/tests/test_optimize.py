@@ -267,10 +267,13 @@ def test_requests_in_threads_of_their_own_are_compiled_and_served(tmp_path):
 
 def test_code_for_the_cpu_does_not_start_cuda(tmp_path):
     user, program = User(tmp_path), PROGRAMS / "starts_cuda_late.py"
-    optimized = user.optimize(program)
-    assert sum(it["name"] == "compile" and bool(it["after_s"]) for it in optimized["changes"]) == 2, optimized
+    # With a toolkit, PyTorch asks for a GPU in one more place.
+    user.environment.setdefault("CUDA_HOME", str(tmp_path))
+    changes = user.optimize(program)["changes"]
+    assert sum(it["name"] == "compile" and bool(it["after_s"]) for it in changes) == 2, str(changes)
     said = user.run(program, "cuda" if torch.cuda.is_available() else "cpu").stderr
     assert "Sequential" in said and "Asking" in said and "kernsmith: warning" not in said, said
+    assert "CUDA runtime" not in said
 
 
 @NO_GPU

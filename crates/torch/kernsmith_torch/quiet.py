@@ -12,12 +12,13 @@ import torch
 
 from . import unused_gpu
 
+_LOGGERS = ("_dynamo", "_inductor", "_functorch", "fx", "utils.cpp_extension")
 _IGNORED = ("ignore", None, Warning, re.compile(r"torch\.(_dynamo|_inductor|_functorch|_subclasses|fx|jit)"), 0)
 
 
 @contextlib.contextmanager
 def compiler() -> Iterator[None]:
-    loggers = [logging.getLogger(f"torch.{name}") for name in ("_dynamo", "_inductor", "_functorch", "fx")]
+    loggers = [logging.getLogger(f"torch.{name}") for name in _LOGGERS]
     levels = [logger.level for logger in loggers]
     with contextlib.ExitStack() as stack:
         stack.enter_context(_ignoring_its_warnings())

@@ -20,7 +20,9 @@ from .intercept import never_trace
 _QUESTIONS = ("is_available", "device_count")
 _COMPILER = ("torch._dynamo", "torch._inductor", "torch._functorch", "torch._subclasses", _triton.__name__)
 # This evaluates the questions in the program's own code, which get the true answer.
-_FOR_THE_PROGRAM = "torch._dynamo.variables.torch"
+_FOR_THE_PROGRAM = "torch._dynamo.variables.torch:"
+# The compiler imports this module. Where a CUDA toolkit is installed, it asks only to warn that there is no GPU.
+_FOR_A_WARNING = "torch.utils.cpp_extension:_find_cuda_home"
 
 
 @contextlib.contextmanager
@@ -56,9 +58,11 @@ def out_of_cache_keys() -> contextlib.AbstractContextManager[object]:
 
 
 def _is_compilers_question(question: FrameType) -> bool:
-    modules = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_stack(question.f_back))
-    asker = next((module for module in modules if module != "torch.accelerator"), "")
-    return question.f_code.co_name in _QUESTIONS and asker.startswith(_COMPILER) and asker != _FOR_THE_PROGRAM
+    frames = (frame for frame, _ in traceback.walk_stack(question.f_back))
+    askers = (f"{frame.f_globals.get('__name__')}:{frame.f_code.co_name}" for frame in frames)
+    asker = next((name for name in askers if not name.startswith("torch.accelerator:")), "")
+    is_compiler = asker.startswith(_COMPILER) and not asker.startswith(_FOR_THE_PROGRAM)
+    return question.f_code.co_name in _QUESTIONS and (is_compiler or asker == _FOR_A_WARNING)
 
 
 def _forget_answers() -> None:
