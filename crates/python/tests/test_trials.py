@@ -51,6 +51,24 @@ def test_a_race_needs_a_lead_that_chance_does_not_explain(seconds, is_won):
     assert race(lambda: 1.0, lambda: next(times)).is_won == is_won
 
 
+@pytest.mark.parametrize(
+    ("launched_s", "earlier_s", "gib", "is_needless"),
+    [
+        ([1.3], 1.0, 12, True),
+        ([1.3, 1.0, 1.3, 1.3, 1.3], 1.3, 12, True),
+        ([1.3], 1.3, 12, False),
+        ([1.3], 1.0, 10.5, False),
+    ],
+    ids=["quiet earlier", "quiet in one round", "always slower", "little memory"],
+)
+def test_cuda_graphs_take_no_memory_for_a_gain_that_only_a_busy_host_shows(launched_s, earlier_s, gib, is_needless):
+    from kernsmith_torch.optimize.module_trial import needless_memory
+    from kernsmith_torch.optimize.race import race
+
+    result = race(itertools.cycle(launched_s).__next__, lambda: 1.0)
+    assert result.is_won and bool(needless_memory(result, earlier_s, gib * 2**30, 10 * 2**30)) == is_needless
+
+
 @pytest.mark.parametrize(("longest_cache", "is_tried"), [(None, False), (300, True)])
 def test_a_short_call_is_tried_if_the_rest_is_decoding_which_will_shrink(longest_cache, is_tried):
     from kernsmith_torch.optimize.trials import worth_trying

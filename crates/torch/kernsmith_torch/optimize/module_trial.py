@@ -33,6 +33,19 @@ _FRAGMENTED = 4
 _LOADING_S = 1.5
 
 
+def _excess(used_bytes: int, before_bytes: int) -> str | None:
+    more = used_bytes - before_bytes
+    is_too_much = more > max(_MORE_MEMORY[0] * before_bytes, _MORE_MEMORY[1])
+    return f"needs {more / 2**30:.1f} GiB more memory" if is_too_much else None
+
+
+def needless_memory(result: Race, fastest_s: float, used_bytes: int, before_bytes: int) -> str | None:
+    """On a busy host CUDA graphs win any race, but their memory would stay taken on a quiet one."""
+    excess = _excess(used_bytes, before_bytes)
+    is_needless = excess and result.is_won and not result.beats(fastest_s)
+    return f"{excess}, and gains only while the host is busy" if is_needless else None
+
+
 class ModuleTrial:
     def __init__(
         self, journal: Journal, samples: list[Replay], scope: Scope, capacity: int | None, calls: int, fusions: Fusions
@@ -43,8 +56,9 @@ class ModuleTrial:
         self._fusions, self._suspects_fusions = fusions, False
         self._allowed: list[dict[str, float]] = []
         self._best: tuple[Regions, Learner] | None = None
-        self._best_s = float("inf")
+        self._best_s = self._fastest_s = float("inf")
         self._plain_bytes: int | None = None
+        self._best_bytes = 0
 
     def run(self) -> None:
         name = records.STATIC_CACHE if self.capacity else records.COMPILE
@@ -119,11 +133,13 @@ class ModuleTrial:
             self._verify(regions, learner)
             learner.drop_unverified()
             result = race(lambda: self._time(None), lambda: self._time(regions))
-            excess = self._excess_memory(regions)
+            used_bytes = self._peak_bytes(regions)
+            excess = self._excess_memory(used_bytes)
             is_best = result.after_s < self._best_s
             self._judge(name, result, excess, learner.notes, is_best)
             if is_best and not excess:
                 self._best, self._best_s = (regions, learner), result.after_s
+                self._fastest_s, self._best_bytes = result.fastest_after_s, used_bytes
                 self.journal.startup_s = _LOADING_S + max(learning_s - result.before_s, 0.0)
                 graphs = {key: traits and dataclasses.asdict(traits) for key, traits in learner.verified.items()}
                 recipe = {"regions": list(map(dataclasses.asdict, scopes)), "graphs": graphs, "capacity": self.capacity}
@@ -178,6 +194,8 @@ class ModuleTrial:
         return seconds
 
     def _peak_bytes(self, regions: Regions | None) -> int:
+        if self.device.type != "cuda":
+            return 0
         gc.collect()
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats(self.device)
@@ -185,14 +203,10 @@ class ModuleTrial:
         self._time(regions)
         return int(torch.cuda.max_memory_reserved(self.device))
 
-    def _excess_memory(self, regions: Regions) -> str | None:
-        if self.device.type != "cuda":
-            return None
+    def _excess_memory(self, used_bytes: int) -> str | None:
         if self._plain_bytes is None:
             self._plain_bytes = self._peak_bytes(None)
-        more = self._peak_bytes(regions) - self._plain_bytes
-        is_too_much = more > max(_MORE_MEMORY[0] * self._plain_bytes, _MORE_MEMORY[1])
-        return f"needs {more / 2**30:.1f} GiB more memory" if is_too_much else None
+        return _excess(used_bytes, self._plain_bytes)
 
     def _try_cuda_graphs(self, regions: Regions, learner: Learner) -> None:
         shares: list[float] = []
@@ -208,8 +222,10 @@ class ModuleTrial:
             return self._time(regions)
 
         timed(True), timed(True), timed(True)
-        excess = self._excess_memory(regions)
+        used_bytes = self._peak_bytes(regions)
+        excess = self._excess_memory(used_bytes)
         result = race(lambda: timed(False), lambda: timed(True))
+        excess = excess or needless_memory(result, self._fastest_s, used_bytes, self._best_bytes)
         learner.uses_cuda_graphs = True
         self._verify(regions, learner)
         self._judge(records.CUDA_GRAPHS, result, excess, [])

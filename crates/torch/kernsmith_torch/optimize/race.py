@@ -21,6 +21,13 @@ class Race:
     after_s: float
     # Whether the second way won by more than the noise.
     is_won: bool
+    # Each side's best round. A disturbance only ever adds time.
+    fastest_before_s: float
+    fastest_after_s: float
+
+    def beats(self, seconds: float) -> bool:
+        """Whether the second way at its best is faster than this, and than the first at its best."""
+        return self.fastest_after_s * _LEAST_GAIN < min(seconds, self.fastest_before_s)
 
     def describe(self) -> str:
         ratio = self.before_s / self.after_s
@@ -51,7 +58,7 @@ def race(before: Callable[[], float], after: Callable[[], float]) -> Race:
         for _ in range((_OVERTIME - 1) * len(rounds)):
             add_round()
     before_s, after_s = map(statistics.median, zip(*rounds, strict=True))
-    return Race(before_s, after_s, _is_won(rounds))
+    return Race(before_s, after_s, _is_won(rounds), *map(min, zip(*rounds, strict=True)))
 
 
 def _gain(rounds: list[tuple[float, float]]) -> float:
