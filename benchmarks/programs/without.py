@@ -44,7 +44,7 @@ def compiled(program: Callable[[], Step]) -> Callable[[], Step]:
 
     def prepare(step: Step) -> torch.Tensor:
         """In turns with other processes, since the plain program's step needs much memory."""
-        turns.open_locks(os.path.join(tempfile.gettempdir(), "kernsmith-"), torch.device("cuda"))
+        turns.open_locks(os.path.join(tempfile.gettempdir(), "kernsmith-"), torch.device("cuda"), learner.folder)
         intercept.handle_calls(handle)
         static_cache.watch_generate()
         step()

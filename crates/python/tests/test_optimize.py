@@ -1,10 +1,12 @@
 """`optimize` and `run` on real PyTorch programs."""
 
+import fcntl
 import json
 import os
 import re
 import sqlite3
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -173,6 +175,17 @@ def test_a_survey_that_the_budget_cuts_short_says_so(tmp_path):
     program = "import time, torch\nmodel = torch.nn.Linear(4, 4)\nwhile True: model(torch.ones(4)), time.sleep(0.5)"
     done = User(tmp_path).kernsmith("optimize", "--budget", "30s", "--vendor", "none", "--", PYTHON, "-c", program)
     assert "no time to see it" in done.stdout
+
+
+def test_a_wait_for_the_device_is_not_counted_against_the_budget(tmp_path):
+    program = "import torch\nmodel = torch.nn.Linear(4, 4)\nfor _ in range(9): model(torch.ones(4))"
+    with open(tmp_path / "kernsmith-cpu.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        # The survey may take half of the budget.
+        threading.Timer(25, lock.close).start()
+        words = ("optimize", "--json", "--budget", "40s", "--vendor", "none", "--", PYTHON, "-c", program)
+        optimized = json.loads(User(tmp_path).kernsmith(*words, TMPDIR=str(tmp_path)).stdout)
+    assert optimized["elapsed_s"] > 25 and optimized["unit"] == "step", optimized
 
 
 def test_a_change_that_the_last_race_never_reaches_is_said_to_be_unused(tmp_path):

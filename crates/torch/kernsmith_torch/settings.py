@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import sys
-import time
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -31,9 +30,6 @@ class Settings:
     call_limit: int | None = None
     # When the run should be over, in seconds since 1970.
     deadline: float | None = None
-
-    def has_time_for(self, seconds: float) -> bool:
-        return self.deadline is None or time.time() + seconds < self.deadline
 
     @staticmethod
     def from_environment() -> "Settings | None":

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import time
+from pathlib import Path
 
 import torch
 
@@ -12,11 +13,10 @@ _is_held = False
 waited_s = 0.0
 
 
-def open_locks(prefix: str, device: torch.device) -> None:
-    """The files are those of the tuner: a gate, so that nobody starves, and the lock itself."""
+def open_locks(prefix: str, device: torch.device, run_folder: Path) -> None:
+    """The tuner's two files are a gate, so that nobody starves, and the lock. A third shows the command each wait."""
     name = str(torch.cuda.get_device_properties(device).uuid).replace("-", "") if device.type == "cuda" else "cpu"
-    for role in ("gate", "lock"):
-        path = f"{prefix}{name}.{role}"
+    for path in (f"{prefix}{name}.gate", f"{prefix}{name}.lock", run_folder / "waiting"):
         _files.append(os.open(path, os.O_RDONLY if os.path.exists(path) else os.O_RDONLY | os.O_CREAT, 0o644))
     # A data loader's workers would otherwise hold the lock after this process has gone.
     os.register_at_fork(after_in_child=close_locks)
@@ -27,13 +27,20 @@ def close_locks() -> None:
         os.close(_files.pop())
 
 
+def has_time_for(seconds: float, deadline: float | None) -> bool:
+    """Each wait puts the deadline off."""
+    return deadline is None or time.time() + seconds < deadline + waited_s
+
+
 def take() -> None:
     global _is_held, waited_s
     if _files and not _is_held:
-        (gate, lock), start = _files, time.perf_counter()
+        (gate, lock, waiting), start = _files, time.perf_counter()
+        fcntl.flock(waiting, fcntl.LOCK_SH)
         fcntl.flock(gate, fcntl.LOCK_EX)
         fcntl.flock(lock, fcntl.LOCK_EX)
         fcntl.flock(gate, fcntl.LOCK_UN)
+        fcntl.flock(waiting, fcntl.LOCK_UN)
         _is_held = True
         waited_s += time.perf_counter() - start
 

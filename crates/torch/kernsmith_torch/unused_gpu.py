@@ -6,7 +6,6 @@ question alone, a child of `fork` can use neither the GPU nor Adam, and `CUDA_VI
 
 import contextlib
 import sys
-import traceback
 from collections.abc import Iterator
 from types import FrameType
 from unittest import mock
@@ -58,9 +57,10 @@ def out_of_cache_keys() -> contextlib.AbstractContextManager[object]:
 
 
 def _is_compilers_question(question: FrameType) -> bool:
-    frames = (frame for frame, _ in traceback.walk_stack(question.f_back))
-    askers = (f"{frame.f_globals.get('__name__')}:{frame.f_code.co_name}" for frame in frames)
-    asker = next((name for name in askers if not name.startswith("torch.accelerator:")), "")
+    frame = question.f_back
+    while frame and frame.f_globals.get("__name__") == "torch.accelerator":
+        frame = frame.f_back
+    asker = f"{frame.f_globals.get('__name__')}:{frame.f_code.co_name}" if frame else ""
     is_compiler = asker.startswith(_COMPILER) and not asker.startswith(_FOR_THE_PROGRAM)
     return question.f_code.co_name in _QUESTIONS and (is_compiler or asker == _FOR_A_WARNING)
 

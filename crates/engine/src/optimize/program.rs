@@ -1,7 +1,7 @@
 //! Running the user's program once, and reading what it reported.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
@@ -17,7 +17,7 @@ use serde::de::DeserializeOwned;
 
 use super::process::Process;
 use super::timeline::Timeline;
-use super::{Request, no_room};
+use super::{DEFAULT_BUDGET, Request, no_room};
 
 use crate::tuning::TuningError;
 
@@ -29,6 +29,7 @@ const OUTPUT_BYTES: u64 = 6 << 10;
 /// The Python side's names for its files.
 const SURVEY: &str = "survey.json";
 const STOP: &str = "stop";
+const WAITING: &str = "waiting";
 
 pub struct Program<'a> {
     pub request: &'a Request<'a>,
@@ -50,6 +51,7 @@ pub enum Ending {
 
 pub struct Run {
     pub ending: Ending,
+    /// Without its waits for a turn on the device.
     pub wall: Duration,
     /// The steps of a PyTorch program.
     pub timeline: Option<Timeline>,
@@ -116,7 +118,8 @@ impl Program<'_> {
         let settings = Settings { operators, ..settings };
         let mut command = self.command(libraries)?;
         self.prepare(&mut command, &folder, settings).map_err(no_room)?;
-        let start = Instant::now();
+        let waiting = File::create(folder.join(WAITING)).map_err(no_room)?;
+        let (start, mut waited) = (Instant::now(), Duration::ZERO);
         let unstarted =
             |error| TuningError::Usage(format!("cannot run {}: {error}", self.request.command[0].display()));
         let mut process = Process::start(&mut command, self.work).map_err(unstarted)?;
@@ -125,7 +128,7 @@ impl Program<'_> {
             if let Some(status) = process.status().map_err(unstarted)? {
                 break if status.success() { Ending::Done } else { Ending::Failed(status) };
             }
-            if self.check_cancelled().is_err() || start.elapsed() > limit {
+            if self.check_cancelled().is_err() || start.elapsed() > limit + waited {
                 break Ending::OutOfTime;
             }
             if watched.elapsed() > 25 * POLL {
@@ -135,9 +138,14 @@ impl Program<'_> {
                 watch(&folder);
                 watched = Instant::now();
             }
-            thread::sleep(POLL);
+            // Not for ever, since the ranks of two programs can wait for each other's GPUs.
+            if waited < self.budget.max(DEFAULT_BUDGET) && is_locked(&waiting) {
+                waited += Stopwatch::standing_still(|| thread::sleep(POLL));
+            } else {
+                thread::sleep(POLL);
+            }
         };
-        let wall = start.elapsed();
+        let wall = start.elapsed() - waited;
         if process.status().map_err(unstarted)?.is_none() {
             process.finish_writing(|| self.say("waiting for the program to finish writing a file"));
         }
@@ -215,6 +223,10 @@ impl Run {
         let output = String::from_utf8_lossy(&output);
         output.lines().find_map(|line| Some(line.split_once("kernsmith: warning: ")?.1.to_owned()))
     }
+}
+
+fn is_locked(file: &File) -> bool {
+    matches!(file.try_lock().map(|()| file.unlock()), Err(TryLockError::WouldBlock))
 }
 
 /// The time after this long, as the Python side tells it.

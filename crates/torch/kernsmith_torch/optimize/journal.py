@@ -80,7 +80,7 @@ class Journal:
         self.save()
 
     def check_time_to_compile(self, operators: int, is_training: bool) -> None:
-        if not self.settings.has_time_for(operators * _COMPILE_S[is_training]):
+        if not turns.has_time_for(operators * _COMPILE_S[is_training], self.settings.deadline):
             raise OutOfTime("no time to compile it; raise --budget")
 
     def code_folder(self, name: str) -> Path:

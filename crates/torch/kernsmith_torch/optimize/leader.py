@@ -38,7 +38,7 @@ class Leader:
             except FileExistsError:
                 return False
             self._pid = os.getpid()
-            turns.open_locks(self.settings.lock_prefix, device)
+            turns.open_locks(self.settings.lock_prefix, device, self.folder)
             turns.take()
         return self._pid == os.getpid()
 

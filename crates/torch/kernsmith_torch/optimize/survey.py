@@ -123,7 +123,7 @@ class Survey:
         quiet_s = time.perf_counter() - self.last_news
         if any(group.calls >= calls and quiet_s >= seconds for calls, seconds in _ENOUGH):
             return True
-        self.is_cut_short = not self.settings.has_time_for(0) and group.calls >= 4
+        self.is_cut_short = not turns.has_time_for(0, self.settings.deadline) and group.calls >= 4
         return self.is_cut_short
 
     def report(self, was_stopped: bool = False) -> None:

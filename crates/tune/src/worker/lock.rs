@@ -33,11 +33,13 @@ impl Stopwatch {
         self.start.elapsed()
     }
 
-    /// Waits for something else that no budget should pay for.
-    pub fn standing_still(wait: impl FnOnce()) {
+    /// Waits for something else that no budget should pay for. Returns how long that took.
+    pub fn standing_still(wait: impl FnOnce()) -> Duration {
         let start = Instant::now();
         wait();
-        WAITED_NS.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
+        let waited = start.elapsed();
+        WAITED_NS.fetch_add(waited.as_nanos() as u64, Relaxed);
+        waited
     }
 
     /// What is left of a budget.
