@@ -53,7 +53,8 @@ def time_together(runs: list[tuple[str, str]]) -> None:
 
 
 def read(name: str, what: str) -> Any:
-    return json.loads((folder / f"{name}.{what}.json").read_bytes())
+    result = json.loads((folder / f"{name}.{what}.json").read_bytes())
+    return sys.exit(f"time {name} again, since its {what} side failed: {result['error']}") if "error" in result else result
 
 
 def table() -> None:

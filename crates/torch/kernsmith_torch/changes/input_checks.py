@@ -110,7 +110,7 @@ def _index(index: Any, indexed: Tensor, dim: int | None, may_be_negative: bool =
     length = indexed.numel() if dim is None or not indexed.dim() else indexed.size(dim)
     if index.is_cpu:
         return _required(index, (index >= (-length if may_be_negative else 0)) & (index < length))
-    # Inductor's own assertion then fails, and no kernel is added.
+    # Inductor's own assertion then fails.
     return index.masked_fill(index < 0, length)
 
 

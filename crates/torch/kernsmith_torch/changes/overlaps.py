@@ -7,32 +7,30 @@ while the rows are equal, as in a queue that is still empty.
 import operator
 from pathlib import Path
 
-import torch
 from torch import Tensor
-from torch.fx import Graph, Node
+from torch.fx import Graph, Node, map_arg
 
+from .formulas import add_call, aten, value_of
 from .nodes import name_of
 
 _WRITES = ("copy", "put", "scatter", "index_add", "index_reduce")
 
 
 def separate(graph: Graph, _: Path) -> None:
-    """Gives each write a copy of any operand that is a view of its destination."""
     for node in list(graph.nodes):
-        destination, *sources = node.args or (None,)
-        if not isinstance(destination, Node) or not any(word in name_of(node) for word in _WRITES):
-            continue
+        if any(word in name_of(node) for word in _WRITES) and node.args and isinstance(node.args[0], Node):
+            _copy_views_of_destination(graph, node)
 
-        def separated(source: Node, node: Node = node, destination: Node = destination) -> Node:
-            value = source.meta.get("val")
-            if not isinstance(value, Tensor) or _base(source) is not _base(destination):
-                return source
-            with graph.inserting_before(node), value.fake_mode:
-                copy = graph.call_function(torch.ops.aten.clone.default, (source,))
-                copy.meta["val"] = value.clone()
-            return copy
 
-        node.args = (destination, *torch.fx.map_arg(sources, separated))
+def _copy_views_of_destination(graph: Graph, write: Node) -> None:
+    destination, *sources = write.args
+
+    def separated(source: Node) -> Node:
+        is_view = isinstance(value_of(source), Tensor) and _base(source) is _base(destination)
+        return add_call(graph, value_of(source), aten.clone.default, source) if is_view else source
+
+    with graph.inserting_before(write):
+        write.args = (destination, *map_arg(sources, separated))
 
 
 def _base(node: Node) -> Node:

@@ -93,7 +93,7 @@ class Learner(Graphs):
         self._note(note, count)
 
     def _last_pass(self, graph: Graph) -> Any:
-        from ..changes import epilogues, overlaps, thin_products
+        from ..changes import epilogues, overflows, overlaps, thin_products
         from ..changes.last_pass import LastPass, Rewrite
 
         choose = functools.partial(self._epilogue_races.winners, can_capture=graph.traits.can_capture)
@@ -101,7 +101,7 @@ class Learner(Graphs):
         # Launches from Python cost the host more than PyTorch's, so thin products are for CUDA graphs.
         if self.fusions.thin_products and graph.traits.can_capture and not graph.traits.differentiable:
             rewrites.append(thin_products.fuse)
-        return LastPass(self.folder, [*rewrites, overlaps.separate])
+        return LastPass(self.folder, [overflows.reveal, *rewrites, overlaps.separate])
 
     def _rewritten(self, observed: Observed) -> GraphModule:
         graph = observed.graph
