@@ -247,6 +247,7 @@ def test_planted_faults_are_rejected_by_a_run_that_is_interrupted_and_resumed(tm
         "wrong_output": "wrong: output 0 is off",
         "wrong_gradient": "wrong: the gradient of",
         "wrong_buffer": "wrong: the buffer norm.running_mean",
+        "unrepeatable": "wrong: the bits of output 0 differ",
         "crashes": "crashed",
         "slower": "not faster",
     }

@@ -1,11 +1,14 @@
-"""Five models, each of whose compiled code is replaced by something that must not be kept."""
+"""Models, each of whose compiled code is replaced by something that must not be kept."""
 
+import itertools
 import os
 import sys
 import time
 
 import torch
 from torch import nn
+
+NEARLY_ONE = itertools.cycle([1, 1 - 2**-24])
 
 
 class Base(nn.Module):
@@ -29,6 +32,10 @@ def wrong_buffer(function, inputs):
     return function(*[value if value.requires_grad else value.clone() for value in inputs])
 
 
+def unrepeatable(function, inputs):
+    return [output * next(NEARLY_ONE) for output in function(*inputs)]
+
+
 def crashes(function, inputs):
     os.abort()
 
@@ -38,7 +45,7 @@ def slower(function, inputs):
     return function(*inputs)
 
 
-FAULTS = {20: wrong_output, 21: wrong_gradient, 22: wrong_buffer, 23: crashes, 24: slower}
+FAULTS = {20: wrong_output, 21: wrong_gradient, 22: wrong_buffer, 23: unrepeatable, 24: crashes, 25: slower}
 
 if inductor := sys.modules.get("kernsmith_torch.changes.inductor"):
     graphs = {}

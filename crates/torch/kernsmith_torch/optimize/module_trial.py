@@ -164,10 +164,12 @@ class ModuleTrial:
             if learner.calls == before or learner.is_off:
                 raise Rejected("Dynamo's guards fail from one call to the next")
             verify.compare(actual, expected, self._allowed[index])
-            repeats = verify.are_equal(actual, sample.outcome(regions.handle))
-            del actual
-            if not repeats and all(verify.are_equal(expected, sample.outcome(None)) for _ in range(2)):
-                raise Rejected("wrong: its bits differ from call to call, and eager's do not")
+            again = sample.outcome(regions.handle)
+            if varying := verify.first_difference(actual, again):
+                verify.compare(again, expected, self._allowed[index])
+            del actual, again
+            if varying and not any(verify.first_difference(expected, sample.outcome(None)) for _ in range(2)):
+                raise Rejected(f"wrong: the bits of {varying} differ from call to call, and eager's do not")
             if sample.gradients and index == 0 and not learner.uses_cuda_graphs:
                 with self._recomputing(learner):
                     verify.compare(sample.outcome(regions.handle), expected, self._allowed[index])

@@ -82,9 +82,12 @@ def compare(actual: Outcome, expected: Outcome, allowed: dict[str, float]) -> No
             raise Rejected(f"wrong: {name} is off by {error:.1e}, where rounding explains {allowed.get(name, 0):.1e}")
 
 
-def are_equal(first: Outcome, second: Outcome) -> bool:
-    pairs = zip(first.tensors.values(), second.tensors.values(), strict=True)
-    return all(a is None or b is None or a.is_sparse or torch.equal(a, b) or distance(a, b) == 0 for a, b in pairs)
+def first_difference(first: Outcome, second: Outcome) -> str | None:
+    """The name of a tensor whose bits differ."""
+    for (name, a), b in zip(first.tensors.items(), second.tensors.values(), strict=True):
+        if not (a is None or b is None or a.is_sparse or torch.equal(a, b) or distance(a, b) == 0):
+            return name
+    return None
 
 
 def measure_tolerances(replay: Replay) -> dict[str, float]:
