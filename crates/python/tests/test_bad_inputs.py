@@ -38,6 +38,9 @@ def forward(x, state, indices):
     state["cache"][:2] = state["calls"]
     state["ring"][0] = state["calls"]
     state["ring"].copy_(state["ring"].roll(1, 0))
+    state["peaks"][:, 0] = state["peaks"].max(1).values + 1
+    state["ages"][0] = 0
+    state["ages"][1:].add_(1)
     x = F.dropout(x, 0.1)
     return sum(use(x, indices[name]).float().mean() for name, use in USES.items())
 
@@ -47,7 +50,8 @@ def arguments(name=None, value=None):
     if name:
         indices[name][-1] = value
     x = torch.linspace(-1, 1, ROWS * CLASSES).view(ROWS, CLASSES)
-    state = {"calls": torch.zeros(()), "average": -x, "queue": x.clone(), "cache": x.clone(), "ring": x.clone()}
+    state = {"calls": torch.zeros(()), "average": -x}
+    state |= {name: x.clone() for name in ("queue", "cache", "ring", "peaks", "ages")}
     return x.clone().requires_grad_(), state, indices
 
 
@@ -80,10 +84,11 @@ def test_a_value_out_of_range_does_what_it_does_in_pytorch(compiled, name, value
 
 
 def test_only_a_cache_is_spared_the_copy_that_a_rewind_needs():
-    from kernsmith_torch.rewind import is_cache
+    from kernsmith_torch.rewind import needs_copy
 
     (observed,) = learn(forward, *arguments())[0].graphs.observed.values()
-    (spared,) = filter(is_cache, observed.graph.module.graph.find_nodes(op="placeholder"))
+    inputs = observed.graph.module.graph.find_nodes(op="placeholder")
+    (spared,) = (node for node in inputs if not needs_copy(node))
     assert "cache" in spared.name
 
 

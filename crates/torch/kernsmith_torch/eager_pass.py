@@ -51,7 +51,9 @@ class EagerCall:
     """All that it takes to run a graph's forward pass again."""
 
     def __init__(self, graph: "Graph", inputs: Sequence[Any]) -> None:
-        self.graph, self.inputs = graph, inputs
+        self.graph, self.inputs = graph, list(inputs)
+        for index in graph.states:
+            self.inputs[index] = inputs[index].clone()
         self.modes = Modes((False, True, *Modes.current()[2:]))
         self.versions = self._versions()
         self.device = inputs[graph.wanting[0]].device

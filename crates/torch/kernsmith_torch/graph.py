@@ -15,9 +15,10 @@ from . import gradients, hidden_code, shortcut, side_effects, turns, warm_up
 from .calls import Modes, digest
 from .changes import attention, checkpoints, inductor, loss
 from .changes.cuda_graphs import Replayer
-from .rewind import Rewind, is_cache
+from .rewind import Rewind, needs_copy
 from .settings import first_line, note_applied, warn_once
 from .storages import shares_memory
+from .written_inputs import is_state
 
 Function = Callable[..., Sequence[Any]]
 
@@ -80,9 +81,14 @@ class Graph:
             self.computed_from.setdefault(earlier, []).append(later)
         self._may_share = not self.arguments.isdisjoint(self.traits.mutated)
         self._written: set[int] = set()
-        self._updated = [index for index in self.traits.mutated if not is_cache(self._placeholders[index])]
+        self._updated = [i for i in self.traits.mutated if self._is_on_cpu and needs_copy(self._placeholders[i])]
         self.compiled = inductor.load(folder, self.key)
         self.replayer = Replayer(self) if self.traits.can_capture else None
+
+    @functools.cached_property
+    def states(self) -> list[int]:
+        """The inputs that it reads and then writes to."""
+        return [index for index in self.traits.mutated if is_state(self._placeholders[index])]
 
     @functools.cached_property
     def as_captured(self) -> Function:

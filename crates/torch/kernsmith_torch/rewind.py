@@ -7,29 +7,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
 from torch.fx import Node
 
-from .changes.nodes import example, name_of, traced_size
+from .changes.nodes import example, traced_size
 from .eager_pass import RandomState
+from .written_inputs import is_cache
 
-_OVERWRITES = ("setitem", "copy_", "index_copy_")
 # A copy of this many elements costs next to nothing.
 _SMALL = 1 << 14
 
 
-def is_cache(placeholder: Node) -> bool:
-    """Whether it is large and is written once, before it is read, so that a second run fills it with the same values."""
-    tensor = example(placeholder)
-    if not isinstance(tensor, Tensor) or traced_size(tensor.numel()) <= _SMALL:
-        return False
-    uses = sorted(use for use in placeholder.users if isinstance(example(use), Tensor) or name_of(use) == "setitem")
-    writes = [use for use in uses if use.args[:1] == (placeholder,) and _is_write(name_of(use))]
-    return len(writes) == 1 and writes[0] is uses[0] and name_of(writes[0]) in _OVERWRITES
-
-
-def _is_write(name: str) -> bool:
-    return name.endswith("_") or name in ("setitem", "iadd", "isub", "imul", "itruediv")
+def needs_copy(placeholder: Node) -> bool:
+    return traced_size(example(placeholder).numel()) <= _SMALL or not is_cache(placeholder)
 
 
 class Rewind:

@@ -43,6 +43,14 @@ def has_reentrant(module: GraphModule) -> bool:
     return any(node.kwargs.get("use_reentrant") is not False for node in _all_calls(module))
 
 
+def inputs_read_again(module: GraphModule) -> set[int]:
+    """The positions of the graph's inputs from which a checkpoint is computed again."""
+    values = (example(node) for call, _ in calls_in(module) for node in call.all_input_nodes)
+    read = {value.untyped_storage() for value in values if isinstance(value, torch.Tensor)}
+    inputs = enumerate(map(example, module.graph.find_nodes(op="placeholder")))
+    return {index for index, value in inputs if isinstance(value, torch.Tensor) and value.untyped_storage() in read}
+
+
 def _recomputed(body: GraphModule, *inputs: Any, preserve_rng_state: bool = True, **_: Any) -> Any:
     """The inputs include buffers, which a checkpoint must not save. It gets only a tensor on each of their devices."""
     devices = {value.device for value in inputs if isinstance(value, torch.Tensor)}

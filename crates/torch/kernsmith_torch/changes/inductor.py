@@ -17,7 +17,7 @@ from torch.fx import GraphModule
 
 from .. import kernels, quiet, unused_gpu
 from ..kernels import large_product, operators  # noqa: F401
-from . import input_checks, instruction_sets  # noqa: F401
+from . import input_checks, instruction_sets, non_finite  # noqa: F401
 from .nodes import with_subgraphs
 
 _INDUCTOR = {
@@ -78,6 +78,7 @@ def build(module: GraphModule, folder: Path, key: str, channels_last: bool, last
         _working_in(folder),
         torch._functorch.config.patch(_AUTOGRAD),
         _saving_any_graph(),
+        non_finite.kept_if_tested(module),
         unused_gpu.out_of_cache_keys(),
         torch._guards.tracing(torch._guards.TracingContext(fake_mode)),
         _without_atomic_sums() if is_training else contextlib.nullcontext(),

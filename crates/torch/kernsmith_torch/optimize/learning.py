@@ -66,7 +66,7 @@ class Learner(Graphs):
                 continue
             with observed.modes.restored():
                 module = self._rewritten(observed)
-                graph.traits.guard = inductor.build(module, self.folder, key, channels_last, self._last_pass(graph))
+                graph.traits.guard = inductor.build(module, self.folder, key, channels_last, self._last_pass(observed))
             graph.load(self.folder)
             self.verified[key], self.loaded[key] = graph.traits, graph
         if not self.loaded:
@@ -92,16 +92,18 @@ class Learner(Graphs):
         self.has_fused |= count > 0
         self._note(note, count)
 
-    def _last_pass(self, graph: Graph) -> Any:
-        from ..changes import epilogues, overflows, overlaps, thin_products
+    def _last_pass(self, observed: Observed) -> Any:
+        from ..changes import copies, epilogues, thin_products
         from ..changes.last_pass import LastPass, Rewrite
 
+        graph = observed.graph
         choose = functools.partial(self._epilogue_races.winners, can_capture=graph.traits.can_capture)
         rewrites: list[Rewrite] = [functools.partial(epilogues.fuse, choose=choose)] if self.fusions.epilogues else []
         # Launches from Python cost the host more than PyTorch's, so thin products are for CUDA graphs.
         if self.fusions.thin_products and graph.traits.can_capture and not graph.traits.differentiable:
             rewrites.append(thin_products.fuse)
-        return LastPass(self.folder, [overflows.reveal, *rewrites, overlaps.separate])
+        saved = observed.saved if graph.traits.flowing else None
+        return LastPass(self.folder, [*rewrites, functools.partial(copies.restore, states=graph.states, saved=saved)])
 
     def _rewritten(self, observed: Observed) -> GraphModule:
         graph = observed.graph

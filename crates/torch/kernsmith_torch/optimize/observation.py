@@ -1,5 +1,6 @@
 """Runs one of a region's graphs eagerly, to find what it does and whether it may be compiled."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,11 +10,12 @@ from torch.fx import GraphModule
 
 from .. import hidden_code, inner_outputs, turns
 from ..calls import Modes
-from ..changes import attention, static_cache
+from ..changes import attention, checkpoints, static_cache
 from ..changes.nodes import example
 from ..eager_pass import RandomState
 from ..gradients import with_views
 from ..graph import Function, Graph
+from ..saved_inputs import SavedInputs
 from ..storages import is_dense, on_storage, overlap, shares_memory
 from .verify import distance
 
@@ -28,6 +30,8 @@ class Observed:
         self._suits_cuda_graphs = _is_on_one_gpu(graph.module) and hidden_code.can_capture(graph.module)
         # For each output without gaps, its axes from the outermost in memory to the innermost.
         self.orders: dict[int, list[int]] = {}
+        # The inputs that eager's backward pass reads.
+        self.saved = checkpoints.inputs_read_again(graph.module)
         self._masks = attention.candidates(graph.module)
         self._check = attention.MaskCheck(graph.module, dict.fromkeys(self._masks, ""))
 
@@ -69,16 +73,17 @@ class Observed:
         if not are_all_linked:
             self.obstacle = "its outputs overlap in memory, and autograd would miss an edit to one through another"
         self.traits.descents = inner_outputs.find(outputs, self.traits.differentiable, inputs)
-        copies = outputs[:]
+        copies, saved = outputs[:], SavedInputs(inputs)
         for index in self.traits.differentiable:
             # A copy, which gets only the gradients that come from outside the graph.
             copies[index] = outputs[index].clone()
-            copies[index].register_hook(lambda gradient, index=index: self._flows(index, gradient))
+            copies[index].register_hook(functools.partial(self._flows, index, saved, outputs[index].grad_fn))
         return with_views(copies, outputs, self.traits.views)
 
-    def _flows(self, index: int, gradient: Tensor | None) -> None:
+    def _flows(self, index: int, saved: SavedInputs, node: Any, gradient: Tensor | None) -> None:
         if gradient is not None:
             self.traits.flowing = sorted({*self.traits.flowing, index})
+            self.saved |= saved.behind(node)
 
     def _check_aliases(self, inputs: Sequence[Any], returns_an_input: bool) -> None:
         written = [inputs[index] for index in self.traits.mutated]

@@ -1,10 +1,10 @@
-"""A guard against the overflow of f16 works in compiled code, though no call that was verified overflowed."""
+"""A guard against infinities and NaNs works in compiled code, though no call that was verified had one."""
 
 import math
 
 import pytest
 from regions import learn
-from user import DEVICES, torch
+from user import DEVICES, assert_same, torch
 
 GUARDS = {
     "isinf": lambda x: x.isinf(),
@@ -13,6 +13,11 @@ GUARDS = {
     "isposinf": lambda x: x.isposinf(),
     "isneginf": lambda x: x.isneginf(),
     "widened": lambda x: x.float().isfinite(),
+    "widened view": lambda x: x.float().flatten().isinf(),
+    "scaled": lambda x: (x / 8).isinf(),
+    "summed": lambda x: x.float().abs().sum().isfinite(),
+    "in bf16": lambda x: x.bfloat16().isinf(),
+    "times zero": lambda x: (x * 0).isnan(),
     "less": lambda x: x.abs() < math.inf,
     "largest": lambda x: x.max() == math.inf,
     "nan_to_num": lambda x: x.nan_to_num(),
@@ -34,3 +39,16 @@ def test_a_test_for_infinities_sees_what_f16_cannot_hold(tmp_path, device):
         ours, theirs = region(call(*operands)), forward(*operands)
         assert [name for name in GUARDS if not ours[name].equal(theirs[name])] == []
     assert all(graph.has_run for graph in region.graphs.loaded.values())
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_test_for_nans_sees_a_row_of_attention_that_is_all_masked(tmp_path, device):
+    def attend(q, k, v, bias):
+        attended = (q @ k.transpose(-2, -1) / 8 + bias).softmax(-1) @ v
+        return torch.where(attended.isnan(), v, attended)
+
+    q, k, v, bias = (torch.randn(1, 2, 64, 64, device=device) for _ in range(4))
+    region, call = learn(attend, q, k, v, bias, folder=tmp_path)
+    region.graphs.compile(channels_last=False)
+    bias[:, :, 3] = -math.inf
+    assert_same(region(call(q, k, v, bias)), attend(q, k, v, bias))

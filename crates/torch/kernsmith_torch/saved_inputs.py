@@ -1,0 +1,39 @@
+"""Which of a graph's inputs eager's backward pass reads. A program may edit the others before that pass."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from torch import Tensor
+from torch.utils._pytree import tree_leaves
+
+
+class SavedInputs:
+    def __init__(self, inputs: Sequence[Any]) -> None:
+        tensors = {index: value for index, value in enumerate(inputs) if isinstance(value, Tensor)}
+        self._addresses = {index: tensor.untyped_storage().data_ptr() for index, tensor in tensors.items()}
+        self._outside = {tensor.grad_fn for tensor in tensors.values()} | {None}
+
+    def behind(self, root: Any) -> set[int]:
+        """The positions of those that autograd has saved between the inputs and this node."""
+        visited, unvisited = set(self._outside), [root]
+        saved: set[int] = set()
+        while unvisited:
+            node = unvisited.pop()
+            if node not in visited:
+                visited.add(node)
+                saved.update(tensor.untyped_storage().data_ptr() for tensor in _saved(node))
+                unvisited += [earlier for earlier, _ in node.next_functions]
+        return {index for index, address in self._addresses.items() if address in saved}
+
+
+def _saved(node: Any) -> Iterator[Tensor]:
+    """They are not unpacked, which would run a checkpoint again."""
+    slots = tree_leaves([getattr(node, name) for name in _slots(node.__class__)])
+    values = (getattr(slot, "data", None) for slot in slots)
+    return (value for value in values if isinstance(value, Tensor) and not value.is_sparse)
+
+
+@functools.cache
+def _slots(kind: Any) -> list[str]:
+    return [name for name in dir(kind) if name.startswith("_raw_saved_")]
