@@ -17,7 +17,7 @@ done
 {
     KERNSMITH_TEST_PYTHON="$OLDEST_PYTORCH/bin/python" "$venv/bin/pytest" -q -rs -p no:cacheprovider \
         crates/python/tests/test_{operators,optimize}.py -k 'not generate'
-    "$OLDEST_PYTORCH/bin/pytest" -q -rs -p no:cacheprovider --noconftest crates/python/tests/test_{bad_inputs,checkpoints,copies,fused_step,inner_outputs,non_finite,trials}.py -k 'not transformers'
+    "$OLDEST_PYTORCH/bin/pytest" -q -rs -p no:cacheprovider --noconftest crates/python/tests/test_{bad_inputs,checkpoints,copies,flat_indices,fused_step,inner_outputs,non_finite,trials}.py -k 'not transformers'
 } &
 "$venv/bin/pytest" -q -rs -p no:cacheprovider crates/python/tests
 wait $!

@@ -83,6 +83,11 @@ def history(last, before, x):
     last.copy_(x)
 
 
+def history_through_data(last, before, x):
+    before.data.copy_(last.data)
+    last.data[:].add_(x)
+
+
 def swap(a, b, _):
     old = a.clone()
     a.copy_(b)
@@ -102,7 +107,7 @@ def add_transposed(a, *_):
     torch._foreach_add_([a], [a.t().clone()])
 
 
-UPDATES = [history, swap, row_of_history, add_each, add_transposed]
+UPDATES = [history, history_through_data, swap, row_of_history, add_each, add_transposed]
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -114,12 +119,28 @@ def test_a_buffer_that_is_written_from_another_gets_its_old_values(tmp_path, dev
         torch.manual_seed(0)
         return [[torch.randn(64, 64, device=device) for _ in range(3)] for _ in UPDATES]
 
-    region, call = learn(update_all, groups(), folder=tmp_path)
+    region, call = learn(update_all, [[x.zero_() for x in group] for group in groups()], folder=tmp_path)
     region.graphs.compile(channels_last=False)
     ours, theirs = groups(), groups()
     region(call(ours)), update_all(theirs)
     assert_same(ours, theirs)
     assert all(graph.has_run for graph in region.graphs.loaded.values())
+
+
+def assign(weight, buffer):
+    buffer.data = buffer.data * 0.9 + weight
+
+
+def average(weight, buffer):
+    weight.data.lerp_(buffer, 0.1)
+
+
+@pytest.mark.parametrize(("update", "reason"), [(assign, "other memory"), (average, "its own weights")])
+def test_a_graph_whose_writes_cannot_be_verified_is_left_alone(update, reason):
+    weight = torch.nn.Parameter(torch.ones(4), requires_grad=False)
+    region, _ = learn(lambda weight, buffer: update(weight, buffer) or weight + buffer, weight, torch.ones(4))
+    (observed,) = region.graphs.observed.values()
+    assert reason in observed.obstacle
 
 
 def enqueue(weight, queue, x):

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
@@ -31,7 +32,7 @@ def _saved(node: Any) -> Iterator[Tensor]:
     """They are not unpacked, which would run a checkpoint again."""
     slots = tree_leaves([getattr(node, name) for name in _slots(node.__class__)])
     values = (getattr(slot, "data", None) for slot in slots)
-    return (value for value in values if isinstance(value, Tensor) and not value.is_sparse)
+    return (value for value in values if isinstance(value, Tensor) and torch._C._has_storage(value))
 
 
 @functools.cache

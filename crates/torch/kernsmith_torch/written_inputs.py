@@ -1,14 +1,31 @@
 """The kinds of input that a graph writes to, told by their uses in Dynamo's graph."""
 
+import torch
 from torch import Tensor
-from torch.fx import Node
+from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves
 
-from .changes.nodes import example, name_of
+from .changes.nodes import example, name_of, with_subgraphs
 
 _OVERWRITES = ("setitem", "copy_", "index_copy_")
 _AUGMENTED = ("iadd", "isub", "imul", "itruediv", "ifloordiv", "imod", "ipow", "iand", "ior", "ixor")
+_SWAPS = ("set_", "shallow_copy_data_")
 _NORMS = ("batch_norm", "instance_norm")
+
+
+def through_data(module: GraphModule) -> set[int]:
+    """The positions of those that are written through `data`, which no version counts."""
+    nodes = [node for part in with_subgraphs(module) for node in part.graph.nodes]
+    taken = {example(node).untyped_storage() for node in nodes if node.target is torch._C._autograd._get_data_attr}
+    written = taken.intersection(tensor.untyped_storage() for node in nodes for tensor in _written(node))
+    inputs = enumerate(map(example, module.graph.find_nodes(op="placeholder")))
+    return {index for index, value in inputs if isinstance(value, Tensor) and value.untyped_storage() in written}
+
+
+def swaps_memory(module: GraphModule) -> bool:
+    """As `weight.data = ...` does. That is the host's work, which no kernel orders and no CUDA graph replays."""
+    nodes = (node for part in with_subgraphs(module) for node in part.graph.nodes)
+    return any(_is_write(node) and name_of(node) in _SWAPS for node in nodes)
 
 
 def is_cache(placeholder: Node) -> bool:
@@ -40,7 +57,8 @@ def _tensors(nodes: object) -> list[Tensor]:
 
 def _is_write(node: Node) -> bool:
     name = name_of(node)
-    return node.op.startswith("call") and (name.endswith("_") or name in ("setitem", *_AUGMENTED))
+    is_in_place = name.endswith("_") and not name.endswith("__") and name not in ("and_", "or_")
+    return node.op.startswith("call") and (is_in_place or name.strip("_") in ("setitem", *_AUGMENTED))
 
 
 def _written(node: Node) -> list[Tensor]:

@@ -40,7 +40,7 @@ def _read_from_a_copy(graph: Graph, state: Node) -> None:
         copy = _copy(graph, state)
     for user in [user for user in state.users if user is not copy]:
         user.replace_input_with(state, copy)
-        if user.target in (aten.copy_.default, aten.set_.source_Tensor) and user.args[0] is copy:
+        if name_of(user).partition(".")[0].endswith("_") and user.args[0] is copy:
             user.update_arg(0, state)
 
 
