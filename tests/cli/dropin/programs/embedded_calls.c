@@ -1,6 +1,7 @@
 /* Calls embedded_blas.c in the way that each word names, and prints a checksum of each result. */
 #include <fenv.h>
 #include <float.h>
+#include <glob.h>
 #include <omp.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -42,12 +43,29 @@ static void overflow(void) {
     memset(c, 0, sizeof c);
 }
 
-/* The process's threads that are kernsmith's, and the others. */
+/*
+ * The process's threads that are kernsmith's, and the others. A thread names itself when it first runs, and a call does
+ * not wait for that, so they are counted once all but this one sleep.
+ */
 static void threads(void) {
-    char command[200];
-    sprintf(command, "for v in '' -v; do cat /proc/%d/task/*/comm | grep $v -c kernsmith; done | xargs echo -n", getpid());
-    fflush(stdout);
-    if (system(command) == 0) printf(" threads, ");
+    int ours, all, awake;
+    alarm(60);
+    do {
+        usleep(1000);
+        glob_t tasks;
+        if (glob("/proc/self/task/*/stat", 0, NULL, &tasks)) abort();
+        ours = all = awake = 0;
+        for (char **path = tasks.gl_pathv; *path; path++) {
+            char name[16], state;
+            FILE *stat = fopen(*path, "r");
+            if (!stat) continue;
+            if (fscanf(stat, "%*d (%15[^)]) %c", name, &state) == 2)
+                all++, ours += strstr(name, "kernsmith") != NULL, awake += state != 'S';
+            fclose(stat);
+        }
+        globfree(&tasks);
+    } while (awake > 1);
+    printf("%d %d threads, ", ours, all - ours);
 }
 
 /* Starts OpenMP, and makes products until its second thread has worked for a tenth of a second. */
