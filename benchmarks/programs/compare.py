@@ -54,9 +54,9 @@ def time_together(runs: list[tuple[str, str]]) -> None:
 
 def read(name: str, what: str) -> Any:
     result = json.loads((folder / f"{name}.{what}.json").read_bytes())
-    return (
-        sys.exit(f"time {name} again, since its {what} side failed: {result['error']}") if "error" in result else result
-    )
+    if "error" in result:
+        sys.exit(f"time {name} again, since its {what} side failed: {result['error']}")
+    return result
 
 
 def table() -> None:

@@ -84,12 +84,12 @@ def test_a_value_out_of_range_does_what_it_does_in_pytorch(compiled, name, value
 
 
 def test_only_a_cache_is_spared_the_copy_that_a_rewind_needs():
-    from kernsmith_torch.rewind import needs_copy
+    from kernsmith_torch.rewind import to_copy
 
     (observed,) = learn(forward, *arguments())[0].graphs.observed.values()
     inputs = observed.graph.module.graph.find_nodes(op="placeholder")
-    (spared,) = (node for node in inputs if not needs_copy(node))
-    assert "cache" in spared.name
+    (spared,) = set(observed.traits.mutated).difference(to_copy(observed.graph))
+    assert "cache" in inputs[spared].name
 
 
 def test_an_assertion_on_a_tensor_raises_its_own_error():

@@ -52,3 +52,14 @@ def test_a_test_for_nans_sees_a_row_of_attention_that_is_all_masked(tmp_path, de
     region.graphs.compile(channels_last=False)
     bias[:, :, 3] = -math.inf
     assert_same(region(call(q, k, v, bias)), attend(q, k, v, bias))
+
+
+@pytest.mark.parametrize(("dtype", "is_fused"), [(torch.half, False), (torch.bfloat16, True)])
+def test_no_formula_is_fused_in_f32_if_the_graph_tests_f16(dtype, is_fused):
+    from kernsmith_torch.optimize.learning import Fusions
+
+    region, _ = learn(lambda x: (x @ x + x).abs() < math.inf, torch.ones(8, 8, dtype=dtype))
+    (observed,) = region.graphs.observed.values()
+    observed.traits.can_capture, unfused = True, len(region.graphs._last_pass(observed).rewrites)
+    region.graphs.fusions = Fusions(thin_products=True, epilogues=True)
+    assert len(region.graphs._last_pass(observed).rewrites) == unfused + 2 * is_fused

@@ -11,14 +11,14 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule
 
-from . import gradients, hidden_code, shortcut, side_effects, turns, warm_up
+from . import gradients, hidden_code, returned_inputs, shortcut, side_effects, turns, warm_up
 from .calls import Modes, digest
 from .changes import attention, checkpoints, inductor, loss
 from .changes.cuda_graphs import Replayer
-from .rewind import Rewind, needs_copy
+from .rewind import Rewind, to_copy
 from .settings import first_line, note_applied, warn_once
 from .storages import shares_memory
-from .written_inputs import is_state
+from .written_inputs import WrittenInputs
 
 Function = Callable[..., Sequence[Any]]
 
@@ -54,7 +54,7 @@ def _as_captured(module: GraphModule) -> Function:
 class Graph:
     def __init__(self, owner: "Graphs", key: str, module: GraphModule, traits: Traits) -> None:
         self.owner, self.key, self.module, self.traits = owner, key, module, traits
-        inputs = self._placeholders = module.graph.find_nodes(op="placeholder")
+        inputs = module.graph.find_nodes(op="placeholder")
         examples = [node.meta["example_value"] for node in inputs]
         self.sizes = [index for index, value in enumerate(examples) if not isinstance(value, Tensor)]
         self.wanting = [index for index, value in enumerate(examples) if getattr(value, "requires_grad", False)]
@@ -81,14 +81,18 @@ class Graph:
             self.computed_from.setdefault(earlier, []).append(later)
         self._may_share = not self.arguments.isdisjoint(self.traits.mutated)
         self._written: set[int] = set()
-        self._updated = [i for i in self.traits.mutated if self._is_on_cpu and needs_copy(self._placeholders[i])]
+        self._updated = to_copy(self) if self._is_on_cpu else []
         self.compiled = inductor.load(folder, self.key)
         self.replayer = Replayer(self) if self.traits.can_capture else None
 
     @functools.cached_property
+    def written_inputs(self) -> WrittenInputs:
+        return WrittenInputs(self.module)
+
+    @functools.cached_property
     def states(self) -> list[int]:
         """The inputs that it reads and then writes to."""
-        return [index for index in self.traits.mutated if is_state(self._placeholders[index])]
+        return [index for index in self.traits.mutated if self.written_inputs.is_state(index)]
 
     @functools.cached_property
     def as_captured(self) -> Function:
@@ -178,6 +182,7 @@ class Graphs:
     def backend(self, module: GraphModule, _: Sequence[Any]) -> Function:
         if torch.is_grad_enabled() and checkpoints.has_reentrant(module):
             raise torch._dynamo.exc.SkipFrame("only the program's own code has a reentrant checkpoint's gradients")
+        taken = returned_inputs.take_out(module)
         try:
             if self.has_other_arguments and side_effects.changes_python_objects():
                 self.note_obstacle("its step changes Python objects, through which the program would see that cache")
@@ -189,7 +194,7 @@ class Graphs:
                 raise
             warn_once(f"compiled code could not be loaded, so the program runs without it: {first_line(error)}")
             self.is_off, function = True, _refuse if self.has_other_arguments else _as_captured(module)
-        return _passing_on_varying_sizes(module, function)
+        return returned_inputs.put_back(taken, _passing_on_varying_sizes(module, function))
 
     def note_obstacle(self, obstacle: str) -> None:
         self.obstacle = obstacle

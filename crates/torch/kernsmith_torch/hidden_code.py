@@ -14,7 +14,7 @@ from torch._ops import OpOverload, OpOverloadPacket
 from torch.fx import GraphModule, Node
 from torch.utils import _pytree as pytree
 
-from .changes.nodes import example, with_subgraphs
+from .changes.nodes import all_nodes, example
 
 _PYTORCH = ("torch", "aten", "prim", "prims", "torch_attn", "quantized", "mkldnn", "_c10d_functional")
 
@@ -49,7 +49,7 @@ def can_capture(module: GraphModule) -> bool:
 
 
 def _calls(module: GraphModule) -> Iterator[Node]:
-    return (node for part in with_subgraphs(module) for node in part.graph.nodes if node.op == "call_function")
+    return (node for node in all_nodes(module) if node.op == "call_function")
 
 
 def _overloads(target: Any) -> list[OpOverload]:

@@ -16,22 +16,17 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import GradientEdge
 
-from . import eager_pass
+from . import autograd_nodes, eager_pass
 from .intercept import never_trace
 
 
 def find(outputs: Sequence[Any], indices: list[int], inputs: Sequence[Any]) -> list[list[int]]:
     """Pairs of these outputs of an eager call, of which the second is computed from the first."""
     places = {(outputs[index].grad_fn, outputs[index].output_nr): index for index in indices}
-    pairs = set()
+    outside, pairs = {getattr(value, "grad_fn", None) for value in inputs}, set()
     for later in indices if len(indices) > 1 else ():
-        seen = {None, *(getattr(value, "grad_fn", None) for value in inputs)}
-        unvisited = [outputs[later].grad_fn]
-        while unvisited:
-            if (node := unvisited.pop()) not in seen:
-                seen.add(node)
-                pairs |= {(places[edge], later) for edge in node.next_functions if edge in places}
-                unvisited += [earlier for earlier, _ in node.next_functions]
+        for node in autograd_nodes.behind([outputs[later].grad_fn], outside):
+            pairs |= {(places[edge], later) for edge in node.next_functions if edge in places}
     return sorted(map(list, pairs))
 
 

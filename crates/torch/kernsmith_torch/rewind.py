@@ -4,21 +4,28 @@ Only on the CPU can a program catch such an error and go on.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
-from torch.fx import Node
 
 from .changes.nodes import example, traced_size
 from .eager_pass import RandomState
-from .written_inputs import is_cache
+
+if TYPE_CHECKING:
+    from .graph import Graph
 
 # A copy of this many elements costs next to nothing.
 _SMALL = 1 << 14
 
 
-def needs_copy(placeholder: Node) -> bool:
-    return traced_size(example(placeholder).numel()) <= _SMALL or not is_cache(placeholder)
+def to_copy(graph: "Graph") -> list[int]:
+    """The positions of the written inputs that must be put back."""
+    inputs = graph.module.graph.find_nodes(op="placeholder")
+    return [
+        index
+        for index in graph.traits.mutated
+        if traced_size(example(inputs[index]).numel()) <= _SMALL or not graph.written_inputs.is_cache(index)
+    ]
 
 
 class Rewind:

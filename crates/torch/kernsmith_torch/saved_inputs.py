@@ -8,23 +8,19 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
+from . import autograd_nodes
+
 
 class SavedInputs:
     def __init__(self, inputs: Sequence[Any]) -> None:
         tensors = {index: value for index, value in enumerate(inputs) if isinstance(value, Tensor)}
         self._addresses = {index: tensor.untyped_storage().data_ptr() for index, tensor in tensors.items()}
-        self._outside = {tensor.grad_fn for tensor in tensors.values()} | {None}
+        self._outside = {tensor.grad_fn for tensor in tensors.values()}
 
     def behind(self, root: Any) -> set[int]:
         """The positions of those that autograd has saved between the inputs and this node."""
-        visited, unvisited = set(self._outside), [root]
-        saved: set[int] = set()
-        while unvisited:
-            node = unvisited.pop()
-            if node not in visited:
-                visited.add(node)
-                saved.update(tensor.untyped_storage().data_ptr() for tensor in _saved(node))
-                unvisited += [earlier for earlier, _ in node.next_functions]
+        nodes = autograd_nodes.behind([root], self._outside)
+        saved = {tensor.untyped_storage().data_ptr() for node in nodes for tensor in _saved(node)}
         return {index for index, address in self._addresses.items() if address in saved}
 
 

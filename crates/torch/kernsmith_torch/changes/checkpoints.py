@@ -8,7 +8,7 @@ from torch.fx import Graph, GraphModule, Interpreter, Node
 from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import checkpoint, noop_context_fn
 
-from .nodes import copy_of, example, with_subgraphs
+from .nodes import copy_of, example, inputs_on, with_subgraphs
 
 
 def calls_in(module: GraphModule) -> Iterator[tuple[Node, GraphModule]]:
@@ -46,9 +46,7 @@ def has_reentrant(module: GraphModule) -> bool:
 def inputs_read_again(module: GraphModule) -> set[int]:
     """The positions of the graph's inputs from which a checkpoint is computed again."""
     values = (example(node) for call, _ in calls_in(module) for node in call.all_input_nodes)
-    read = {value.untyped_storage() for value in values if isinstance(value, torch.Tensor)}
-    inputs = enumerate(map(example, module.graph.find_nodes(op="placeholder")))
-    return {index for index, value in inputs if isinstance(value, torch.Tensor) and value.untyped_storage() in read}
+    return inputs_on(module, (value.untyped_storage() for value in values if isinstance(value, torch.Tensor)))
 
 
 def _recomputed(body: GraphModule, *inputs: Any, preserve_rng_state: bool = True, **_: Any) -> Any:

@@ -18,7 +18,7 @@ from torch.fx import GraphModule
 from .. import kernels, quiet, unused_gpu
 from ..kernels import large_product, operators  # noqa: F401
 from . import input_checks, instruction_sets, non_finite  # noqa: F401
-from .nodes import with_subgraphs
+from .nodes import all_nodes
 
 _INDUCTOR = {
     # PyTorch's own random operators draw the numbers that the plain program draws.
@@ -62,7 +62,7 @@ def build(module: GraphModule, folder: Path, key: str, channels_last: bool, last
     # A kernel that this process has built for another folder would be missing from this one.
     CppPythonBindingsCodeCache.cache_clear()
     # Each would put a line of the program's source, with its comment and its path, into what is stored.
-    for node in (node for part in with_subgraphs(module) for node in part.graph.nodes):
+    for node in all_nodes(module):
         node.meta.pop("stack_trace", None)
     examples = [node.meta["example_value"] for node in module.graph.find_nodes(op="placeholder")]
     sizes = [value for value in examples if isinstance(value, torch.SymInt)]

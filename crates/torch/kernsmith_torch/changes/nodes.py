@@ -2,7 +2,7 @@
 
 import copy
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
@@ -15,6 +15,11 @@ _UNCOUNTED = (torch._C._autograd._get_data_attr, operator.setitem)
 
 def with_subgraphs(module: GraphModule) -> Iterator[GraphModule]:
     return (part for part in module.modules() if isinstance(part, GraphModule))
+
+
+def all_nodes(module: GraphModule) -> Iterator[Node]:
+    """Those of its subgraphs too."""
+    return (node for part in with_subgraphs(module) for node in part.graph.nodes)
 
 
 def copy_of(module: GraphModule) -> GraphModule:
@@ -30,6 +35,12 @@ def copy_of(module: GraphModule) -> GraphModule:
 def example(node: Any) -> Any:
     """A fake of its value, or `None` for an argument that is a constant."""
     return node.meta.get("example_value") if isinstance(node, Node) else None
+
+
+def inputs_on(module: GraphModule, storages: Iterable[torch.UntypedStorage]) -> set[int]:
+    """The positions of the graph's inputs whose fakes have one of these storages."""
+    wanted, inputs = set(storages), enumerate(map(example, module.graph.find_nodes(op="placeholder")))
+    return {index for index, value in inputs if isinstance(value, Tensor) and value.untyped_storage() in wanted}
 
 
 def name_of(node: Node) -> str:

@@ -12,7 +12,7 @@ from unittest import mock
 import torch
 from torch.fx import GraphModule, Node
 
-from .nodes import example, name_of, with_subgraphs
+from .nodes import all_nodes, example, name_of
 
 _TESTS = ("isnan", "isinf", "isfinite", "isposinf", "isneginf", "nan_to_num")
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
@@ -24,15 +24,20 @@ def kept_if_tested(module: GraphModule) -> Iterator[None]:
     from torch._inductor import config
     from torch._inductor.codegen.cpp import CppKernel
 
-    nodes = [node for part in with_subgraphs(module) for node in part.graph.nodes]
     with contextlib.ExitStack() as stack:
-        if any(map(_is_test, nodes)):
+        if any(map(_is_test, all_nodes(module))):
             stack.enter_context(config.patch(joint_graph_constant_folding=False, pattern_matcher=False))
-            if any(getattr(example(node), "dtype", None) is torch.float16 for node in nodes):
-                stack.enter_context(config.patch(emulate_precision_casts=True))
-                # In PyTorch 2.10 and 2.11 this takes the rounding out again.
-                stack.enter_context(mock.patch.object(CppKernel, "cache_dtype_convert", lambda *_: None))
+        if needs_rounding(module):
+            stack.enter_context(config.patch(emulate_precision_casts=True))
+            # In PyTorch 2.10 and 2.11 this takes the rounding out again.
+            stack.enter_context(mock.patch.object(CppKernel, "cache_dtype_convert", lambda *_: None))
         yield
+
+
+def needs_rounding(module: GraphModule) -> bool:
+    """Whether each result must be rounded as in eager. bf16 need not be, since it has the range of f32."""
+    nodes = list(all_nodes(module))
+    return any(map(_is_test, nodes)) and any(getattr(example(node), "dtype", None) is torch.float16 for node in nodes)
 
 
 def _is_test(node: Node) -> bool:

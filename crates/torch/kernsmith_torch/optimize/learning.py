@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule
 
-from ..changes import attention, experts, inductor, input_checks, joined_products, padding, vocabulary_loss
+from ..changes import attention, experts, inductor, input_checks, joined_products, non_finite, padding, vocabulary_loss
 from ..graph import Function, Graph, Graphs, Traits
 from .epilogue_races import EpilogueRaces
 from .observation import Observed
@@ -98,9 +98,11 @@ class Learner(Graphs):
 
         graph = observed.graph
         choose = functools.partial(self._epilogue_races.winners, can_capture=graph.traits.can_capture)
-        rewrites: list[Rewrite] = [functools.partial(epilogues.fuse, choose=choose)] if self.fusions.epilogues else []
+        # Epilogues and thin products compute their formulas in f32.
+        fusions = Fusions() if non_finite.needs_rounding(graph.module) else self.fusions
+        rewrites: list[Rewrite] = [functools.partial(epilogues.fuse, choose=choose)] if fusions.epilogues else []
         # Launches from Python cost the host more than PyTorch's, so thin products are for CUDA graphs.
-        if self.fusions.thin_products and graph.traits.can_capture and not graph.traits.differentiable:
+        if fusions.thin_products and graph.traits.can_capture and not graph.traits.differentiable:
             rewrites.append(thin_products.fuse)
         saved = observed.saved if graph.traits.flowing else None
         rewrites += [flat_indices.flatten, functools.partial(copies.restore, states=graph.states, saved=saved)]

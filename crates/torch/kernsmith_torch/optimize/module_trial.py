@@ -46,6 +46,16 @@ def needless_memory(result: Race, fastest_s: float, used_bytes: int, before_byte
     return f"{excess}, and gains only while the host is busy" if is_needless else None
 
 
+@dataclasses.dataclass
+class _Compiled:
+    """A way of compiling the module that was right."""
+
+    regions: Regions
+    learner: Learner
+    race: Race
+    peak_bytes: int
+
+
 class ModuleTrial:
     def __init__(
         self, journal: Journal, samples: list[Replay], scope: Scope, capacity: int | None, calls: int, fusions: Fusions
@@ -55,10 +65,8 @@ class ModuleTrial:
         self.module, self.device = samples[0].module, samples[0].device
         self._fusions, self._suspects_fusions = fusions, False
         self._allowed: list[dict[str, float]] = []
-        self._best: tuple[Regions, Learner] | None = None
-        self._best_s = self._fastest_s = float("inf")
+        self._best: _Compiled | None = None
         self._plain_bytes: int | None = None
-        self._best_bytes = 0
 
     def run(self) -> None:
         name = records.STATIC_CACHE if self.capacity else records.COMPILE
@@ -72,16 +80,15 @@ class ModuleTrial:
         is_whole = self._best is not None and learner is not None and len(learner.observed) <= _FRAGMENTED
         if not is_whole and not self.capacity and structure.repeated_blocks(self.module):
             self._attempt(records.COMPILE_BLOCKS, self._blocks, Fusions())
-        if self._best:
-            regions, learner = self._best
+        if best := self._best:
             if self.device.type == "cuda":
                 with self.journal.attempt(records.CUDA_GRAPHS) as may_try:
                     if may_try:
-                        self._try_cuda_graphs(regions, learner)
-                self._drop_cuda_graphs(learner)
+                        self._try_cuda_graphs(best)
+                self._drop_cuda_graphs(best.learner)
             if self.journal.is_kept(self.journal.record.recipe["change"]):
                 self.journal.count_calls(lambda: self._time(None), -self.calls / len(self.samples))
-                self.journal.count_calls(lambda: self._time(regions), self.calls / len(self.samples))
+                self.journal.count_calls(lambda: self._time(best.regions), self.calls / len(self.samples))
 
     def _whole(self) -> list[Scope]:
         parts, traceable = list(self.module.modules()), (structure.COLLECTING, structure.CHECKPOINTING)
@@ -135,11 +142,10 @@ class ModuleTrial:
             result = race(lambda: self._time(None), lambda: self._time(regions))
             used_bytes = self._peak_bytes(regions)
             excess = self._excess_memory(used_bytes)
-            is_best = result.after_s < self._best_s
+            is_best = self._best is None or result.after_s < self._best.race.after_s
             self._judge(name, result, excess, learner.notes, is_best)
             if is_best and not excess:
-                self._best, self._best_s = (regions, learner), result.after_s
-                self._fastest_s, self._best_bytes = result.fastest_after_s, used_bytes
+                self._best = _Compiled(regions, learner, result, used_bytes)
                 self.journal.startup_s = _LOADING_S + max(learning_s - result.before_s, 0.0)
                 graphs = {key: traits and dataclasses.asdict(traits) for key, traits in learner.verified.items()}
                 recipe = {"regions": list(map(dataclasses.asdict, scopes)), "graphs": graphs, "capacity": self.capacity}
@@ -210,7 +216,8 @@ class ModuleTrial:
             self._plain_bytes = self._peak_bytes(None)
         return _excess(used_bytes, self._plain_bytes)
 
-    def _try_cuda_graphs(self, regions: Regions, learner: Learner) -> None:
+    def _try_cuda_graphs(self, compiled: _Compiled) -> None:
+        regions, learner = compiled.regions, compiled.learner
         shares: list[float] = []
         for _ in range(3):
             self._time(regions, shares)
@@ -227,7 +234,7 @@ class ModuleTrial:
         used_bytes = self._peak_bytes(regions)
         excess = self._excess_memory(used_bytes)
         result = race(lambda: timed(False), lambda: timed(True))
-        excess = excess or needless_memory(result, self._fastest_s, used_bytes, self._best_bytes)
+        excess = excess or needless_memory(result, compiled.race.fastest_after_s, used_bytes, compiled.peak_bytes)
         learner.uses_cuda_graphs = True
         self._verify(regions, learner)
         self._judge(records.CUDA_GRAPHS, result, excess, [])

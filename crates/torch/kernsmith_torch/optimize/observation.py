@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule
 
-from .. import hidden_code, inner_outputs, turns, written_inputs
+from .. import hidden_code, inner_outputs, turns
 from ..calls import Modes
 from ..changes import attention, checkpoints, static_cache
 from ..changes.nodes import example
@@ -58,7 +58,7 @@ class Observed:
         mutated |= {
             i for i, value in before.items() if not torch.equal(value, tensors[i]) and distance(value, tensors[i])
         }
-        mutated |= written_inputs.through_data(self.graph.module)
+        mutated |= self.graph.written_inputs.through_data
         self.traits.mutated = sorted(mutated.union(self.traits.mutated))
         self.traits.is_random |= random.has_moved()
         self.traits.differentiable = [i for i, value in enumerate(outputs) if getattr(value, "requires_grad", False)]
@@ -90,12 +90,14 @@ class Observed:
         written = [inputs[index] for index in self.traits.mutated]
         if shares_memory(inputs, self.traits.mutated):
             self.obstacle = "it writes to an input that shares memory with another"
-        elif written_inputs.swaps_memory(self.graph.module):
+        elif self.graph.written_inputs.swaps_memory:
             self.obstacle = "it gives a tensor other memory, as `data = ...` does"
         elif any(isinstance(tensor, torch.nn.Parameter) for tensor in written):
             self.obstacle = "it writes to its own weights, so no call can be repeated"
-        elif self.traits.differentiable and (returns_an_input or any(tensor.requires_grad for tensor in written)):
-            self.obstacle = "it returns or writes to one of its differentiable inputs"
+        elif torch.is_grad_enabled() and any(tensor.requires_grad for tensor in written):
+            self.obstacle = "it writes to a tensor that has a gradient"
+        elif self.traits.differentiable and returns_an_input:
+            self.obstacle = "it returns a view of an input in training"
 
 
 def _is_on_one_gpu(module: GraphModule) -> bool:
