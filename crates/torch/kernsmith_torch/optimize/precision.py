@@ -127,8 +127,8 @@ def eager_and_precise(replay: Replay) -> tuple[Outcome, Outcome]:
     inputs: list[Tensor] = []
     walk((args, kwargs), inputs)
     with (
-        replay.undone(),
         _reparametrize_module(module, weights | buffers, tie_weights=True),
+        replay.undone(as_leaf=widened),
         replay.modes.without_autocast().restored(),
         intercept.inside(),
         _exact_products(),

@@ -2,7 +2,8 @@
 
 import contextlib
 import copy
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from ..calls import Modes, walk
 from ..changes import static_cache
 from ..eager_pass import RandomState
 from ..storages import is_dense
+from .attributes import Attributes, containers, cut_off
 
 
 @dataclass
@@ -25,6 +27,12 @@ class Outcome:
     tensors: dict[str, Tensor | None]
     # The outputs' containers, types and strides, and the state of the random generators afterwards.
     form: Any = None
+
+
+def outputs_by_name(output: Any) -> dict[str, Tensor]:
+    tensors: list[Tensor] = []
+    walk(output, tensors)
+    return {f"output {index}": tensor for index, tensor in enumerate(tensors)}
 
 
 def detached(value: Any, with_objects: bool) -> Any:
@@ -60,16 +68,20 @@ def _shallow_copy(value: Any) -> Any:
     return value if vars(other) is vars(value) else other
 
 
+def _as_leaf(tensor: Tensor) -> Tensor:
+    return tensor.detach().requires_grad_()
+
+
 class Replay:
     def __init__(
         self,
         module: Module,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
-        gradients: dict[int, float],
+        gradients: dict[str, float],
         is_kept: bool = False,
     ) -> None:
-        """`gradients` has the size of the gradient that the program sends to each output.
+        """`gradients` has the size of the gradient that the program sends to each output, and to each kept tensor.
 
         A call that `is_kept` while the program runs on needs its own copies of objects such as caches.
         """
@@ -81,15 +93,15 @@ class Replay:
         self._seeds: dict[Any, Tensor] = {}
 
     @contextlib.contextmanager
-    def undone(self) -> Iterator[None]:
+    def undone(self, as_leaf: Callable[[Tensor], Tensor] = _as_leaf) -> Iterator[None]:
         """Puts back the module's attributes and buffers, the arguments, and the random generators."""
-        holders: list[Any] = []
+        holders = list(containers(self.module))
         walk((self.args, self.kwargs), [], holders)
-        for part in self.module.modules():
-            holders += [vars(part), part._buffers, *(value for value in vars(part).values() if type(value) is list)]
         holders = [holder for holder in holders if type(holder) in (list, dict)]
         contents = [holder.copy() for holder in holders]
-        tensors = [tensor for tensor in (*self.inputs, *self.module.buffers()) if 0 not in tensor.stride()]
+        self._leaves, self._attributes = cut_off(self.module, as_leaf), Attributes(self.module)
+        tensors = [*self.inputs, *self.module.buffers(), *self._attributes.writable.values()]
+        tensors = [tensor for tensor in tensors if 0 not in tensor.stride()]
         values, generators = [tensor.detach().clone() for tensor in tensors], RandomState(self.device)
         try:
             yield
@@ -98,12 +110,16 @@ class Replay:
                 holder.clear()
                 (holder.extend if isinstance(holder, list) else holder.update)(content)
             for tensor, value in zip(tensors, values, strict=True):
-                # Through `data`, so that an earlier operator which saved this tensor still accepts it.
-                tensor.data.copy_(value)
+                # Its memory may be a file's that is mapped for reading.
+                if not torch.equal(tensor, value):
+                    # Through `data`, so that an earlier operator which saved this tensor still accepts it.
+                    with torch.inference_mode(tensor.is_inference()):
+                        tensor.data.copy_(value)
             generators.restore()
+            del self._leaves, self._attributes
 
     def run(self, handler: intercept.Handler | None) -> tuple[Any, dict[str, Tensor | None]]:
-        """The output and the gradients. With no handler it is the plain module."""
+        """The output and the gradients, inside `undone`. With no handler it is the plain module."""
         with self.modes.restored(), intercept.inside(handler):
             output = self.module(*self.args, **self.kwargs)
             torch.clear_autocast_cache()
@@ -112,24 +128,25 @@ class Replay:
     def backward(self, output: Any, weights: dict[str, Tensor], inputs: list[Tensor]) -> dict[str, Tensor | None]:
         if not self.gradients:
             return {}
-        outputs: list[Tensor] = []
-        walk(output, outputs)
-        named = {**weights, **{f"input {index}": tensor for index, tensor in enumerate(inputs)}}
+        results = outputs_by_name(output)
+        if not results.keys() >= self.gradients.keys():
+            results |= self._attributes.assigned()
+        named = {**weights, **self._leaves, **{f"input {index}": tensor for index, tensor in enumerate(inputs)}}
         leaves = {name: tensor for name, tensor in named.items() if tensor.requires_grad}
-        roots = [outputs[index] for index in self.gradients]
-        seeds = [self._seed(index, outputs[index]) for index in self.gradients]
-        del outputs
+        roots = {name: results[name] for name in self.gradients if name in results}
+        seeds = list(map(self._seed, roots, roots.values()))
+        del results
         with self.modes.without_autocast().restored():
-            gradients = torch.autograd.grad(roots, list(leaves.values()), seeds, allow_unused=True)
+            gradients = torch.autograd.grad(list(roots.values()), list(leaves.values()), seeds, allow_unused=True)
         return {f"the gradient of {name}": gradient for name, gradient in zip(leaves, gradients, strict=True)}
 
-    def _seed(self, index: int, output: Tensor) -> Tensor:
+    def _seed(self, name: str, output: Tensor) -> Tensor:
         """Random, of the real gradient's size, and exact in every type so that all precisions get the same."""
-        key = (index, output.shape, output.dtype)
+        key = (name, output.shape, output.dtype)
         if key not in self._seeds:
-            generator = torch.Generator(output.device).manual_seed(index)
+            generator = torch.Generator(output.device).manual_seed(zlib.crc32(name.encode()))
             steps = torch.randint(-4, 4, output.shape, generator=generator, device=output.device, dtype=torch.int8)
-            scale = 2.0 ** round(float(torch.tensor(self.gradients[index]).log2()) - 1)
+            scale = 2.0 ** round(float(torch.tensor(self.gradients[name]).log2()) - 1)
             self._seeds[key] = (steps.to(output.dtype) + 0.5) * scale
         return self._seeds[key]
 
@@ -147,6 +164,7 @@ class Replay:
         forms = [walk(output, outputs), walk(arguments, inputs)]
         tensors: dict[str, Tensor | None] = {f"output {index}": tensor.detach() for index, tensor in enumerate(outputs)}
         tensors |= {f"the buffer {name}": tensor.detach().clone() for name, tensor in buffers.items()}
+        tensors |= self._attributes.values()
         tensors |= {f"input {index} afterwards": tensor.detach().clone() for index, tensor in enumerate(inputs)}
         strides = [[step for step, size in zip(t.stride(), t.shape, strict=True) if size > 1] for t in outputs]
         generators = [bytes(state.tolist()) for state in RandomState(self.device).states]

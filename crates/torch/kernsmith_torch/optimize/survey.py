@@ -3,6 +3,7 @@
 import atexit
 import collections
 import time
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -12,12 +13,15 @@ from torch.nn import Module
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from .. import deferred, intercept, structure, turns, warm_up
-from ..calls import Call, digest, is_watched, walk
+from ..calls import Call, digest, is_watched
 from ..changes import fused_step, loss, static_cache, vocabulary_loss
 from ..records import write_json
 from ..serving import Server
 from ..settings import Settings
+from . import gradient_sizes
+from .attributes import Attributes
 from .leader import Leader
+from .replay import outputs_by_name
 
 # A program has shown enough after this many calls of one kind, and this many seconds with no new kind.
 _ENOUGH = ((50, 10.0), (8, 40.0))
@@ -33,8 +37,8 @@ class Group:
     is_loss: bool
     # For each set of sizes, as text: the number of calls.
     sizes: dict[str, int] = field(default_factory=dict)
-    # For each output that gets a gradient: that gradient's root mean square.
-    gradients: dict[int, float] = field(default_factory=dict)
+    # For each output or attribute that gets a gradient: that gradient's root mean square.
+    gradients: dict[str, float] = field(default_factory=dict)
     # Whether the program uses the values of an output that is as wide as a vocabulary.
     reads_logits: bool = False
     longest_cache: int | None = None
@@ -85,12 +89,15 @@ class Survey:
             self.device = structure.device_of(module, call.tensors)
         group = self._note(key, call, length) if self.leader.leads(self.device) else None
         regions = self.server.regions
+        gets_hooks = group and group.calls <= _CALLS_WITH_HOOKS and not self.settings.records
+        attributes = Attributes(module) if gets_hooks else None
         with intercept.inside(regions.handle if regions.classes else None):
             output = regions.handle(module, args, kwargs)
-        if group and group.calls <= _CALLS_WITH_HOOKS and not self.settings.records:
-            _watch_gradients(output, group)
+        if group and attributes:
+            results = outputs_by_name(output) | attributes.assigned()
+            gradient_sizes.watch(results, group.gradients)
             if group.calls == _CALLS_WITH_HOOKS:
-                _watch_logits(output, group)
+                _watch_logits(results.values(), group)
         return output
 
     def _note(self, key: str, call: Call, length: int | None) -> Group:
@@ -163,53 +170,8 @@ def _describe(call: Call, length: int | None) -> str:
     return f"{type(call.module).__name__}, {mode}"
 
 
-def _watch_logits(output: Any, group: Group) -> None:
-    tensors: list[Tensor] = []
-    walk(output, tensors)
+def _watch_logits(tensors: Collection[Tensor], group: Group) -> None:
     for tensor in tensors:
         is_wide = tensor.dim() > 1 and tensor.shape[-1] >= vocabulary_loss.FEWEST_CLASSES
         if is_wide and tensor.grad_fn is not None and type(tensor) is Tensor and len(tensors) > 1:
             deferred.watch(tensor, lambda: setattr(group, "reads_logits", True))
-
-
-def _watch_gradients(output: Any, group: Group) -> None:
-    """Notes which outputs the program differentiates, as against those that a gradient only passes through."""
-    tensors: list[Tensor] = []
-    walk(output, tensors)
-    wanting = {index: tensor for index, tensor in enumerate(tensors) if tensor.grad_fn is not None}
-    nodes = {index: (tensor.grad_fn, tensor.output_nr) for index, tensor in wanting.items()}
-    # Those that another output depends on get a gradient from it in any case. What matters is whether they get more.
-    feeders = _feeders(nodes)
-    from_inside: dict[int, Tensor] = {}
-
-    def arrived(index: int, gradient: Tensor | None) -> None:
-        if gradient is not None:
-            passed_on = from_inside.pop(index, None)
-            size = float((gradient if passed_on is None else gradient - passed_on).float().square().mean().sqrt())
-            if passed_on is None or size > 0.05 * float(gradient.float().square().mean().sqrt()):
-                group.gradients[index] = size if 0 < size < float("inf") else 1.0
-
-    def passed(index: int, slot: int, gradients: tuple[Tensor | None, ...]) -> None:
-        if (gradient := gradients[slot]) is not None:
-            from_inside[index] = gradient + from_inside[index] if index in from_inside else gradient
-
-    for index, tensor in wanting.items():
-        tensor.register_hook(lambda gradient, index=index: arrived(index, gradient))
-    for node, slot, index in feeders:
-        node.register_hook(lambda gradients, _, index=index, slot=slot: passed(index, slot, gradients))
-
-
-def _feeders(outputs: dict[int, tuple[Any, int]]) -> list[tuple[Any, int, int]]:
-    """The nodes behind the outputs that send a gradient to another output: each with its slot, and that output."""
-    index_of = {edge: index for index, edge in outputs.items()}
-    unvisited = list({node for node, _ in outputs.values()}) if len(outputs) > 1 else []
-    visited, found = set(unvisited), []
-    while unvisited:
-        node = unvisited.pop()
-        for slot, edge in enumerate(node.next_functions):
-            if edge in index_of:
-                found.append((node, slot, index_of[edge]))
-            if edge[0] is not None and edge[0] not in visited:
-                visited.add(edge[0])
-                unvisited.append(edge[0])
-    return found

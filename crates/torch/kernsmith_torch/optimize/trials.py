@@ -121,7 +121,7 @@ class Trials:
         # A program that shuffles without a seed shows other sizes this time, and then the latest calls have to do.
         is_last_chance = target.seen >= target.calls - 1
         if call.sizes in wanted or is_last_chance or not target.samples:
-            gradients = {int(index): size for index, size in target.group["gradients"].items()}
+            gradients = target.group["gradients"]
             target.samples[call.sizes] = Replay(call.module, call.args, kwargs, gradients, is_kept=is_varying)
         # Never on the first call, which may build tables that later calls find.
         return target.seen >= 2 and (is_last_chance or all(sizes in target.samples for sizes in wanted))
