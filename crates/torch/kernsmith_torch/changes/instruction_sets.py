@@ -1,11 +1,13 @@
-"""Remembers which of the CPU's instruction sets Inductor's compiler can use.
+"""Finds and remembers which of the CPU's instruction sets Inductor's compiler can use.
 
 Before it loads any code, Inductor tries each set in a new process that imports PyTorch. That takes ten seconds or more.
 """
 
 import contextlib
+import ctypes
 import functools
 import json
+import os
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +18,7 @@ from ..calls import digest
 from ..records import write_json
 
 _FILE = "instruction sets.json"
+_SLEEF = "libsleef.so.3"
 
 # By the compiler's version, its flags and the test's source. Inductor asks once in a process, for all its graphs.
 _answers: dict[str, bool] = {}
@@ -24,6 +27,19 @@ _answers: dict[str, bool] = {}
 @functools.cache
 def _version(compiler: str) -> bytes:
     return subprocess.check_output([compiler, "-dumpversion"])
+
+
+def _share_sleef() -> str:
+    """Lets kernels find PyTorch's vector maths. Returns the code that does so in a new process.
+
+    Conda's PyTorch has them in a library of their own, to which Debian's and Ubuntu's compilers link no kernel. Inductor
+    would take that for a CPU without vectors.
+    """
+    try:
+        ctypes.CDLL(_SLEEF, os.RTLD_NOLOAD | os.RTLD_GLOBAL)
+    except OSError:
+        return ""
+    return f"import ctypes, torch; ctypes.CDLL({_SLEEF!r}, ctypes.RTLD_GLOBAL)\n"
 
 
 @contextlib.contextmanager
@@ -41,7 +57,8 @@ def remembered(folder: Path) -> Iterator[None]:
             _answers[key] = try_out(instructions, code)
         return _answers[key]
 
-    with mock.patch.object(cpu_vec_isa.VecISA, "check_build", answer):
+    loader = _share_sleef() + cpu_vec_isa.VecISA._avx_py_load
+    with mock.patch.multiple(cpu_vec_isa.VecISA, check_build=answer, _avx_py_load=loader):
         yield
 
 

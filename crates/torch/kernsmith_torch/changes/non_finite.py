@@ -22,7 +22,7 @@ _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 def kept_if_tested(module: GraphModule) -> Iterator[None]:
     """While the graph is compiled. One without such a test keeps the shortcuts."""
     from torch._inductor import config
-    from torch._inductor.codegen.cpp import CppKernel
+    from torch._inductor.codegen.cpp import CppKernel, CppVecOverrides
 
     with contextlib.ExitStack() as stack:
         if any(map(_is_test, all_nodes(module))):
@@ -31,6 +31,11 @@ def kept_if_tested(module: GraphModule) -> Iterator[None]:
             stack.enter_context(config.patch(emulate_precision_casts=True))
             # In PyTorch 2.10 and 2.11 this takes the rounding out again.
             stack.enter_context(mock.patch.object(CppKernel, "cache_dtype_convert", lambda *_: None))
+            if torch.__version__ < "2.11":
+                # Its vector code misspells an argument that it does not use.
+                cast = CppVecOverrides.to_dtype
+                tolerant = staticmethod(lambda *args, use_compute_types=True, **named: cast(*args, **named))
+                stack.enter_context(mock.patch.object(CppVecOverrides, "to_dtype", tolerant))
         yield
 
 

@@ -93,7 +93,7 @@ class Learner(Graphs):
         self._note(note, count)
 
     def _last_pass(self, observed: Observed) -> Any:
-        from ..changes import copies, epilogues, flat_indices, thin_products
+        from ..changes import column_sums, copies, epilogues, flat_indices, thin_products
         from ..changes.last_pass import LastPass, Rewrite
 
         graph = observed.graph
@@ -105,7 +105,11 @@ class Learner(Graphs):
         if fusions.thin_products and graph.traits.can_capture and not graph.traits.differentiable:
             rewrites.append(thin_products.fuse)
         saved = observed.saved if graph.traits.flowing else None
-        rewrites += [flat_indices.flatten, functools.partial(copies.restore, states=graph.states, saved=saved)]
+        rewrites += [
+            column_sums.widen,
+            flat_indices.flatten,
+            functools.partial(copies.restore, states=graph.states, saved=saved),
+        ]
         return LastPass(self.folder, rewrites)
 
     def _rewritten(self, observed: Observed) -> GraphModule:
