@@ -112,6 +112,19 @@ def test_each_folder_gets_the_kernels_that_it_shares_with_another(tmp_path):
         assert list(folder.rglob("*.main.so")), name
 
 
+@pytest.mark.parametrize("precompiles", [True, False])
+def test_loading_builds_no_kernel_again(tmp_path, precompiles):
+    from torch._inductor import config
+
+    region, _ = learn(lambda x: x.sin() + 1, torch.ones(8), folder=tmp_path)
+    with config.patch(cpp_cache_precompile_headers=precompiles):
+        region.graphs.compile(channels_last=False)
+    built = set(tmp_path.rglob("*.main.so"))
+    (graph,) = region.graphs.loaded.values()
+    graph.load(tmp_path)
+    assert len(built) == 1 and set(tmp_path.rglob("*.main.so")) == built
+
+
 def test_a_call_whose_inputs_share_the_memory_that_it_writes_runs_eagerly():
     def forward(written, read):
         written.add_(1)

@@ -54,6 +54,21 @@ def _working_in(folder: Path) -> Iterator[None]:
                 os.environ[name] = value
 
 
+@contextlib.contextmanager
+def _precompiling_headers(is_wanted: bool) -> Iterator[None]:
+    """Inductor's own switch stays on, since a kernel's key depends on it, and loading would build each one again."""
+    from torch._inductor import codecache, config
+
+    precompile = (
+        codecache._precompile_header if is_wanted and config.cpp_cache_precompile_headers else lambda *_, **__: None
+    )
+    with (
+        config.patch(cpp_cache_precompile_headers=True),
+        mock.patch.object(codecache, "_precompile_header", precompile),
+    ):
+        yield
+
+
 def build(module: GraphModule, folder: Path, key: str, channels_last: bool, last_pass: Any = None) -> str | None:
     """Compiles and saves a graph. Returns the condition on its varying sizes under which the code is right."""
     from torch._inductor.codecache import CppPythonBindingsCodeCache
@@ -76,6 +91,7 @@ def build(module: GraphModule, folder: Path, key: str, channels_last: bool, last
     is_training = torch.is_grad_enabled() and any(getattr(value, "requires_grad", False) for value in inputs)
     with (
         _working_in(folder),
+        _precompiling_headers(True),
         torch._functorch.config.patch(_AUTOGRAD),
         _saving_any_graph(),
         non_finite.kept_if_tested(module),
@@ -159,6 +175,6 @@ def load(folder: Path, key: str) -> Callable[..., Sequence[Any]]:
 
     kernels.find_in(folder)
     # Neither a pool of compilers nor a precompiled header is needed for code that is already built.
-    with _working_in(folder), _moving_kernels(), config.patch(compile_threads=1, cpp_cache_precompile_headers=False):
+    with _working_in(folder), _moving_kernels(), config.patch(compile_threads=1), _precompiling_headers(False):
         function: Callable[..., Sequence[Any]] = CompiledArtifact.load(path=str(folder / f"{key}.graph"))
     return function
