@@ -21,8 +21,8 @@ def containers(module: Module) -> Iterator[Any]:
         yield from (value for _, value in _own(part) if type(value) in (list, dict))
 
 
-def cut_off(module: Module, as_leaf: Callable[[Tensor], Tensor]) -> dict[str, Tensor]:
-    """Replaces its attributes and buffers that have a gradient by leaves, and returns these.
+def cut_off(module: Module, as_leaf: Callable[[Tensor], Tensor]) -> None:
+    """Replaces its attributes and buffers that have a gradient by leaves.
 
     A backward pass would else run on into the program's graph, and free it.
     """
@@ -36,8 +36,6 @@ def cut_off(module: Module, as_leaf: Callable[[Tensor], Tensor]) -> dict[str, Te
             for name, value in list(items):
                 if any(_has_gradient(item) for _, item in _items(value)):
                     holder[name] = tree_map_only(Tensor, cut, value)
-    held = _by_name(module) | {f"the buffer {name}": buffer for name, buffer in module.named_buffers()}
-    return {name: tensor for name, tensor in held.items() if _has_gradient(tensor)}
 
 
 class Attributes:
@@ -46,6 +44,8 @@ class Attributes:
     def __init__(self, module: Module) -> None:
         self._module, self._held = module, _by_name(module)
         self.writable = {name: tensor for name, tensor in self._held.items() if _may_be_written(tensor)}
+        with_buffers = self._held | {f"the buffer {name}": buffer for name, buffer in module.named_buffers()}
+        self.differentiable = {name: tensor for name, tensor in with_buffers.items() if _has_gradient(tensor)}
 
     def assigned(self) -> dict[str, Tensor]:
         """Those that it has been given since."""

@@ -41,7 +41,7 @@ def _edge(value: Any) -> tuple[Any, int]:
 
 def _is_reached(edge: tuple[Any, int], inside: object) -> bool:
     """From the program's own part of the graph. Its size cannot tell, since a loss's weight may still be zero."""
-    roots = [_edge(root) for roots in [*_roots.values()] for root in roots]
+    roots = [_edge(root) for of_pass in [*_roots.values()] for root in of_pass]
     nodes = autograd_nodes.behind(node for node, _ in roots)
     return edge in roots or any(edge in node.next_functions and inside not in node.metadata for node in nodes)
 

@@ -99,7 +99,8 @@ class Replay:
         walk((self.args, self.kwargs), [], holders)
         holders = [holder for holder in holders if type(holder) in (list, dict)]
         contents = [holder.copy() for holder in holders]
-        self._leaves, self._attributes = cut_off(self.module, as_leaf), Attributes(self.module)
+        cut_off(self.module, as_leaf)
+        self._attributes = Attributes(self.module)
         tensors = [*self.inputs, *self.module.buffers(), *self._attributes.writable.values()]
         tensors = [tensor for tensor in tensors if 0 not in tensor.stride()]
         values, generators = [tensor.detach().clone() for tensor in tensors], RandomState(self.device)
@@ -116,7 +117,7 @@ class Replay:
                     with torch.inference_mode(tensor.is_inference()):
                         tensor.data.copy_(value)
             generators.restore()
-            del self._leaves, self._attributes
+            del self._attributes
 
     def run(self, handler: intercept.Handler | None) -> tuple[Any, dict[str, Tensor | None]]:
         """The output and the gradients, inside `undone`. With no handler it is the plain module."""
@@ -131,7 +132,8 @@ class Replay:
         results = outputs_by_name(output)
         if not results.keys() >= self.gradients.keys():
             results |= self._attributes.assigned()
-        named = {**weights, **self._leaves, **{f"input {index}": tensor for index, tensor in enumerate(inputs)}}
+        named = weights | self._attributes.differentiable
+        named |= {f"input {index}": tensor for index, tensor in enumerate(inputs)}
         leaves = {name: tensor for name, tensor in named.items() if tensor.requires_grad}
         roots = {name: results[name] for name in self.gradients if name in results}
         seeds = list(map(self._seed, roots, roots.values()))
@@ -159,14 +161,14 @@ class Replay:
     def collect(
         self, output: Any, gradients: dict[str, Tensor | None], buffers: dict[str, Tensor], arguments: Any
     ) -> Outcome:
-        outputs: list[Tensor] = []
+        outputs = outputs_by_name(output)
         inputs: list[Tensor] = []
-        forms = [walk(output, outputs), walk(arguments, inputs)]
-        tensors: dict[str, Tensor | None] = {f"output {index}": tensor.detach() for index, tensor in enumerate(outputs)}
+        forms = [walk(output, []), walk(arguments, inputs)]
+        tensors: dict[str, Tensor | None] = {name: tensor.detach() for name, tensor in outputs.items()}
         tensors |= {f"the buffer {name}": tensor.detach().clone() for name, tensor in buffers.items()}
         tensors |= self._attributes.values()
         tensors |= {f"input {index} afterwards": tensor.detach().clone() for index, tensor in enumerate(inputs)}
-        strides = [[step for step, size in zip(t.stride(), t.shape, strict=True) if size > 1] for t in outputs]
+        strides = [[step for step, size in zip(t.stride(), t.shape, strict=True) if size > 1] for t in outputs.values()]
         generators = [bytes(state.tolist()) for state in RandomState(self.device).states]
         form = {"kinds of outputs": forms, "strides": strides, "random numbers": generators}
         return Outcome(tensors | gradients, form)
