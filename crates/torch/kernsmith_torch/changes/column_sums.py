@@ -9,11 +9,10 @@ from pathlib import Path
 import torch
 from torch.fx import Graph, Node
 
-from .formulas import add_call, aten, value_of
+from .formulas import CONVERT, add_call, aten, value_of
 from .nodes import traced_size
 
 _LONG = 128
-_convert = torch.ops.prims.convert_element_type.default
 
 
 def widen(graph: Graph, _: Path) -> None:
@@ -21,8 +20,8 @@ def widen(graph: Graph, _: Path) -> None:
         for node in filter(_is_down_long_columns, graph.find_nodes(op="call_function", target=target)):
             like, (summed, *rest) = value_of(node), node.args
             with graph.inserting_before(node):
-                total = add_call(graph, like, target, add_call(graph, like, _convert, summed, torch.float64), *rest)
-                node.replace_all_uses_with(add_call(graph, like, _convert, total, torch.float32))
+                total = add_call(graph, like, target, add_call(graph, like, CONVERT, summed, torch.float64), *rest)
+                node.replace_all_uses_with(add_call(graph, like, CONVERT, total, torch.float32))
             graph.erase_node(node)
 
 
