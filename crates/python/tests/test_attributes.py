@@ -43,12 +43,14 @@ def test_a_module_that_counts_and_keeps_a_loss_trains_compiled(tmp_path, device)
     step(ours, ours), step(theirs, theirs)
     region = Region(Scope.of(Call(ours, (x,), {})), learner(tmp_path))
     replay = Replay(ours, (x,), {}, {"output 0": 1.0, "the attribute penalty": 1.0})
-    with replay.undone():
-        replay.backward(region(Call(ours, (x,), {})), dict(ours.named_parameters()), [])
+    with replay.undone() as attributes:
+        replay.backward(region(Call(ours, (x,), {})), attributes, [])
     region.graphs.compile(channels_last=False)
-    for _ in range(2):
+    region.graphs.uses_cuda_graphs = device == "cuda"
+    for _ in range(6):
         assert_same(step(ours, lambda x: region(Call(ours, (x,), {}))), step(theirs, theirs))
     assert type(ours.penalty.grad_fn).__name__ == "CompiledRegionBackward" and not region.graphs.is_off
+    assert device == "cpu" or all(graph.replayer._replays for graph in region.graphs.loaded.values())
 
 
 @pytest.mark.parametrize("is_inference", [False, True])

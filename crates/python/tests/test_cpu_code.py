@@ -24,11 +24,9 @@ def compiled(tmp_path_factory):
     region = Region(Scope.of(call), learner(tmp_path_factory.mktemp("code")))
 
     def outcome():
-        with replay.undone():
+        with replay.undone() as attributes:
             output = region(call)
-            return replay.collect(
-                output, replay.backward(output, dict(call.module.named_parameters()), []), {}, call.args
-            )
+            return replay.collect(output, replay.backward(output, attributes, []), attributes, call.args)
 
     outcome()
     region.graphs.compile(channels_last=False)

@@ -192,9 +192,9 @@ class ModuleTrial:
         """The seconds that all samples take. `launches` gets the share of them in which the host was busy."""
         seconds = 0.0
         for sample in self.samples:
-            with sample.undone(), static_cache.generating():
+            with sample.undone() as attributes, static_cache.generating():
                 start = now(self.device)
-                sample.run(regions.handle if regions else None)
+                sample.run(regions.handle if regions else None, attributes)
                 launched, ended = time.perf_counter(), now(self.device)
             seconds += ended - start
             if launches is not None:

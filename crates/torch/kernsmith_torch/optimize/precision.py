@@ -128,7 +128,7 @@ def eager_and_precise(replay: Replay) -> tuple[Outcome, Outcome]:
     walk((args, kwargs), inputs)
     with (
         _reparametrize_module(module, weights | buffers, tie_weights=True),
-        replay.undone(as_leaf=widened),
+        replay.undone(as_leaf=widened) as attributes,
         replay.modes.without_autocast().restored(),
         intercept.inside(),
         _exact_products(),
@@ -136,8 +136,8 @@ def eager_and_precise(replay: Replay) -> tuple[Outcome, Outcome]:
         _Precision(dtype),
     ):
         output = module(*args, **kwargs)
-        gradients = replay.backward(output, weights, inputs)
-        return eager, replay.collect(output, gradients, dict(module.named_buffers()), (args, kwargs))
+        gradients = replay.backward(output, attributes, inputs)
+        return eager, replay.collect(output, gradients, attributes, (args, kwargs))
 
 
 @contextlib.contextmanager

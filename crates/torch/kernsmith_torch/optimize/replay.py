@@ -93,19 +93,19 @@ class Replay:
         self._seeds: dict[Any, Tensor] = {}
 
     @contextlib.contextmanager
-    def undone(self, as_leaf: Callable[[Tensor], Tensor] = _as_leaf) -> Iterator[None]:
+    def undone(self, as_leaf: Callable[[Tensor], Tensor] = _as_leaf) -> Iterator[Attributes]:
         """Puts back the module's attributes and buffers, the arguments, and the random generators."""
         holders = list(containers(self.module))
         walk((self.args, self.kwargs), [], holders)
         holders = [holder for holder in holders if type(holder) in (list, dict)]
         contents = [holder.copy() for holder in holders]
         cut_off(self.module, as_leaf)
-        self._attributes = Attributes(self.module)
-        tensors = [*self.inputs, *self.module.buffers(), *self._attributes.writable.values()]
+        attributes = Attributes(self.module)
+        tensors = [*self.inputs, *self.module.buffers(), *attributes.writable.values()]
         tensors = [tensor for tensor in tensors if 0 not in tensor.stride()]
         values, generators = [tensor.detach().clone() for tensor in tensors], RandomState(self.device)
         try:
-            yield
+            yield attributes
         finally:
             for holder, content in zip(holders, contents, strict=True):
                 holder.clear()
@@ -117,22 +117,21 @@ class Replay:
                     with torch.inference_mode(tensor.is_inference()):
                         tensor.data.copy_(value)
             generators.restore()
-            del self._attributes
 
-    def run(self, handler: intercept.Handler | None) -> tuple[Any, dict[str, Tensor | None]]:
+    def run(self, handler: intercept.Handler | None, attributes: Attributes) -> tuple[Any, dict[str, Tensor | None]]:
         """The output and the gradients, inside `undone`. With no handler it is the plain module."""
         with self.modes.restored(), intercept.inside(handler):
             output = self.module(*self.args, **self.kwargs)
             torch.clear_autocast_cache()
-            return output, self.backward(output, dict(self.module.named_parameters()), self.inputs)
+            return output, self.backward(output, attributes, self.inputs)
 
-    def backward(self, output: Any, weights: dict[str, Tensor], inputs: list[Tensor]) -> dict[str, Tensor | None]:
+    def backward(self, output: Any, attributes: Attributes, inputs: list[Tensor]) -> dict[str, Tensor | None]:
         if not self.gradients:
             return {}
         results = outputs_by_name(output)
         if not results.keys() >= self.gradients.keys():
-            results |= self._attributes.assigned()
-        named = weights | self._attributes.differentiable
+            results |= attributes.assigned()
+        named = dict(self.module.named_parameters()) | attributes.differentiable
         named |= {f"input {index}": tensor for index, tensor in enumerate(inputs)}
         leaves = {name: tensor for name, tensor in named.items() if tensor.requires_grad}
         roots = {name: results[name] for name in self.gradients if name in results}
@@ -153,20 +152,20 @@ class Replay:
         return self._seeds[key]
 
     def outcome(self, handler: intercept.Handler | None) -> Outcome:
-        with self.undone():
+        with self.undone() as attributes:
             with static_cache.generating():
-                output, gradients = self.run(handler)
-            return self.collect(output, gradients, dict(self.module.named_buffers()), (self.args, self.kwargs))
+                output, gradients = self.run(handler, attributes)
+            return self.collect(output, gradients, attributes, (self.args, self.kwargs))
 
     def collect(
-        self, output: Any, gradients: dict[str, Tensor | None], buffers: dict[str, Tensor], arguments: Any
+        self, output: Any, gradients: dict[str, Tensor | None], attributes: Attributes, arguments: Any
     ) -> Outcome:
         outputs = outputs_by_name(output)
         inputs: list[Tensor] = []
         forms = [walk(output, []), walk(arguments, inputs)]
         tensors: dict[str, Tensor | None] = {name: tensor.detach() for name, tensor in outputs.items()}
-        tensors |= {f"the buffer {name}": tensor.detach().clone() for name, tensor in buffers.items()}
-        tensors |= self._attributes.values()
+        tensors |= {f"the buffer {name}": tensor.detach().clone() for name, tensor in self.module.named_buffers()}
+        tensors |= attributes.values()
         tensors |= {f"input {index} afterwards": tensor.detach().clone() for index, tensor in enumerate(inputs)}
         strides = [[step for step, size in zip(t.stride(), t.shape, strict=True) if size > 1] for t in outputs.values()]
         generators = [bytes(state.tolist()) for state in RandomState(self.device).states]
