@@ -78,6 +78,17 @@ def test_a_short_call_is_tried_if_the_rest_is_decoding_which_will_shrink(longest
     assert set(worth_trying(groups)) == ({"short", "rest"} if is_tried else {"rest"})
 
 
+@pytest.mark.parametrize(("period", "varies"), [(20, True), (1000, False)])
+def test_eager_is_seen_to_vary_also_if_it_seldom_does(period, varies):
+    from kernsmith_torch.optimize import verify
+    from kernsmith_torch.optimize.replay import Replay
+
+    model, calls = torch.nn.Identity(), itertools.count(1)
+    model.forward = lambda x: x + (next(calls) % period == 0) * 1e-6
+    replay = Replay(model, (torch.ones(4),), {}, {})
+    assert verify.eager_varies(replay, replay.outcome(None)) == varies
+
+
 def test_a_replay_keeps_the_objects_of_its_call_as_they_were():
     from kernsmith_torch.optimize.replay import Replay
 

@@ -174,7 +174,7 @@ class ModuleTrial:
             if varying := verify.first_difference(actual, again):
                 verify.compare(again, expected, self._allowed[index])
             del actual, again
-            if varying and not any(verify.first_difference(expected, sample.outcome(None)) for _ in range(2)):
+            if varying and not verify.eager_varies(sample, expected):
                 raise Rejected(f"wrong: the bits of {varying} differ from call to call, and eager's do not")
             if sample.gradients and index == 0 and not learner.uses_cuda_graphs:
                 with self._recomputing(learner):

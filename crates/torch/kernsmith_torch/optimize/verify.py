@@ -3,6 +3,7 @@
 import math
 import statistics
 import sys
+import time
 
 import torch
 from torch import Tensor
@@ -18,6 +19,7 @@ _FEW = 256
 # If eager's outputs are further than this from the precise ones, a wrong answer could not be told from a right one.
 _MEANINGLESS = 0.2
 _CHUNK = 1 << 25
+_MOST_REPEATS, _REPEATS_S = 64, 20
 
 
 class Rejected(Exception):
@@ -88,6 +90,17 @@ def first_difference(first: Outcome, second: Outcome) -> str | None:
         if not (a is None or b is None or a.is_sparse or torch.equal(a, b) or distance(a, b) == 0):
             return name
     return None
+
+
+def eager_varies(replay: Replay, expected: Outcome) -> bool:
+    """Sums by atomics, as in cuDNN's attention, can give the same bits many times in a row."""
+    deadline = time.monotonic() + _REPEATS_S
+    for repeat in range(_MOST_REPEATS):
+        if first_difference(expected, replay.outcome(None)):
+            return True
+        if repeat and time.monotonic() > deadline:
+            break
+    return False
 
 
 def measure_tolerances(replay: Replay) -> dict[str, float]:
