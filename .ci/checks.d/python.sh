@@ -14,7 +14,7 @@ done
 # Without PyTorch, its tests would only be skipped.
 "$venv/bin/python" -c 'import torch, transformers'
 # Most of this time goes into compiling, on one core, so the tests run in two halves, side by side.
-regions=(crates/python/tests/test_{attributes,bad_inputs,checkpoints,copies,cpu_code,flat_indices,fused_step,inner_outputs,non_finite,trials}.py)
+regions=(crates/python/tests/test_{attributes,bad_inputs,checkpoints,copies,cpu_code,flat_indices,fused_step,inner_outputs,non_finite,routing,trials}.py)
 {
     KERNSMITH_TEST_PYTHON="$OLDEST_PYTORCH/bin/python" "$venv/bin/pytest" -q -rs -p no:cacheprovider \
         crates/python/tests/test_{operators,optimize}.py -k 'not generate'

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "crates" / "torch"))
 from kernsmith_torch.changes import epilogues
-from kernsmith_torch.changes.last_pass import LastPass
+from kernsmith_torch.changes.graph_pass import GraphPass
 from kernsmith_torch.optimize.epilogue_races import EpilogueRaces
 from kernsmith_torch.optimize.race import race
 
@@ -39,10 +39,10 @@ class Block(nn.Module):
 
 def compiled_step(block: Block, x: Tensor, folder: Path | None) -> Callable[[], None]:
     """With a folder for their kernels, it gets epilogues."""
-    options: dict[str, LastPass] = {}
+    options: dict[str, GraphPass] = {}
     if folder:
         choose = functools.partial(EpilogueRaces(folder).winners, can_capture=True)
-        options["post_grad_custom_post_pass"] = LastPass(folder, [functools.partial(epilogues.fuse, choose=choose)])
+        options["post_grad_custom_post_pass"] = GraphPass(folder, [functools.partial(epilogues.fuse, choose=choose)])
     compiled = torch.compile(block, dynamic=False, options=options)
 
     def step() -> None:

@@ -2,7 +2,7 @@
 
     WITHOUT=epilogues python clock.py without.py gpt2_train --warm 1
 
-The kinds are `loss`, `epilogues`, `joined_products` and `thin_products`. Any other word leaves all of them in.
+The kinds are `loss`, `epilogues`, `joined_products`, `thin_products` and `routing`. Any other word leaves all of them in.
 """
 
 import functools
@@ -26,7 +26,7 @@ from kernsmith_torch.optimize.learning import Fusions, Learner
 from kernsmith_torch.region import Region, Scope
 from kernsmith_torch.serving import Regions
 
-KINDS = ("loss", "epilogues", "joined_products", "thin_products")
+KINDS = ("loss", "epilogues", "joined_products", "thin_products", "routing")
 FOLDER = tempfile.TemporaryDirectory()
 
 

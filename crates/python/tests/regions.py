@@ -14,7 +14,7 @@ def learner(folder):
     return Learner(folder, Fusions())
 
 
-def learn(forward, *args, folder=None):
+def learn(forward, *args, folder=None, up_to=None):
     """A region that has seen one call of a module with this `forward`, and a function that makes such calls."""
     from kernsmith_torch.calls import Call
     from kernsmith_torch.region import Region, Scope
@@ -22,5 +22,6 @@ def learn(forward, *args, folder=None):
     torch._dynamo.reset()
     model = type("Model", (torch.nn.Module,), {"forward": staticmethod(forward)})()
     region = Region(Scope.of(Call(model, args, {})), learner(folder or Path.cwd()))
+    region.scope.widen(Call(model, tuple(up_to or args), {}).sizes)
     region(Call(model, args, {}))
     return region, lambda *args: Call(model, args, {})

@@ -19,7 +19,7 @@ from fusions import FOLDER
 from network import DEVICE
 from torch.nn.functional import cross_entropy, linear
 
-from kernsmith_torch.changes import last_pass, thin_products
+from kernsmith_torch.changes import graph_pass, thin_products
 from kernsmith_torch.changes.vocabulary_loss import Loss
 from kernsmith_torch.kernels.large_product import TYPES, Problem
 from kernsmith_torch.kernels.operators import LONGEST_ROW_BYTES
@@ -117,7 +117,7 @@ def thin():
 
     targets = []
     rewrites = [thin_products.fuse, lambda graph, _: targets.extend(str(node.target) for node in graph.nodes)]
-    options = {"post_grad_custom_post_pass": last_pass.LastPass(FOLDER, rewrites), "shape_padding": False}
+    options = {"post_grad_custom_post_pass": graph_pass.GraphPass(FOLDER, rewrites), "shape_padding": False}
     compiled = functools.partial(torch.compile(layers, options=options, fullgraph=True), cases)
     compiled()
     assert targets.count("kernsmith.thin_products.default") == len(cases) and "mm." not in "".join(targets), targets

@@ -18,7 +18,7 @@ from network import DEVICE
 from torch import nn
 from torch.nn.functional import gelu, layer_norm, relu, silu
 
-from kernsmith_torch.changes import epilogues, joined_products, last_pass
+from kernsmith_torch.changes import epilogues, graph_pass, joined_products
 from kernsmith_torch.kernels.large_product import Problem
 
 PROBLEMS = {}
@@ -127,7 +127,7 @@ def regions():
 
         def backend(module, inputs, name=name, choose=choose, note=note):
             assert name != "joined gate" or joined_products.join(module) == 1
-            rewrites = last_pass.LastPass(FOLDER, [functools.partial(epilogues.fuse, choose=choose), note])
+            rewrites = graph_pass.GraphPass(FOLDER, [functools.partial(epilogues.fuse, choose=choose), note])
             options = {"post_grad_custom_post_pass": rewrites, "shape_padding": False}
             with torch._functorch.config.patch(force_non_lazy_backward_lowering=True):
                 return torch._inductor.compile(module, inputs, options)

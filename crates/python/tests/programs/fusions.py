@@ -248,7 +248,7 @@ class Decoder(nn.Module):
 
 @torch.no_grad()
 def thin_products():
-    from kernsmith_torch.changes import last_pass, thin_products
+    from kernsmith_torch.changes import graph_pass, thin_products
 
     for rows, depth, head, is_centered, dtype in (
         (1, 8, 2, False, torch.bfloat16),
@@ -268,7 +268,7 @@ def thin_products():
             launches += [str(node.target) for node in graph.nodes]
 
         torch._dynamo.reset()
-        rewrites = last_pass.LastPass(FOLDER, [thin_products.fuse, note])
+        rewrites = graph_pass.GraphPass(FOLDER, [thin_products.fuse, note])
         options = {"post_grad_custom_post_pass": rewrites, "shape_padding": False}
         compiled = torch.compile(model, options=options, fullgraph=True)
         ours, again = (compiled(*floats, position) for _ in range(2))

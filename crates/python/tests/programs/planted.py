@@ -49,7 +49,7 @@ FAULTS = {20: wrong_output, 21: wrong_gradient, 22: wrong_buffer, 23: unrepeatab
 
 if inductor := sys.modules.get("kernsmith_torch.changes.inductor"):
     graphs = {}
-    inductor.build = lambda module, folder, key, *_: (
+    inductor.build = lambda module, folder, key, *_, **__: (
         graphs.update({key: module}) or folder.mkdir(parents=True, exist_ok=True)
     )
     inductor.load = lambda _, key: (

@@ -65,11 +65,11 @@ def value_of(node: Any) -> Any:
     return node.meta.get("val") if isinstance(node, Node) else None
 
 
-def add_call(graph: Graph, like: Tensor, target: Any, *args: Any) -> Node:
+def add_call(graph: Graph, like: Tensor, target: Any, *args: Any, **constants: Any) -> Node:
     """`like` is any of the graph's fake tensors."""
-    node = graph.call_function(target, args)
+    node = graph.call_function(target, args, constants)
     with like.fake_mode:
-        node.meta["val"] = target(*torch.fx.map_arg(args, value_of))
+        node.meta["val"] = target(*torch.fx.map_arg(args, value_of), **constants)
     return node
 
 

@@ -27,6 +27,8 @@ _INDUCTOR = {
     "triton.autotune_at_compile_time": False,
     "triton.cudagraphs": False,
     "freezing": False,
+    # A token's sum over eight experts is slow as a reduction.
+    "unroll_reductions_threshold": 9,
 }
 _AUTOGRAD = {
     "force_non_lazy_backward_lowering": True,
@@ -69,8 +71,11 @@ def _precompiling_headers(is_wanted: bool) -> Iterator[None]:
         yield
 
 
-def build(module: GraphModule, folder: Path, key: str, channels_last: bool, last_pass: Any = None) -> str | None:
-    """Compiles and saves a graph. Returns the condition on its varying sizes under which the code is right."""
+def build(module: GraphModule, folder: Path, key: str, channels_last: bool, **passes: Any) -> str | None:
+    """Compiles and saves a graph. Returns the condition on its varying sizes under which the code is right.
+
+    `passes` are named as in Inductor's settings.
+    """
     from torch._inductor.codecache import CppPythonBindingsCodeCache
     from torch._subclasses import FakeTensorMode
 
@@ -86,8 +91,7 @@ def build(module: GraphModule, folder: Path, key: str, channels_last: bool, last
     shapes.frozen = False
     with quiet.compiler(), FakeTensorMode(shape_env=shapes) as fake_mode:
         inputs = [_blank_like(value) if isinstance(value, Tensor) else value for value in examples]
-    options = {**_INDUCTOR, "force_layout_optimization": channels_last, "layout_optimization": channels_last}
-    options["post_grad_custom_post_pass"] = last_pass
+    options = {**_INDUCTOR, **passes, "force_layout_optimization": channels_last, "layout_optimization": channels_last}
     is_training = torch.is_grad_enabled() and any(getattr(value, "requires_grad", False) for value in inputs)
     with (
         _working_in(folder),

@@ -34,6 +34,7 @@ def _checked(values: Tensor, is_valid: Tensor) -> Tensor:
 
 _library.impl("checked", _checked, "CompositeExplicitAutograd")
 torch.library.register_fake("kernsmith::checked", lambda values, _: values.clone(), lib=_library)
+CHECKED = torch.ops.kernsmith.checked.default
 
 
 def add(module: GraphModule) -> None:
@@ -100,7 +101,7 @@ def _is_integer(value: Any) -> bool:
 
 
 def _required(values: Tensor, are_valid: Tensor) -> Tensor:
-    result: Tensor = torch.ops.kernsmith.checked(values, are_valid.all())
+    result: Tensor = CHECKED(values, are_valid.all())
     return result
 
 

@@ -24,12 +24,13 @@ _FEWEST_OPERATORS = 2
 
 @dataclass(frozen=True)
 class Fusions:
-    """Which rewrites of its products a region may get."""
+    """Which rewrites a region may get."""
 
     loss: bool = False
     thin_products: bool = False
     joined_products: bool = False
     epilogues: bool = False
+    routing: bool = False
     # Whether the region's last graph may return logits that are computed only when they are read.
     defers_logits: bool = False
 
@@ -65,8 +66,15 @@ class Learner(Graphs):
             if observed.modes is None or observed.obstacle or len(_operators(graph.module)) < _FEWEST_OPERATORS:
                 continue
             with observed.modes.restored():
-                module = self._rewritten(observed)
-                graph.traits.guard = inductor.build(module, self.folder, key, channels_last, self._last_pass(observed))
+                module, first, last = self._rewritten(observed), self._first_pass(), self._last_pass(observed)
+                graph.traits.guard = inductor.build(
+                    module,
+                    self.folder,
+                    key,
+                    channels_last,
+                    joint_custom_pre_pass=first,
+                    post_grad_custom_post_pass=last,
+                )
             graph.load(self.folder)
             self.verified[key], self.loaded[key] = graph.traits, graph
         if not self.loaded:
@@ -92,9 +100,16 @@ class Learner(Graphs):
         self.has_fused |= count > 0
         self._note(note, count)
 
+    def _first_pass(self) -> Any:
+        """It sees the forward and the backward pass as one graph."""
+        from ..changes import routing
+        from ..changes.graph_pass import GraphPass
+
+        return GraphPass(self.folder, [routing.simplify]) if self.fusions.routing else None
+
     def _last_pass(self, observed: Observed) -> Any:
         from ..changes import column_sums, copies, epilogues, flat_indices, thin_products
-        from ..changes.last_pass import LastPass, Rewrite
+        from ..changes.graph_pass import GraphPass, Rewrite
 
         graph = observed.graph
         choose = functools.partial(self._epilogue_races.winners, can_capture=graph.traits.can_capture)
@@ -110,7 +125,7 @@ class Learner(Graphs):
             flat_indices.flatten,
             functools.partial(copies.restore, states=graph.states, saved=saved),
         ]
-        return LastPass(self.folder, rewrites)
+        return GraphPass(self.folder, rewrites)
 
     def _rewritten(self, observed: Observed) -> GraphModule:
         graph = observed.graph

@@ -151,6 +151,7 @@ class Trials:
             fusions = Fusions(
                 loss=True,
                 thin_products=True,
+                routing=True,
                 joined_products=scope.gpu is not None,
                 epilogues=scope.gpu is not None,
                 defers_logits=not target.group.get("reads_logits"),

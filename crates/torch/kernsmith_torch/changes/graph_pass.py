@@ -12,7 +12,7 @@ from ..calls import digest
 Rewrite = Callable[[Graph, Path], None]
 
 
-class LastPass(CustomGraphPass):
+class GraphPass(CustomGraphPass):
     def __init__(self, folder: Path, rewrites: Sequence[Rewrite]) -> None:
         self.folder, self.rewrites = folder, rewrites
 
