@@ -32,6 +32,19 @@ def test_fp8_products_have_a_wider_form_with_every_kind_of_scale(device):
         torch.testing.assert_close(result, (a.double() * of_a) @ (b.T.double() * of_b) + bias)
 
 
+@pytest.mark.parametrize(
+    "shapes", [((16, 8), (3, 8, 4)), ((8, 16), (16, 4)), ((3, 4, 8), (8, 16)), ((3, 4, 8), (3, 8, 4))]
+)
+def test_grouped_products_have_a_form_in_f64(shapes):
+    from kernsmith_torch.optimize.precision import _Precision
+
+    a, b = (torch.randint(-2, 3, shape).float() for shape in shapes)
+    ends = torch.tensor([4, 4, 16], dtype=torch.int32) if min(a.dim(), b.dim()) == 2 else None
+    with _Precision(torch.float64):
+        result = torch._grouped_mm(a, b, ends)
+    torch.testing.assert_close(result, torch._grouped_mm(a, b, ends).double(), rtol=0, atol=0)
+
+
 def test_tensors_of_every_floating_type_have_a_distance():
     from kernsmith_torch.optimize.verify import distance
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
@@ -66,6 +67,8 @@ class _Precision(TorchDispatchMode):
             kept = 1 if operator._schema.is_mutable else 0
             widened, kwargs = _cast((args[kept:], kwargs), self.dtype, torch.finfo(self.dtype).bits - 1)
             args = (*args[:kept], *widened)
+        if self.dtype is torch.float64 and operator is torch.ops.aten._grouped_mm.default:
+            return _grouped_product(*args[:3])
         if torch.Tag.nondeterministic_seeded not in operator.tags or "attention" in operator.name():
             return operator(*args, **kwargs)
         tensors = [value for value in args if isinstance(value, Tensor)]
@@ -90,6 +93,21 @@ def _scaled_product(dtype: torch.dtype, a: Tensor, b: Tensor, scale_a: Tensor, s
 
     result = scaled(a, scale_a) @ scaled(b, scale_b) + (0 if bias is None else bias.to(dtype))
     return result if result_type in _FLOATS else result.to(result_type or a.dtype)
+
+
+def _grouped_product(a: Tensor, b: Tensor, ends: Tensor | None = None) -> Tensor:
+    """`_grouped_mm`, which PyTorch does not have in f64."""
+    if ends is None:
+        return a @ b
+    groups = list(itertools.starmap(slice, itertools.pairwise([0, *ends.tolist()])))
+    if a.dim() == b.dim():
+        return torch.stack([a[:, group] @ b[group] for group in groups])
+    if a.dim() > b.dim():
+        return _grouped_product(b.mT, a.mT, ends).mT.contiguous()
+    result = a.new_zeros(len(a), b.shape[-1])
+    for group, matrix in zip(groups, b, strict=True):
+        result[group] = a[group] @ matrix
+    return result
 
 
 def _cast(values: Any, dtype: torch.dtype, up_to_bits: int) -> Any:
