@@ -7,7 +7,7 @@ from user import DEVICES, NO_GPU, PROGRAMS, PYTHON, User
 @pytest.mark.parametrize("device", DEVICES)
 def test_losses_are_fused_and_products_joined_where_that_gives_the_same_answers(tmp_path, device):
     User(tmp_path, device).call(
-        PYTHON, PROGRAMS / "fusions.py", "losses", "other_losses", "joined", "edits", "attention_in_place"
+        PYTHON, PROGRAMS / "fusions.py", "losses", "other_losses", "joined", "apart", "edits", "attention_in_place"
     )
 
 

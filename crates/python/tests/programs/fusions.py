@@ -154,6 +154,31 @@ def joined():
         assert_near(*pair, torch.float32, index)
 
 
+def apart():
+    """Layers that share an input with two others, and must not join them."""
+    layers, x = nn.ModuleList(nn.Linear(16, 16) for _ in range(5)).to(DEVICE), torch.randn(150, 16, device=DEVICE)
+    counts = []
+
+    def forward():
+        gate, up, windowed, scores, aside = (layer(x) for layer in layers)
+        windows = windowed.chunk(1)[0].as_strided((149, 32), (16, 1))
+        return (gate * up.chunk(1)[0].view(-1).view(150, 16)).gather(
+            1, scores.argsort()
+        ).sum() + windows.sin().sum(), aside.exp()
+
+    def backend(module, _):
+        counts.append(joined_products.join(module, idle=[1]))
+        return module.forward
+
+    def gradients(function):
+        return torch.autograd.grad(function()[0], [layer.weight for layer in layers], allow_unused=True)
+
+    ours, theirs = gradients(torch.compile(forward, backend=backend, fullgraph=True)), gradients(forward)
+    assert counts == [2] and ours[3:] == theirs[3:] == (None, None)
+    for index in range(3):
+        assert_near(ours[index], theirs[index].double(), x.dtype, index)
+
+
 def edits():
     """Each writes in place to a tensor that a rewrite would read at another time, or never make."""
     model, x = Adapted().to(DEVICE), torch.randn(150, 16, device=DEVICE)

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.fx import GraphModule, Node
 
 from . import checkpoints
-from .nodes import allow_other_strides, copy_of, example, is_unedited, name_of, with_subgraphs
+from .nodes import allow_other_strides, copy_of, example, is_unedited, name_of, needs_its_strides, with_subgraphs
 
 FULL, CAUSAL = "full", "causal"
 _ARGUMENTS = ("query", "key", "value", "attn_mask", "dropout_p", "is_causal")
@@ -133,7 +133,7 @@ def drop_copies(module: GraphModule) -> int:
             # The fused kernels need rows without gaps, at multiples of 16 bytes.
             *outer, inner = source.stride()
             is_aligned = all(stride % 8 == 0 for stride in (*outer, source.storage_offset()) if isinstance(stride, int))
-            if source is not example(part) and str(inner) == "1" and is_aligned:
+            if source is not example(part) and str(inner) == "1" and is_aligned and not needs_its_strides(node):
                 node.replace_input_with(part, part.args[0])
                 allow_other_strides(node)
                 count += 1

@@ -5,6 +5,7 @@ addend is never written out.
 """
 
 import operator
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node
 
-from .nodes import allow_other_strides, example, is_unedited, traced_size
+from .nodes import allow_other_strides, example, is_unedited, needs_its_strides, traced_size, with_gradients
 
 _linear = torch._C._nn.linear
 _MOST_RANK = 128
@@ -63,9 +64,11 @@ def joined(rows: Tensor, layers: list[Any], dtype: torch.dtype) -> Any:
     return _GradientOfUps.apply(result, thin, up).split(widths, -1)
 
 
-def join(module: GraphModule) -> int:
-    """Edits the graph, and returns the number of joined products. Thin layers come first, since the others need them."""
-    count = _join(module, are_thin=True) + _join(module, are_thin=False)
+def join(module: GraphModule, idle: Collection[int] = ()) -> int:
+    """Edits the graph, and returns the number of joined products. The outputs at `idle` get no gradient."""
+    trained = with_gradients(module, idle)
+    # Thin layers come first, since the others need them.
+    count = _join(module, trained, are_thin=True) + _join(module, trained, are_thin=False)
     module.recompile()
     return count
 
@@ -113,7 +116,7 @@ def _layer(product: Node) -> _Layer:
     )
 
 
-def _join(module: GraphModule, are_thin: bool) -> int:
+def _join(module: GraphModule, trained: set[Node], are_thin: bool) -> int:
     graph = module.graph
     # What the program gets must keep its strides.
     returned = {
@@ -127,8 +130,14 @@ def _join(module: GraphModule, are_thin: bool) -> int:
         is_worth_it = is_thin == are_thin and elements >= weight.numel() * (
             1 if elements <= _SMALL_RESULT else _LEAST_ROWS_PER_DEPTH
         )
-        if is_worth_it and example(layer.result).untyped_storage() not in returned:
-            kind = groups.setdefault((_input(product), result.dtype, result.requires_grad, weight.requires_grad), [[]])
+        if (
+            is_worth_it
+            and example(layer.result).untyped_storage() not in returned
+            and not needs_its_strides(layer.result)
+        ):
+            # A weight that eager gives no gradient would get zeros from a shared product, and an optimizer would decay it.
+            gradients = result.requires_grad, weight.requires_grad, product in trained
+            kind = groups.setdefault((_input(product), result.dtype, gradients), [[]])
             # An addend that is made later, as after a dropout of its own, starts another product.
             if kind[-1] and (layer.result < kind[-1][0].result or (layer.thin and layer.thin > kind[-1][0].result)):
                 kind.append([])

@@ -2,12 +2,13 @@
 
 import copy
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node
+from torch.utils._pytree import tree_leaves
 
 # A fake's version misses writes through `data`, and in PyTorch 2.10 the assignment of a number.
 _UNCOUNTED = (torch._C._autograd._get_data_attr, operator.setitem)
@@ -65,11 +66,36 @@ def is_unedited(node: Node) -> bool:
     return bool(value.is_inference() or value._version == 0)
 
 
+def _views(node: Node, storage: torch.UntypedStorage) -> Iterator[Node]:
+    """Its views and theirs, with the tuples that hold some, as a `split` does."""
+    for user in node.users:
+        if any(
+            isinstance(value, Tensor) and value.untyped_storage() is storage for value in tree_leaves(example(user))
+        ):
+            yield user
+            yield from _views(user, storage)
+
+
+def needs_its_strides(node: Node) -> bool:
+    return any(name_of(view).startswith("as_strided") for view in _views(node, example(node).untyped_storage()))
+
+
 def allow_other_strides(node: Node) -> None:
     """Not every view of a tensor exists once its strides have changed."""
-    for user in node.users:
-        value = example(user)
-        if isinstance(value, Tensor) and value.untyped_storage() is example(node).untyped_storage():
-            if user.target == "view" and value.dtype is example(node).dtype:
-                user.target = "reshape"
-            allow_other_strides(user)
+    for view in _views(node, example(node).untyped_storage()):
+        if view.target == "view" and example(view).dtype is example(view.args[0]).dtype:
+            view.target = "reshape"
+
+
+def with_gradients(module: GraphModule, idle: Collection[int]) -> set[Node]:
+    """The nodes that a gradient reaches, if none comes from the outputs at `idle`."""
+    results = enumerate(module.graph.output_node().args[0])
+    wanted, reached = {node for index, node in results if index not in idle}, set()
+    for node in reversed(module.graph.nodes):
+        # The node of an earlier rewrite may have no example.
+        if node in wanted and any(
+            it is None or getattr(it, "requires_grad", False) for it in tree_leaves(example(node))
+        ):
+            reached.add(node)
+            wanted.update(node.all_input_nodes)
+    return reached

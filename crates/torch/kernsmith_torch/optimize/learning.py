@@ -136,8 +136,9 @@ class Learner(Graphs):
             may_defer = self.fusions.defers_logits and observed is [*self.observed.values()][-1]
             count, graph.traits.deferred = vocabulary_loss.fuse(module, self.folder, graph.traits.flowing, may_defer)
             self._note_fused("a fused vocabulary loss", count)
+        idle = set(graph.traits.differentiable).difference(graph.traits.flowing)
         if self.fusions.joined_products:
-            self._note_fused("joined products", joined_products.join(module))
+            self._note_fused("joined products", joined_products.join(module, idle))
             self._note_fused("attention on its inputs in place", attention.drop_copies(module))
         if self.fusions.thin_products and not graph.traits.differentiable:
             self.has_fused |= attention.share_heads(module) > 0
@@ -156,7 +157,7 @@ class Learner(Graphs):
                     result = module.graph.call_method("permute", (results[index], order))
                     result = module.graph.call_method("clone", (result,), {"memory_format": torch.contiguous_format})
                     results[index] = module.graph.call_method("permute", (result, sorted(order, key=order.__getitem__)))
-            for index in set(graph.traits.differentiable).difference(graph.traits.flowing):
+            for index in idle:
                 results[index] = module.graph.call_method("detach", (results[index],))
         output.args = (tuple(results),)
         module.recompile()
