@@ -162,9 +162,8 @@ def apart():
     def forward():
         gate, up, windowed, scores, aside = (layer(x) for layer in layers)
         windows = windowed.chunk(1)[0].as_strided((149, 32), (16, 1))
-        return (gate * up.chunk(1)[0].view(-1).view(150, 16)).gather(
-            1, scores.argsort()
-        ).sum() + windows.sin().sum(), aside.exp()
+        gated = gate * up.chunk(1)[0].view(-1).view(150, 16)
+        return gated.gather(1, scores.argsort()).sum() + windows.sin().sum(), aside.exp()
 
     def backend(module, _):
         counts.append(joined_products.join(module, idle=[1]))

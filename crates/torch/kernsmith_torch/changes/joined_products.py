@@ -130,11 +130,8 @@ def _join(module: GraphModule, trained: set[Node], are_thin: bool) -> int:
         is_worth_it = is_thin == are_thin and elements >= weight.numel() * (
             1 if elements <= _SMALL_RESULT else _LEAST_ROWS_PER_DEPTH
         )
-        if (
-            is_worth_it
-            and example(layer.result).untyped_storage() not in returned
-            and not needs_its_strides(layer.result)
-        ):
+        is_returned = example(layer.result).untyped_storage() in returned
+        if is_worth_it and not is_returned and not needs_its_strides(layer.result):
             # A weight that eager gives no gradient would get zeros from a shared product, and an optimizer would decay it.
             gradients = result.requires_grad, weight.requires_grad, product in trained
             kind = groups.setdefault((_input(product), result.dtype, gradients), [[]])

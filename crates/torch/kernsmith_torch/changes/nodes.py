@@ -69,9 +69,8 @@ def is_unedited(node: Node) -> bool:
 def _views(node: Node, storage: torch.UntypedStorage) -> Iterator[Node]:
     """Its views and theirs, with the tuples that hold some, as a `split` does."""
     for user in node.users:
-        if any(
-            isinstance(value, Tensor) and value.untyped_storage() is storage for value in tree_leaves(example(user))
-        ):
+        values = tree_leaves(example(user))
+        if any(isinstance(value, Tensor) and value.untyped_storage() is storage for value in values):
             yield user
             yield from _views(user, storage)
 
@@ -92,10 +91,9 @@ def with_gradients(module: GraphModule, idle: Collection[int]) -> set[Node]:
     results = enumerate(module.graph.output_node().args[0])
     wanted, reached = {node for index, node in results if index not in idle}, set()
     for node in reversed(module.graph.nodes):
+        values = tree_leaves(example(node))
         # The node of an earlier rewrite may have no example.
-        if node in wanted and any(
-            it is None or getattr(it, "requires_grad", False) for it in tree_leaves(example(node))
-        ):
+        if node in wanted and any(value is None or getattr(value, "requires_grad", False) for value in values):
             reached.add(node)
             wanted.update(node.all_input_nodes)
     return reached

@@ -67,14 +67,8 @@ class Learner(Graphs):
                 continue
             with observed.modes.restored():
                 module, first, last = self._rewritten(observed), self._first_pass(), self._last_pass(observed)
-                graph.traits.guard = inductor.build(
-                    module,
-                    self.folder,
-                    key,
-                    channels_last,
-                    joint_custom_pre_pass=first,
-                    post_grad_custom_post_pass=last,
-                )
+                passes = {"joint_custom_pre_pass": first, "post_grad_custom_post_pass": last}
+                graph.traits.guard = inductor.build(module, self.folder, key, channels_last, **passes)
             graph.load(self.folder)
             self.verified[key], self.loaded[key] = graph.traits, graph
         if not self.loaded:
