@@ -231,10 +231,17 @@ def attention_in_place():
             nn.functional.scaled_dot_product_attention(q.contiguous(), k.contiguous(), v.contiguous()).view(6, -1) + 1
         )
 
+    def in_windows(x):
+        heads = [part.contiguous() for part in x.permute(2, 0, 3, 1, 4)]
+        return nn.functional.scaled_dot_product_attention(*heads).as_strided((29, 16), (8, 1)) + 1
+
     # Only on the CPU does the result follow the strides of the queries.
     x = torch.randn(2, 5, 3, 3, 8)
-    assert_near(torch.compile(attend, backend=backend, fullgraph=True)(x), attend(x).double(), x.dtype, "attention")
-    assert counts == [2]
+    for function in (attend, in_windows):
+        assert_near(
+            torch.compile(function, backend=backend, fullgraph=True)(x), function(x).double(), x.dtype, function
+        )
+    assert counts == [2, 0]
 
 
 class Decoder(nn.Module):
